@@ -1,0 +1,3 @@
+from bench_ci.cli.main import main
+
+main()

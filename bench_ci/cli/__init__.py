@@ -1,0 +1,1 @@
+"""One thin module for each command. Each imports what it needs when it runs, so that --help stays quick."""

@@ -1,0 +1,51 @@
+"""The `bench-ci` command, and the exit code of every way in which it can end."""
+
+import signal
+import sys
+import traceback
+from types import FrameType
+from typing import Annotated
+
+import typer
+
+from bench_ci import __version__
+from bench_ci.records.errors import BenchError
+
+BUG = 4
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"bench-ci {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Tells whether a change made PyTorch code slower or wrong.
+
+    Exit codes: 0 pass or inconclusive, 1 the gate failed, 2 wrong input, 3 an outside service failed, 4 our bug.
+    """
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    raise KeyboardInterrupt
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, _interrupt)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="bench-ci")
+    except BenchError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except Exception:
+        traceback.print_exc()
+        print("This is a bug in bench-ci. Please report it with the lines above.", file=sys.stderr)
+        sys.exit(BUG)

@@ -1,0 +1,66 @@
+"""A case: a benchmark with every setting chosen."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from bench_ci.records.base import Config, Record, Scalar, spell
+
+Count = Annotated[int, Field(gt=0)]
+
+
+class Settings(Config):
+    """What the harness can vary for any benchmark."""
+
+    backend: str = "eager"
+    """eager, xla-lazy, any name that torch.compile accepts, or module:function."""
+    dtype: Literal["default", "float32", "bfloat16", "float16", "float64", "amp", "int8"] = "default"
+    """By default nothing is cast."""
+    mode: Literal["inference", "backward", "training"] = "inference"
+    size: Literal["small", "full"] = "small"
+    batch_size: Count | Literal["default"] = "default"
+    threads: Count | Literal["all"] = "all"
+    shapes: Literal["static", "dynamic"] = "static"
+    wrapper: Literal["default", "cpp"] = "default"
+    freezing: bool = False
+    channels_last: bool = False
+    tf32: bool = False
+    cuda_graphs: bool = False
+    compile_cache: Literal["cold", "warm"] = "cold"
+    allocator: Literal["default", "jemalloc", "tcmalloc"] = "default"
+    variant: str = "default"
+    """A free name that tells apart cases which differ only in env or compile options."""
+
+
+DEFAULTS: dict[str, Scalar] = Settings().model_dump()
+
+
+class Case(Record):
+    benchmark: str
+    settings: dict[str, Scalar] = {}
+    """The benchmark's parameters and the harness's settings."""
+
+    @classmethod
+    def of(cls, benchmark: str, params: Mapping[str, Scalar], settings: Settings) -> "Case":
+        chosen = settings.model_dump(exclude_defaults=True)
+        # A parameter may well be called `size`; it keeps the name, and the harness's setting steps aside.
+        renamed = {f"ctx.{name}" if name in params else name: value for name, value in chosen.items()}
+        return cls(benchmark=benchmark, settings={**params, **renamed})
+
+    @property
+    def chosen(self) -> dict[str, str]:
+        """Settings away from their defaults: parameters by name, then the harness's own."""
+        names = sorted(self.settings.keys() - DEFAULTS.keys()) + [name for name in DEFAULTS if name in self.settings]
+        spelled = {name: spell(self.settings[name]) for name in names}
+        return {name: text for name, text in spelled.items() if name not in DEFAULTS or text != spell(DEFAULTS[name])}
+
+    @property
+    def id(self) -> str:
+        inside = ",".join(f"{name}={text}" for name, text in self.chosen.items())
+        return f"{self.benchmark}[{inside}]" if inside else self.benchmark
+
+    def has(self, wanted: Mapping[str, Scalar]) -> bool:
+        """Whether every wanted setting holds, counting defaults."""
+        actual = DEFAULTS | self.settings
+        return all(name in actual and spell(actual[name]) == spell(value) for name, value in wanted.items())

@@ -1,0 +1,29 @@
+"""Failures that end a command with a message instead of a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class BenchError(Exception):
+    exit_code: int
+
+
+class InputError(BenchError):
+    """The call or one of its inputs is wrong."""
+
+    exit_code = 2
+
+
+class ServiceError(BenchError):
+    """Something outside of us failed: a bucket, a remote, a disk."""
+
+    exit_code = 3
+
+
+def suggestion(word: object, choices: Iterable[str]) -> str:
+    """A clause that names the nearest choice, or lists the choices when none is near."""
+    known = sorted(set(choices))
+    near = difflib.get_close_matches(str(word).lower(), known, n=1)
+    if near:
+        return f"did you mean '{near[0]}'?"
+    return "choose from " + ", ".join(known[:20]) + (", …" if len(known) > 20 else "")

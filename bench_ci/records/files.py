@@ -1,0 +1,43 @@
+"""Reading and writing whole files safely."""
+
+import codecs
+import uuid
+from pathlib import Path
+
+from bench_ci.records.errors import InputError
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit + 1) if not path.is_file() or path.stat().st_size <= limit else None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    if data is None or len(data) > limit:
+        raise InputError(f"{path} is larger than the limit of {limit // 2**20} MiB")
+    return data
+
+
+def decode(data: bytes, name: str) -> str:
+    """UTF-8, or UTF-16 behind its byte-order mark, with plain line ends."""
+    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{name}:{line}: this is not UTF-8 text; save the file as UTF-8") from error
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """A reader, or a kill, sees the old content or the new, never a part."""
+    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            draft.write_bytes(data)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from error

@@ -1,0 +1,166 @@
+"""The results format: what one shard measured and was meant to measure. docs/results.md describes it."""
+
+import uuid
+from datetime import datetime, timezone
+from typing import Literal
+
+from pydantic import AwareDatetime, Field, JsonValue
+
+from bench_ci.records.base import Record
+from bench_ci.records.case import Case
+from bench_ci.records.device import Device
+from bench_ci.records.units import Better
+
+FORMAT = "bench-ci-results"
+VERSION = 1
+
+
+class Measurement(Record):
+    metric: str
+    value: float
+    unit: str
+    better: Better
+    rounds: list[float] = []
+    """One value for each round. These are the replicates, and `value` is their median."""
+    samples: list[list[float]] = []
+    """The raw readings of each round."""
+    target: float | None = None
+    """A target that came with the row, in the same unit. Only foreign formats have one."""
+
+
+class Check(Record):
+    """The outcome of comparing outputs."""
+
+    status: Literal["pass", "wrong", "incomparable", "unchecked"]
+    value: float | None = None
+    """The largest error as a share of the error allowed, so above 1 is wrong."""
+    reason: str = ""
+
+
+class Outcome(Record):
+    """What happened to one case in one checkout."""
+
+    status: Literal["ok", "error", "skipped"] = "ok"
+    reason: str = ""
+    log: str = ""
+    """The end of the worker's output, kept when the case failed."""
+    measurements: list[Measurement] = []
+    accuracy: Check | None = None
+    notes: list[str] = []
+
+    def measurement(self, metric: str) -> Measurement | None:
+        return next((found for found in self.measurements if found.metric == metric), None)
+
+
+class Turns(Record):
+    """One side's part in one paired round, in seconds a call. The two sides' lists pair up by position."""
+
+    short: list[float]
+    long: list[float]
+
+
+class PairedRound(Record):
+    base: Turns
+    head: Turns
+    build: int = 0
+    """How often both sides had been recompiled before this round."""
+
+
+class OperatorChange(Record):
+    """One operator's own time and count in one call, on each side."""
+
+    name: str
+    base_seconds: float
+    head_seconds: float
+    base_calls: float
+    head_calls: float
+
+
+class Pairing(Record):
+    """The base's half of a compared case."""
+
+    base: Outcome
+    rounds: list[PairedRound] = []
+    outputs: Check | None = None
+    """Head's outputs held against base's."""
+    compiled: bool = False
+    alternated: bool = False
+    """The device could not hold both sides, so whole processes took turns."""
+    operators: list[OperatorChange] = []
+
+
+class CaseResult(Outcome):
+    case: Case
+    definition: str = ""
+    """A hash of the benchmark's source and options; numbers compare only while it stays."""
+    options: dict[str, JsonValue] = {}
+    """Compile options, tolerance and environment variables from the matrix."""
+    state: dict[str, JsonValue] = {}
+    """Threads, cores, clocks and throttling while the case ran."""
+    probes: dict[str, list[float]] = {}
+    """The machine's rates beside this case, one for each round. Higher is faster."""
+    known_failure: str = ""
+    meta: dict[str, str] = {}
+    """Free notes from a foreign file."""
+    pairing: Pairing | None = None
+
+
+class Revision(Record):
+    commit: str = ""
+    branch: str = ""
+    dirty: bool = False
+
+
+class Job(Record):
+    """The CI job that measured; empty on a laptop."""
+
+    repository: str = ""
+    run: str = ""
+    name: str = ""
+    attempt: int = 1
+    event: str = ""
+    pull_request: int | None = None
+
+
+class Shard(Record):
+    runner: str = ""
+    index: int = Field(default=1, ge=1)
+    count: int = Field(default=1, ge=1)
+    cases: int = 0
+    """The number of cases in all shards together."""
+    fingerprint: str = ""
+    """A hash of their ids: shards of one plan share it."""
+
+
+class Comparison(Record):
+    """What a paired comparison was held against, and by which rule."""
+
+    base: Revision
+    software: dict[str, str] = {}
+    threshold: float
+    compile_threshold: float
+    removed: list[str] = []
+    """Benchmarks that base has and head has not."""
+
+
+class Results(Record):
+    format: Literal["bench-ci-results"] = "bench-ci-results"
+    version: int = VERSION
+    id: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    timestamp: AwareDatetime | None = Field(default_factory=lambda: datetime.now(timezone.utc))
+    imported_from: str = ""
+    """The foreign format that these results were read from. Such results have no plan."""
+    device: Device = Device()
+    revision: Revision = Revision()
+    job: Job = Job()
+    shard: Shard = Shard()
+    software: dict[str, str] = {}
+    machine: dict[str, JsonValue] = {}
+    comparison: Comparison | None = None
+    notes: list[str] = []
+    finished: bool = True
+    """False while the run goes on, and for good if it was killed."""
+    planned: list[Case] = []
+    reruns: dict[str, str] = {}
+    """The command that reruns each planned case, by its id."""
+    cases: list[CaseResult] = []

@@ -1,0 +1,68 @@
+"""Verdicts: what the gate hands to the reports."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Verdict = Literal[
+    "regressed", "wrong", "error", "missing", "inconclusive", "incomparable", "pass", "improved", "new", "skipped"
+]
+FAILING = ("wrong", "error", "missing", "regressed")
+UNSURE = ("incomparable", "inconclusive")
+WORST_FIRST = (*FAILING, *UNSURE, "improved", "pass", "new", "skipped")
+
+
+@dataclass(slots=True)
+class Row:
+    benchmark: str
+    case: str
+    device: str
+    metric: str
+    verdict: Verdict
+    value: float | None = None
+    unit: str = ""
+    change: float | None = None
+    low: float | None = None
+    high: float | None = None
+    reason: str = ""
+    baseline: float | None = None
+    """What `value` was held against: the target, or the base's value."""
+    rerun: str = ""
+    details: list[str] = field(default_factory=list)
+    """Further lines: the end of a log, or the operators that changed."""
+
+
+@dataclass
+class GeometricMean:
+    device: str
+    change: float
+    low: float | None
+    high: float | None
+    cases: int
+    left_out: int
+
+
+@dataclass
+class Report:
+    rows: list[Row] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    geomeans: list[GeometricMean] = field(default_factory=list)
+
+    @property
+    def measured(self) -> bool:
+        return any(row.value is not None and row.verdict != "skipped" for row in self.rows)
+
+    @property
+    def verdict(self) -> Literal["pass", "inconclusive", "fail"]:
+        verdicts = {row.verdict for row in self.rows}
+        if not self.measured or verdicts.intersection(FAILING):
+            return "fail"
+        return "inconclusive" if verdicts.intersection(UNSURE) else "pass"
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "version": 1,
+            "verdict": self.verdict,
+            "rows": [{name: getattr(row, name) for name in Row.__slots__} for row in self.rows],
+            "notes": self.notes,
+            "geomeans": [vars(mean) for mean in self.geomeans],
+        }

@@ -1,0 +1,137 @@
+"""YAML that people write, read so that every mistake names its file, line and key."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from bench_ci.records.errors import InputError, suggestion
+from bench_ci.records.files import decode, read_bytes
+
+MAX_BYTES = 32 * 2**20
+MAX_DEPTH = 50
+MAX_REPEATED_VALUES = 1_000_000
+
+Model = TypeVar("Model", bound=BaseModel)
+Location = Sequence[str | int]
+_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+class YamlFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.text = decode(read_bytes(path, MAX_BYTES), str(path))
+        try:
+            self._check_shape()
+            loader = _Loader(self.text)
+            self.root: yaml.Node | None = loader.get_single_node()
+            self.data: Any = loader.construct_document(self.root) if self.root else None
+        except yaml.MarkedYAMLError as error:
+            mark = error.problem_mark or error.context_mark
+            line = mark.line + 1 if mark else 1
+            tabs = "; indent with spaces, not tabs" if "\t" in "".join(self.text.split("\n")[line - 1 : line]) else ""
+            raise InputError(f"{path}:{line}: invalid YAML: {error.problem}{tabs}") from error
+        except (yaml.YAMLError, ValueError) as error:
+            raise InputError(f"{path}: invalid YAML: {str(error).splitlines()[0]}") from error
+
+    def _check_shape(self) -> None:
+        """Refuses repeated keys, deep nesting and aliases that blow up, before anything is built from them."""
+        sizes: dict[str, int] = {}
+        values = repeated = 0
+        # For each open collection: its anchor, the count of values before it, and its children if it is a mapping.
+        opened: list[tuple[str | None, int, list[str | None] | None]] = []
+        for event in yaml.parse(self.text, Loader=_Loader):
+            where = f"{self.path}:{event.start_mark.line + 1}"
+            if isinstance(event, yaml.CollectionEndEvent):
+                anchor, before, _ = opened.pop()
+                sizes[anchor or ""] = values - before
+            if not isinstance(event, yaml.NodeEvent):
+                continue
+            if opened and (children := opened[-1][2]) is not None:
+                key = event.value if isinstance(event, yaml.ScalarEvent) and len(children) % 2 == 0 else None
+                if key is not None and key != "<<" and key in children[:2000]:
+                    raise InputError(f"{where}: '{key}' is given twice")
+                children.append(key)
+            values += 1
+            if isinstance(event, yaml.AliasEvent):
+                if any(event.anchor == anchor for anchor, _, _ in opened):
+                    raise InputError(f"{where}: the alias '{event.anchor}' contains itself")
+                values += sizes.get(event.anchor or "", 0)
+                repeated += sizes.get(event.anchor or "", 0)
+            elif isinstance(event, yaml.CollectionStartEvent):
+                opened.append((event.anchor, values, [] if isinstance(event, yaml.MappingStartEvent) else None))
+            if len(opened) > MAX_DEPTH:
+                raise InputError(f"{where}: nested deeper than the limit of {MAX_DEPTH}")
+            if repeated > MAX_REPEATED_VALUES:
+                raise InputError(f"{where}: aliases expand beyond the limit of {MAX_REPEATED_VALUES:,} values")
+
+    def trail(self, location: Location) -> list[tuple[str | int, yaml.Node, yaml.Node]]:
+        """Each step of `location` that exists, with its key's node and its value's. Other steps are passed over."""
+        node, found = self.root, []
+        for step in location:
+            if isinstance(node, yaml.MappingNode):
+                pairs = [(key, value) for key, value in node.value if key.value == str(step)]
+            elif isinstance(node, yaml.SequenceNode) and isinstance(step, int):
+                pairs = [(item, item) for item in node.value[step : step + 1]]
+            else:
+                pairs = []
+            if pairs:
+                found.append((step, *pairs[-1]))
+                node = pairs[-1][1]
+        return found
+
+    def where(self, *location: str | int) -> str:
+        trail = self.trail(location)
+        line = trail[-1][1].start_mark.line + 1 if trail else 1
+        key = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step, _, _ in trail).lstrip(".")
+        return f"{self.path}:{line}: {key}" if key else f"{self.path}:{line}"
+
+    def validate(self, model: type[Model]) -> Model:
+        if not isinstance(self.data, dict):
+            raise InputError(f"{self.path}:1: expected a mapping with the keys {', '.join(model.model_fields)}")
+        try:
+            return model.model_validate(self.data)
+        except ValidationError as error:
+            # A misspelt key also makes the right one missing, and the misspelling is the cause.
+            mistakes = sorted(error.errors(), key=lambda mistake: mistake["type"] != "extra_forbidden")
+            place = self.where(*mistakes[0]["loc"])
+            alternatives = [mistake for mistake in mistakes[:8] if self.where(*mistake["loc"]) == place]
+            raise InputError(f"{place}: {explain(alternatives, model)}") from error
+
+
+def explain(mistakes: list[ErrorDetails], model: type[BaseModel]) -> str:
+    """Pydantic's complaints about one value, as one sentence."""
+    first = mistakes[0]
+    if first["type"] == "extra_forbidden":
+        schema = model.model_json_schema()
+        keys = _keys_at(schema, first["loc"][:-1], schema.get("$defs", {}))
+        return f"unknown key '{first['loc'][-1]}'; {suggestion(first['loc'][-1], keys)}"
+    if first["type"] == "missing":
+        return f"the key '{first['loc'][-1]}' is required"
+    if first["type"] == "literal_error":
+        choices = re.findall(r"'([^']*)'", first["ctx"]["expected"])
+        return f"unknown value {first['input']!r}; {suggestion(first['input'], choices)}"
+    if first["type"] == "value_error":
+        return str(first["ctx"]["error"])
+    wanted = dict.fromkeys(
+        re.sub(r"^Input should be |, unable to .*| or instance of .*", "", m["msg"]) for m in mistakes
+    )
+    return f"expected {' or '.join(wanted)}, but found {first['input']!r:.60}"
+
+
+def _keys_at(schema: dict[str, Any], location: Location, definitions: dict[str, Any]) -> Iterator[str]:
+    if "$ref" in schema:
+        schema = definitions[schema["$ref"].rpartition("/")[2]]
+    for alternative in schema.get("anyOf", []):
+        yield from _keys_at(alternative, location, definitions)
+    if not location:
+        yield from schema.get("properties", {})
+        return
+    named = schema.get("properties", {}).get(location[0])
+    inner = named or schema.get("items") or schema.get("additionalProperties")
+    if isinstance(inner, dict):
+        yield from _keys_at(inner, location[1:], definitions)

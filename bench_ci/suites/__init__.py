@@ -1,0 +1,1 @@
+"""Built-in benchmarks, written against the public API."""

@@ -1,0 +1,1 @@
+"""Runs inside the measured process, with only the standard library and torch."""

@@ -1,0 +1,143 @@
+"""What benchmark authors import. It must load without torch, since the controller shares the package."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, TypeVar, overload
+
+DEVICES = ("cpu", "cuda", "tpu")
+DTYPES = ("float32", "bfloat16", "float16", "float64", "amp", "int8")
+MODES = ("inference", "backward", "training")
+
+Work = float | Callable[..., float] | None
+Function = TypeVar("Function", bound=Callable[..., "Workload"])
+
+
+@dataclass
+class Workload:
+    """A call to measure: `fn(*args, **kwargs)`. docs/benchmarks.md explains each field."""
+
+    fn: Callable[..., Any]
+    args: Sequence[Any] = ()
+    _: KW_ONLY
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+    reference: Callable[..., Any] | None = None
+    setup: Callable[[], Sequence[Any] | None] | None = None
+    loss: Callable[[Any], Any] | None = None
+    inputs: Sequence[Sequence[Any]] = ()
+    check: Callable[[Any], Any] | None = None
+    place: bool = True
+    flops: Work = None
+    bytes: Work = None
+    tokens: Work = None
+
+    def __post_init__(self) -> None:
+        for name in ("fn", "reference", "setup", "loss", "check"):
+            value = getattr(self, name)
+            if not callable(value) and (value is not None or name == "fn"):
+                raise TypeError(f"Workload's {name} must be a function or module, not {type(value).__name__}")
+        self.kwargs, self.inputs = dict(self.kwargs or {}), list(self.inputs or ())
+        for arguments in (self.args, *self.inputs):
+            # A bare tensor would be unpacked row by row.
+            if not isinstance(arguments, tuple | list):
+                raise TypeError(f"Workload's arguments must be a tuple, like (x,), not {type(arguments).__name__}")
+
+
+@dataclass(frozen=True)
+class Definition:
+    function: Callable[..., Workload]
+    name: str
+    params: dict[str, list[Any]]
+    full_params: dict[str, list[Any]]
+    devices: tuple[str, ...]
+    dtypes: tuple[str, ...]
+    modes: tuple[str, ...]
+    tolerance: float | None
+    accuracy: bool
+    compare_outputs: bool
+
+
+@overload
+def benchmark(function: Function, /) -> Function: ...
+
+
+@overload
+def benchmark(
+    *,
+    name: str | None = ...,
+    params: Mapping[str, Iterable[Any]] | None = ...,
+    full_params: Mapping[str, Iterable[Any]] | None = ...,
+    devices: Iterable[str] = ...,
+    dtypes: Iterable[Any] = ...,
+    modes: Iterable[str] = ...,
+    tolerance: float | None = ...,
+    accuracy: bool = ...,
+    compare_outputs: bool = ...,
+) -> Callable[[Function], Function]: ...
+
+
+def benchmark(
+    function: Function | None = None,
+    /,
+    *,
+    name: str | None = None,
+    params: Mapping[str, Iterable[Any]] | None = None,
+    full_params: Mapping[str, Iterable[Any]] | None = None,
+    devices: Iterable[str] = DEVICES,
+    dtypes: Iterable[Any] = tuple(dtype for dtype in DTYPES if dtype != "int8"),
+    modes: Iterable[str] = MODES,
+    tolerance: float | None = None,
+    accuracy: bool = True,
+    compare_outputs: bool = True,
+) -> Function | Callable[[Function], Function]:
+    """Marks a function that returns a `Workload`.
+
+    `params` gives one case for each combination of values, and `full_params` replaces some of them at the full
+    size. `devices`, `dtypes` and `modes` limit where the benchmark runs. `tolerance` is a relative error that the
+    accuracy check allows on top of rounding; `accuracy=False` turns that check off, and `compare_outputs=False`
+    turns off the comparison of head's outputs with base's.
+    """
+
+    def mark(function: Function) -> Function:
+        if not callable(function):
+            raise TypeError("@benchmark takes its options by keyword, like @benchmark(name='gemv')")
+        if tolerance is not None and not 0 <= tolerance < 1:
+            raise ValueError(f"tolerance is a relative error from 0 to 1, not {tolerance}")
+        small = _value_lists(params or {})
+        definition = Definition(
+            function=function,
+            name=name or function.__name__,
+            params=small,
+            full_params=small | _value_lists(full_params or {}),
+            devices=_among("devices", devices, DEVICES),
+            dtypes=_among("dtypes", dtypes, DTYPES),
+            modes=_among("modes", modes, MODES),
+            tolerance=tolerance,
+            accuracy=accuracy,
+            compare_outputs=compare_outputs,
+        )
+        # A list, not a mark on the function, so that a loop or a repeated name cannot drop a benchmark unseen.
+        REGISTERED.append(definition)
+        return function
+
+    return mark if function is None else mark(function)
+
+
+REGISTERED: list[Definition] = []
+
+
+def _value_lists(params: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
+    lists = {}
+    for name, values in params.items():
+        lists[name] = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else []
+        if not lists[name]:
+            raise ValueError(f"the parameter '{name}' needs a list with at least one value, not {values!r}")
+    return lists
+
+
+def _among(option: str, given: Iterable[Any], known: tuple[str, ...]) -> tuple[str, ...]:
+    names = tuple(str(item).removeprefix("torch.") for item in ([given] if isinstance(given, str) else given))
+    if unknown := [name for name in names if name not in known]:
+        raise ValueError(f"{option} cannot hold '{unknown[0]}'; choose from {', '.join(known)}")
+    return names
