@@ -1,0 +1,94 @@
+"""`bench-ci upload`: results into a store."""
+
+import json
+import shlex
+import sys
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from bench_ci.records.errors import BenchError
+from bench_ci.records.secrets import redact
+
+if TYPE_CHECKING:
+    from bench_ci.records.results import Results
+    from bench_ci.store.writing import Receipt
+
+STORE_HELP = "A folder, s3://BUCKET/PREFIX, gs://BUCKET/PREFIX, git:BRANCH (on origin) or git+URL#BRANCH."
+
+
+def upload(
+    sources: Annotated[list[str], typer.Argument(metavar="SOURCE...", help="Results files, folders or stores.")],
+    store: Annotated[str, typer.Option(metavar="URL", help=STORE_HELP)],
+    as_json: Annotated[bool, typer.Option("--json", help="Print what went where as JSON.")] = False,
+) -> None:
+    """Keep results in a store, and verify that they arrived.
+
+    Uploading the same results again stores nothing new, so it is always safe to repeat.
+
+    \b
+    Example:
+      bench-ci upload results/ --store s3://my-bucket/benchmarks
+    """
+    from bench_ci.cli.sources import load_sources
+
+    receipts = _upload_and_print(load_sources(sources), store, sources)
+    if as_json:
+        objects = [_as_json(receipt) for receipt in receipts]
+        print(json.dumps({"version": 1, "verdict": "pass", "rows": [], "store": redact(store), "objects": objects}))
+
+
+def upload_and_print(results: "list[Results]", url: str, sources: list[str]) -> None:
+    """`sources` are where the results lie on disk, for the command that finishes a failed upload."""
+    _upload_and_print(results, url, sources)
+
+
+def _upload_and_print(results: "list[Results]", url: str, sources: list[str]) -> "list[Receipt]":
+    from bench_ci.store import writing
+
+    try:
+        receipts = writing.upload(results, url)
+    except BenchError as error:
+        if not any(one.cases for one in results):
+            raise type(error)(redact(f"nothing to upload: there are no cases in {', '.join(sources)}")) from error
+        command = shlex.join(["bench-ci", "upload", *sources, "--store", url])
+        advice = f"The upload is not complete, and the results are still on disk. To finish it, run:\n  {command}"
+        raise type(error)(redact(f"{error}\n{advice}")) from error
+    for receipt in receipts:
+        print(f"{_describe(receipt)}\n  {receipt.address}", file=sys.stderr)
+    if empty := sum(not one.cases for one in results):
+        print(f"left out: {_count(empty, 'run')} with no cases", file=sys.stderr)
+    new = sum(receipt.created for receipt in receipts)
+    print(f"Verified {_count(len(receipts), 'run')} in {redact(url)} by checksum, {new} new.", file=sys.stderr)
+    return receipts
+
+
+def _describe(receipt: "Receipt") -> str:
+    results = receipt.results
+    commit = f"at {results.revision.commit[:12]}" if results.revision.commit else "with no commit"
+    what = f"{_count(len(results.cases), 'case')} on {results.device.id} {commit}"
+    remarks = {
+        "unfinished": not results.finished,
+        "superseded by a later upload": receipt.superseded,
+        f"supersedes {_count(len(receipt.supersedes), 'earlier upload')}": bool(receipt.supersedes),
+        "kept apart from branch history": not receipt.in_history and not receipt.superseded,
+    }
+    said = "; ".join(remark for remark, holds in remarks.items() if holds)
+    return f"{'stored' if receipt.created else 'already stored'}: {what}" + (f" ({said})" if said else "")
+
+
+def _as_json(receipt: "Receipt") -> dict[str, Any]:
+    return {
+        "url": receipt.address,
+        "checksum": receipt.entry.checksum,
+        "created": receipt.created,
+        "in_history": receipt.in_history,
+        "id": receipt.results.id,
+        "commit": receipt.results.revision.commit,
+        "device": receipt.results.device.id,
+        "cases": len(receipt.results.cases),
+    }
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,59 @@
+"""Keeping the environment's secrets out of results, logs and messages."""
+
+import json
+import os
+import re
+from urllib.parse import quote
+
+HIDDEN = "***"
+# Hiding a shorter value, such as "1" or "true", would garble ordinary text and protect nothing.
+_SHORTEST_SECRET = 6
+
+_SECRET_NAME = re.compile(
+    r"""
+      PASSWORD | PASSWD | PASSPHRASE | SECRET | CREDENTIAL | CONNECTION_STRING | WEBHOOK
+    | (API|ACCESS|PRIVATE|ACCOUNT)_?KEY
+    | TOKEN(_\d+|_B64|_BASE64|_VALUE)?$
+    | (AUTH|ACCESS|API|SESSION|GH|GITHUB|HF)_TOKEN_
+    | _(KEY|PASS|PWD)$
+    | (^|_)(PAT|AUTH|AUTHORIZATION|BEARER|JWT|COOKIE|DSN|CREDS)$
+    """,
+    re.VERBOSE,
+)
+_HARMLESS_NAME = re.compile(
+    r"""
+      (^|_)(BOS|EOS|PAD|UNK|SEP|CLS|MASK|STOP|PER|MAX|NUM|FIRST|NEXT|IMPLICIT)_TOKEN$
+    | (^|_)(CACHE|SORT|DISPATCH)_KEY$
+    | (^|_)(PRE|POST|GRAD|CUSTOM|FORWARD|BACKWARD|FUSION)_PASS$
+    | _(FILE|PATH|DIR)$
+    """,
+    re.VERBOSE,
+)
+_URL_USER = re.compile(r"(?<=://)(?!git@)[^/\s'\"]+(?=@)")
+_URL_PARAMETER = re.compile(
+    r"([?&][\w.-]{0,40}(?:token|signature|sig|credential|password|secret|key)=)[^&#\s'\"]+", re.I
+)
+
+
+def is_secret(name: str) -> bool:
+    """Whether an environment variable with this name is likely to hold a secret."""
+    name = name.upper().replace("-", "_")
+    return bool(_SECRET_NAME.search(name)) and not _HARMLESS_NAME.search(name)
+
+
+def redact(text: str) -> str:
+    """`text` without the values of secret variables, and without the credentials in its URLs."""
+    spellings = {spelling for name in os.environ if is_secret(name) for spelling in _spellings(os.environ[name])}
+    # Longest first, or a secret that contains another would be left half readable.
+    for spelling in sorted(spellings, key=len, reverse=True):
+        text = text.replace(spelling, HIDDEN)
+    return _URL_PARAMETER.sub(rf"\1{HIDDEN}", _URL_USER.sub(HIDDEN, text))
+
+
+def _spellings(secret: str) -> list[str]:
+    """The secret as it is, line by line, and as URLs and JSON escape it."""
+    secret = secret.strip()
+    if len(secret) < _SHORTEST_SECRET:
+        return []
+    lines = [line.strip() for line in secret.splitlines() if len(line.strip()) >= _SHORTEST_SECRET]
+    return [secret, *lines, quote(os.fsencode(secret), safe=""), json.dumps(secret)[1:-1]]

@@ -1,0 +1,38 @@
+"""Running git."""
+
+import os
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from bench_ci.records.errors import InputError, ServiceError
+from bench_ci.records.secrets import redact
+
+TIMEOUT_SECONDS = 300
+
+
+class GitError(ServiceError):
+    """Git ran and refused. The message is its own."""
+
+
+def git(folder: Path, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] = os.environ) -> bytes:
+    try:
+        done = subprocess.run(
+            ["git", "-C", str(folder), *arguments],
+            input=stdin,
+            capture_output=True,
+            env={**env, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"},
+            timeout=TIMEOUT_SECONDS,
+        )
+    except FileNotFoundError as error:
+        raise InputError("git is not installed, and is needed for a git store or a baseline") from error
+    except subprocess.TimeoutExpired as error:
+        raise ServiceError(f"git {arguments[0]} did not finish in {TIMEOUT_SECONDS} s") from error
+    if done.returncode:
+        lines = [line.strip() for line in done.stderr.decode(errors="replace").splitlines()]
+        raise GitError(redact("; ".join(line for line in lines if line and not line.startswith(("hint:", "To ")))))
+    return done.stdout
+
+
+def git_text(folder: Path, *arguments: str, env: Mapping[str, str] = os.environ) -> str:
+    return os.fsdecode(git(folder, *arguments, env=env)).strip()

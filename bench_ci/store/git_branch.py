@@ -1,0 +1,181 @@
+"""A store on a branch of a git repository. All work happens in a scratch repository, never in the user's."""
+
+import os
+import random
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from bench_ci.records.errors import InputError, ServiceError
+from bench_ci.records.secrets import redact
+from bench_ci.store.git import GitError, git, git_text
+from bench_ci.store.layout import MARKER
+from bench_ci.store.objects import Answer, Objects
+
+TRIES = 4
+RACES = 60
+"""Each lost race is another writer's success, so at least this many can upload at once."""
+
+_TIP = "refs/heads/tip"
+_SIGN_IN_SETTINGS = ("http.", "credential.", "url.", "core.sshcommand")
+
+
+class GitBranch(Objects):
+    holds_parquet = False
+
+    def __init__(self, url: str) -> None:
+        self.url = url
+        self.remote, self.ref = _parse(url)
+        self.env = _scratch_environment()
+        self.scratch = tempfile.TemporaryDirectory(prefix="bench-ci-")
+        self.reader: subprocess.Popen[bytes] | None = None
+        self.tip = ""
+        self.blobs: dict[str, bytes] = {}
+        self.staged: dict[str, bytes] = {}
+        try:
+            self._git("init", "--quiet", "--bare", "--template=")
+            self._fetch()
+        except BaseException:
+            self.close()
+            raise
+
+    def keys(self, prefix: str) -> list[str]:
+        return sorted(key for key in (*self.blobs, *self.staged) if key.startswith(prefix))
+
+    def read(self, key: str) -> bytes | None:
+        if key not in self.blobs:
+            return self.staged.get(key)
+        if self.reader is None:
+            command = ["git", "-C", self.scratch.name, "cat-file", "--batch=%(objectsize)"]
+            self.reader = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=self.env)
+        assert self.reader.stdin and self.reader.stdout
+        self.reader.stdin.write(self.blobs[key] + b"\n")
+        self.reader.stdin.flush()
+        size = self.reader.stdout.readline().strip()
+        if not size.isdigit():
+            raise self.failure("read", key, "git does not have its content")
+        return self.reader.stdout.read(int(size) + 1)[:-1]
+
+    def create(self, key: str, data: bytes) -> bool:
+        if key in self.blobs or key in self.staged:
+            return False
+        self.staged[key] = data
+        return True
+
+    def delete(self, key: str) -> None:
+        raise self.failure("delete", key, "a git store holds nothing derived")
+
+    def publish(self, write: Callable[[], Answer]) -> Answer:
+        """One commit and a plain push, which git refuses if the branch has moved: that is the conditional write."""
+        refusals = 0
+        for race in range(RACES):
+            answer = write()
+            if not self.staged:
+                return answer
+            parent = self.tip
+            self._commit()
+            try:
+                self._git("push", "--quiet", "--no-verify", "--", self.remote, f"{_TIP}:{self.ref}")
+            except GitError as error:
+                time.sleep(random.uniform(0.1, min(0.3 * 2**race, 3)))
+                self._fetch()
+                refusals += self.tip == parent
+                if refusals == TRIES:
+                    raise self.failure("push to", "", f"{error}; gave up after {TRIES} tries") from error
+            else:
+                self._fetch()
+                return answer
+        raise self.failure("push to", "", f"other writers came first {RACES} times")
+
+    def close(self) -> None:
+        if self.reader:
+            self.reader.communicate()
+        self.scratch.cleanup()
+
+    def address(self, key: str) -> str:
+        return redact(f"{self.url}:{key}" if key else self.url)
+
+    def _git(self, *arguments: str, stdin: bytes = b"") -> bytes:
+        return git(Path(self.scratch.name), *arguments, stdin=stdin, env=self.env)
+
+    def _ask_remote(self, *arguments: str) -> bytes:
+        for tried in range(TRIES):
+            time.sleep(0.5 * tried)
+            try:
+                return self._git(*arguments)
+            except GitError as error:
+                last = error
+        raise self.failure("read", "", f"{last}; gave up after {TRIES} tries") from last
+
+    def _fetch(self) -> None:
+        """Replaces all that we know with the remote's present state."""
+        self.tip, self.blobs, self.staged = "", {}, {}
+        # A failed fetch does not tell a missing branch from a refusal. A listing that succeeds does.
+        if os.fsencode(self.ref) not in self._ask_remote("ls-remote", "--", self.remote, self.ref).split():
+            return
+        self._ask_remote("fetch", "--quiet", "--no-tags", "--depth=1", "--", self.remote, f"+{self.ref}:{_TIP}")
+        self.tip = self._git("rev-parse", _TIP).decode().strip()
+        for line in self._git("ls-tree", "-r", "-z", _TIP).split(b"\0")[:-1]:
+            details, _, path = line.partition(b"\t")
+            self.blobs[os.fsdecode(path)] = details.split()[2]
+        if self.blobs and MARKER not in self.blobs:
+            raise InputError(f"{self.address('')} is a branch that holds other files; give the store one of its own")
+
+    def _commit(self) -> None:
+        def sized(data: bytes) -> bytes:
+            return b"data %d\n%s\n" % (len(data), data)
+
+        stream = [
+            f"reset {_TIP}\ncommit {_TIP}\ncommitter bench-ci <bench-ci@invalid> {int(time.time())} +0000\n".encode(),
+            sized(b"Add benchmark results\n"),
+            f"from {self.tip}\n".encode() if self.tip else b"",
+            *(f"M 100644 inline {key}\n".encode() + sized(data) for key, data in self.staged.items()),
+        ]
+        try:
+            self._git("fast-import", "--quiet", "--force", stdin=b"".join(stream))
+        except ServiceError as error:
+            raise self.failure("prepare a commit for", "", error) from error
+
+
+def _parse(url: str) -> tuple[str, str]:
+    """The remote and the branch's full name."""
+    on_origin = url.startswith("git:")
+    remote, _, branch = ("origin", "", url[4:]) if on_origin else url[4:].rpartition("#")
+    try:
+        git(Path(), "check-ref-format", f"refs/heads/{branch}")
+    except GitError:
+        remote = ""
+    if not remote:
+        raise InputError(f"'{redact(url)}' does not name a git branch; write it like git:BRANCH or git+URL#BRANCH")
+    base = Path()
+    if on_origin:
+        try:
+            remote = git_text(base, "remote", "get-url", "origin")
+            base = Path(git_text(base, "rev-parse", "--show-cdup"))
+        except GitError as error:
+            raise InputError(
+                f"{url} is a branch of this clone's origin, and there is none here ({error}); "
+                f"name the repository, as in git+URL#{branch}"
+            ) from error
+    is_path = ":" not in remote.partition("/")[0]
+    return str((base / remote).absolute()) if is_path else remote, f"refs/heads/{branch}"
+
+
+def _scratch_environment() -> dict[str, str]:
+    """Ours, less what points git at the user's repository, plus how that repository signs in."""
+    local = set(git_text(Path(), "rev-parse", "--local-env-vars").split())
+    env = {name: value for name, value in os.environ.items() if name not in local or name.startswith("GIT_CONFIG_")}
+    try:
+        settings = git_text(Path(), "config", "--local", "--includes", "--list", "-z").split("\0")
+    except GitError:
+        return env  # We are not in a repository.
+    # actions/checkout keeps its token there. The environment, unlike a command line, is hidden from other users.
+    count = int(env.get("GIT_CONFIG_COUNT") or 0)
+    for setting in settings:
+        if setting.startswith(_SIGN_IN_SETTINGS):
+            name, has_value, value = setting.partition("\n")
+            env[f"GIT_CONFIG_KEY_{count}"], env[f"GIT_CONFIG_VALUE_{count}"] = name, value if has_value else "true"
+            count += 1
+    return env | {"GIT_CONFIG_COUNT": str(count)}

@@ -1,0 +1,175 @@
+"""Branch history as partitioned Parquet, derived from the runs.
+
+An upload adds a file to each of its benchmarks, named after the run, so writers never touch each other's files.
+A rebuild merges the files of months that have ended.
+"""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from datetime import datetime, timezone
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from bench_ci.records.errors import ServiceError
+from bench_ci.records.results import CaseResult, Results
+from bench_ci.store.layout import PARQUET, Entry, tag
+from bench_ci.store.objects import Objects
+
+SCHEMA = pa.schema(
+    {
+        "measured_at": pa.timestamp("us", tz="UTC"),
+        "commit_sha": pa.string(),
+        "branch": pa.string(),
+        "dirty": pa.bool_(),
+        "device": pa.string(),
+        "benchmark": pa.string(),
+        "case_id": pa.string(),
+        "settings": pa.string(),
+        "definition": pa.string(),
+        "status": pa.string(),
+        "accuracy": pa.string(),
+        "metric": pa.string(),
+        "value": pa.float64(),
+        "unit": pa.string(),
+        "better": pa.string(),
+        "software": pa.string(),
+        "run_checksum": pa.string(),
+    }
+)
+_MERGED = "merged-"
+
+Row = dict[str, Any]
+Partition = dict[str, list[Row]]
+"""The rows of one benchmark and month, by the checksum of their run."""
+
+
+def add(objects: Objects, runs: Mapping[Entry, Results], fresh: Collection[Entry]) -> None:
+    """`fresh` runs have only just been stored, so no merged file can hold them."""
+    unmerged = {entry.checksum for entry in fresh}
+
+    def absent(item: tuple[str, Partition]) -> list[tuple[str, list[Row]]]:
+        folder, partition = item
+        present = set()
+        if not unmerged.issuperset(partition):
+            present = {run for key in objects.keys(folder) for run in _runs_in(objects, key)}
+        return [(_key(folder, [run]), rows) for run, rows in partition.items() if run not in present]
+
+    files = [file for some in objects.map(absent, _partitions(runs).items()) for file in some]
+    objects.map(lambda file: objects.create(file[0], _encode(file[1])), files)
+
+
+def withdraw(objects: Objects, runs: Mapping[Entry, Results]) -> None:
+    """Takes out the rows of superseded runs, so that a query need not know about attempts."""
+
+    def withdraw_from(item: tuple[str, Partition]) -> None:
+        folder, partition = item
+        for key in objects.keys(folder):
+            inside = _runs_in(objects, key)
+            if inside.isdisjoint(partition):
+                continue
+            if staying := inside.difference(partition):
+                rows = [row for row in _read(objects, key) if row["run_checksum"] in staying]
+                objects.create(_key(folder, staying), _encode(rows))
+            objects.delete(key)
+
+    objects.map(withdraw_from, _partitions(runs).items())
+
+
+def replace(objects: Objects, old_keys: list[str], runs: Mapping[Entry, Results]) -> int:
+    """Makes the Parquet hold exactly these runs, and gives the number of its files."""
+    wanted: dict[str, list[Row]] = {}
+    for folder, partition in _partitions(runs).items():
+        # An upload that is under way may yet write the file of a run that we have seen, and so double a merged row.
+        if folder.endswith(_month(datetime.now(timezone.utc))):
+            wanted |= {_key(folder, [run]): rows for run, rows in partition.items()}
+        else:
+            wanted[_key(folder, partition)] = [row for rows in partition.values() for row in rows]
+
+    def write(key: str) -> None:
+        data = _encode(wanted[key])
+        if not objects.create(key, data) and objects.read(key) != data:
+            objects.delete(key)
+            objects.create(key, data)
+
+    objects.map(write, wanted)
+    objects.map(objects.delete, [key for key in old_keys if key not in wanted and _is_ours(key)])
+    return len(wanted)
+
+
+def _partitions(runs: Mapping[Entry, Results]) -> dict[str, Partition]:
+    partitions: dict[str, Partition] = defaultdict(lambda: defaultdict(list))
+    for entry, results in runs.items():
+        assert results.timestamp, "an upload dates what it stores"
+        shared = {
+            "measured_at": results.timestamp,
+            "commit_sha": results.revision.commit,
+            "branch": results.revision.branch,
+            "dirty": results.revision.dirty,
+            "device": results.device.id,
+            "software": json.dumps(results.software),
+            "run_checksum": entry.checksum,
+        }
+        for case in results.cases:
+            folder = f"{PARQUET}benchmark_key={_benchmark_key(case.case.benchmark)}/{_month(results.timestamp)}"
+            partitions[folder][entry.checksum] += [shared | row for row in _rows(case)]
+    return partitions
+
+
+def _rows(result: CaseResult) -> Iterator[Row]:
+    shared = {
+        "benchmark": result.case.benchmark,
+        "case_id": result.case.id,
+        "settings": json.dumps(result.case.chosen),
+        "definition": result.definition,
+        "status": result.status,
+        "accuracy": result.accuracy.status if result.accuracy else None,
+    }
+    if not result.measurements:
+        yield shared
+    for one in result.measurements:
+        yield shared | {"metric": one.metric, "value": one.value, "unit": one.unit, "better": one.better}
+
+
+def _benchmark_key(name: str) -> str:
+    """The name itself, unless a file system, a bucket or a query engine could mistake it."""
+    if re.fullmatch(r"[a-z][a-z0-9_]{0,63}", name) and name != "null":
+        return name
+    return f"{re.sub(r'[^a-z0-9]+', '_', name.lower())[:64]}-{tag(name)}"
+
+
+def _month(time: datetime) -> str:
+    return f"month={time.astimezone(timezone.utc):%Y-%m}/"
+
+
+def _key(folder: str, runs: Iterable[str]) -> str:
+    first, *others = sorted(runs)
+    return f"{folder}{_MERGED}{tag(first, *others)}.parquet" if others else f"{folder}{first}.parquet"
+
+
+def _is_ours(key: str) -> bool:
+    return bool(re.fullmatch(rf"{PARQUET}benchmark_key=[^/]+/month=[^/]+/({_MERGED})?[0-9a-f]+\.parquet", key))
+
+
+def _runs_in(objects: Objects, key: str) -> set[str]:
+    name = key.rpartition("/")[2].removesuffix(".parquet")
+    if not _is_ours(key):
+        return set()
+    return {row["run_checksum"] for row in _read(objects, key)} if name.startswith(_MERGED) else {name}
+
+
+def _encode(rows: list[Row]) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(pa.Table.from_pylist(rows, SCHEMA), sink, store_schema=False, write_page_checksum=True)
+    return bytes(sink.getvalue())
+
+
+def _read(objects: Objects, key: str) -> list[Row]:
+    try:
+        file = pq.ParquetFile(pa.BufferReader(objects.read(key) or b""), page_checksum_verification=True)
+        return list(file.read(use_threads=False).to_pylist())
+    except (pa.ArrowException, OSError) as error:
+        raise ServiceError(f"{objects.address(key)} is damaged or gone; `bench-ci rebuild` restores it") from error

@@ -1,0 +1,89 @@
+"""Reading results back, each checked against the checksum in its name."""
+
+import json
+from collections.abc import Iterable
+from datetime import datetime, timezone
+
+from bench_ci.records.errors import InputError
+from bench_ci.records.results import Results
+from bench_ci.records.results_file import parse_results
+from bench_ci.store.layout import FORMAT, MARKER, RUNS, VERSION, Entry, checksum, current, parse_key
+from bench_ci.store.location import open_store
+from bench_ci.store.objects import Objects
+
+_LONG_AGO = datetime.min.replace(tzinfo=timezone.utc)
+
+
+def read_store(url: str) -> tuple[list[Results], list[str]]:
+    """The history of all branches, oldest first, and a message for each damaged object."""
+    with open_store(url) as objects:
+        entries, strays = list_history(objects)
+        found, damaged = fetch_all(objects, entries)
+    return list(found.values()), strays + damaged
+
+
+def check_version(objects: Objects) -> list[str]:
+    """Refuses a store of a later layout. A damaged marker is reported, and hides nothing else."""
+    data = objects.read(MARKER)
+    if data is None:
+        return []
+    try:
+        marker = json.loads(data)
+    except ValueError:
+        marker = None
+    if not isinstance(marker, dict) or marker.get("format") != FORMAT:
+        return [f"{objects.address(MARKER)} is damaged; delete it, and the next upload writes it again"]
+    if marker.get("version") != VERSION:
+        raise InputError(
+            f"{objects.address('')} has layout version {marker.get('version')}, and this bench-ci knows {VERSION}; "
+            "upgrade bench-ci"
+        )
+    return []
+
+
+def list_history(objects: Objects) -> tuple[list[Entry], list[str]]:
+    """The entries that count, and a message for each object that is none."""
+    keys = objects.keys(RUNS)
+    problems = check_version(objects)
+    entries = []
+    for key in keys:
+        if entry := parse_key(key):
+            entries.append(entry)
+        elif not _is_hidden(key):
+            problems.append(f"{objects.address(key)} was not read: bench-ci did not give it that name")
+    return current(entries), problems
+
+
+def _is_hidden(key: str) -> bool:
+    """A writer's draft, or what file managers and bucket consoles leave behind."""
+    return key.endswith("/") or key.rpartition("/")[2].startswith(".")
+
+
+def fetch(objects: Objects, entry: Entry) -> Results:
+    """Raises InputError for a damaged object, and ServiceError when the store does not answer."""
+    name = objects.address(entry.key)
+    data = objects.read(entry.key)
+    if data is None:
+        raise InputError(f"{name} has disappeared")
+    if checksum(data) != entry.checksum:
+        raise InputError(f"{name} is damaged: its content does not match the checksum in its name")
+    try:
+        document = json.loads(data)
+    except ValueError as error:
+        raise InputError(f"{name} is damaged: it is not JSON") from error
+    return parse_results(document, name)
+
+
+def fetch_all(objects: Objects, entries: Iterable[Entry]) -> tuple[dict[Entry, Results], list[str]]:
+    """The sound results, oldest first, and a message for each of the others."""
+    found, damaged = {}, []
+
+    def collect(entry: Entry) -> None:
+        try:
+            found[entry] = fetch(objects, entry)
+        except InputError as error:
+            damaged.append(str(error))
+
+    objects.map(collect, entries)
+    in_order = sorted(found, key=lambda entry: (found[entry].timestamp or _LONG_AGO, entry.key))
+    return {entry: found[entry] for entry in in_order}, sorted(damaged)

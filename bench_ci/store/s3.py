@@ -1,0 +1,101 @@
+"""A store in S3, or in any service that speaks its protocol."""
+
+import base64
+import hashlib
+from typing import Any
+
+import boto3
+from botocore import exceptions
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
+
+from bench_ci.store.bucket import CONNECT_SECONDS, PASSING_STATUSES, REPLY_SECONDS, Bucket
+
+_PASSING_CODES = ("ConditionalRequestConflict", "RequestTimeout", "BadDigest")
+_BROKEN_TRANSFERS = (
+    exceptions.ConnectionError,
+    exceptions.HTTPClientError,
+    exceptions.IncompleteReadError,
+    exceptions.FlexibleChecksumError,
+)
+
+
+class S3(Bucket):
+    errors = (BotoCoreError, ClientError)
+
+    def __init__(self, bucket: str, prefix: str) -> None:
+        self.bucket, self.prefix = bucket, prefix
+        self.url = f"s3://{bucket}/{prefix}"
+        config = Config(
+            # We retry by ourselves: botocore does not for a conflict, nor for a body that breaks off.
+            retries={"mode": "standard", "total_max_attempts": 1},
+            connect_timeout=CONNECT_SECONDS,
+            read_timeout=REPLY_SECONDS,
+        )
+        try:
+            self.client = boto3.Session().client("s3", config=config)
+        except (BotoCoreError, ValueError) as error:
+            raise self.failure("open", "", error) from error
+
+    def keys(self, prefix: str) -> list[str]:
+        found: list[str] = []
+        position: dict[str, Any] = {}
+        while True:
+            page = self.send(
+                "list",
+                prefix,
+                lambda: self.client.list_objects_v2(Bucket=self.bucket, Prefix=self.prefix + prefix, **position),
+            )
+            found += [item["Key"].removeprefix(self.prefix) for item in page.get("Contents", [])]
+            if not page["IsTruncated"]:
+                return found
+            position["ContinuationToken"] = page["NextContinuationToken"]
+
+    def read(self, key: str) -> bytes | None:
+        def get() -> bytes | None:
+            try:
+                return self.client.get_object(Bucket=self.bucket, Key=self.prefix + key)["Body"].read()
+            except self.client.exceptions.NoSuchKey:
+                return None
+
+        return self.send("read", key, get)
+
+    def create(self, key: str, data: bytes) -> bool:
+        md5 = base64.b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode()
+
+        def put() -> bool:
+            try:
+                self.client.put_object(
+                    Bucket=self.bucket, Key=self.prefix + key, Body=data, ContentMD5=md5, IfNoneMatch="*"
+                )
+            except ClientError as error:
+                if _status(error) == 412:
+                    return False
+                raise
+            return True
+
+        return self.send("write", key, put)
+
+    def delete(self, key: str) -> None:
+        self.send("delete", key, lambda: self.client.delete_object(Bucket=self.bucket, Key=self.prefix + key))
+
+    def close(self) -> None:
+        self.client.close()
+
+    def may_pass(self, error: Exception) -> bool:
+        if not isinstance(error, ClientError):
+            return isinstance(error, _BROKEN_TRANSFERS)
+        return _status(error) in PASSING_STATUSES or error.response.get("Error", {}).get("Code") in _PASSING_CODES
+
+    def cause(self, error: Exception) -> str:
+        if isinstance(error, NoCredentialsError):
+            return "no AWS credentials were found; sign in, or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+        if not isinstance(error, ClientError):
+            return str(error)
+        details = error.response.get("Error", {})
+        denied = "access denied: " if _status(error) in (401, 403) else ""
+        return f"{denied}{details.get('Message', '').rstrip('.')} ({details.get('Code')}, HTTP {_status(error)})"
+
+
+def _status(error: ClientError) -> int:
+    return error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)

@@ -1,0 +1,154 @@
+"""Putting results into a store, once, and proving that they arrived."""
+
+import json
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from typing import Any
+
+from bench_ci.records.errors import InputError, ServiceError
+from bench_ci.records.results import Results
+from bench_ci.records.results_file import dump_results
+from bench_ci.records.secrets import HIDDEN, is_secret, redact
+from bench_ci.store.layout import (
+    DATES,
+    FORMAT,
+    MARKER,
+    PARQUET,
+    RUNS,
+    VERSION,
+    Entry,
+    checksum,
+    current,
+    entry_for,
+    parse_key,
+)
+from bench_ci.store.location import open_store
+from bench_ci.store.objects import Objects
+from bench_ci.store.reading import check_version, fetch_all, list_history
+
+
+@dataclass
+class Receipt:
+    results: Results
+    entry: Entry
+    address: str
+    created: bool
+    """False when the store had the object already, if only from a try of ours whose reply was lost."""
+    superseded: bool = False
+    supersedes: tuple[Entry, ...] = ()
+
+    @property
+    def in_history(self) -> bool:
+        return self.entry.key.startswith(RUNS) and not self.superseded
+
+
+def upload(all_results: Iterable[Results], url: str) -> list[Receipt]:
+    """Every step can be repeated, so the same call finishes an upload that broke off anywhere."""
+    # Results may have been written on another machine, where our secrets were not known as such.
+    unique = {dump_results(clean): clean for clean in (_without_secrets(one) for one in all_results if one.cases)}
+    if not unique:
+        raise InputError("nothing to upload: the results hold no cases")
+    with open_store(url, create=True) as objects:
+        receipts = objects.publish(lambda: _write(objects, list(unique.values())))
+        objects.map(lambda receipt: _verify(objects, receipt), receipts)
+        _rank(objects, receipts)
+        if objects.holds_parquet:
+            _derive(objects, receipts)
+    return receipts
+
+
+def rebuild(url: str) -> tuple[int, int, list[str]]:
+    """Derives the Parquet afresh. Gives the number of runs and of files in it, and what is damaged."""
+    from bench_ci.store import parquet
+
+    with open_store(url) as objects:
+        if not objects.holds_parquet:
+            raise InputError(f"{redact(url)} holds no Parquet; upload it to a folder or a bucket to get some")
+        # Listed before the runs, so that the files of an upload that comes meanwhile are not taken for leftovers.
+        files = objects.keys(PARQUET)
+        entries, strays = list_history(objects)
+        if not entries:
+            raise InputError(f"there is no branch history in {redact(url)}")
+        found, damaged = fetch_all(objects, entries)
+        return len(found), parquet.replace(objects, files, found), strays + damaged
+
+
+def _write(objects: Objects, all_results: list[Results]) -> list[Receipt]:
+    objects.create(MARKER, json.dumps({"format": FORMAT, "version": VERSION}).encode() + b"\n")
+    check_version(objects)
+
+    def write(results: Results) -> Receipt:
+        results = _dated(objects, results)
+        data = dump_results(results)
+        entry = entry_for(results, data)
+        return Receipt(results, entry, objects.address(entry.key), objects.create(entry.key, data))
+
+    return objects.map(write, all_results)
+
+
+def _dated(objects: Objects, results: Results) -> Results:
+    """Results without a time get that of their first upload, and so stay the same object on a second."""
+    if results.timestamp:
+        return results
+    key = f"{DATES}{checksum(dump_results(results))}.txt"
+    objects.create(key, datetime.now(timezone.utc).isoformat().encode())
+    try:
+        return results.model_copy(update={"timestamp": datetime.fromisoformat((objects.read(key) or b"").decode())})
+    except ValueError as error:
+        raise ServiceError(f"{objects.address(key)} is damaged; delete it") from error
+
+
+def _verify(objects: Objects, receipt: Receipt) -> None:
+    data = objects.read(receipt.entry.key)
+    if data is None:
+        raise ServiceError(f"the store accepted {receipt.address}, but does not have it")
+    if checksum(data) != receipt.entry.checksum:
+        raise ServiceError(f"{receipt.address} is damaged: it reads back with another checksum; delete it")
+
+
+def _rank(objects: Objects, receipts: list[Receipt]) -> None:
+    """Finds out which attempts count now."""
+
+    def rank(receipt: Receipt) -> None:
+        slot = {receipt.entry, *filter(None, map(parse_key, objects.keys(receipt.entry.slot)))}
+        losers = slot.difference(current(slot))
+        receipt.superseded = receipt.entry in losers
+        receipt.supersedes = () if receipt.superseded else tuple(sorted(losers, key=lambda entry: entry.key))
+
+    objects.map(rank, receipts)
+
+
+def _derive(objects: Objects, receipts: list[Receipt]) -> None:
+    from bench_ci.store import parquet
+
+    rows_of = {receipt.entry: receipt.results for receipt in receipts if receipt.in_history}
+    parquet.add(objects, rows_of, fresh={receipt.entry for receipt in receipts if receipt.created})
+    # A later attempt that came meanwhile has found no rows of ours to withdraw, so we look again.
+    _rank(objects, receipts)
+    losers = {receipt.entry for receipt in receipts if receipt.superseded}
+    losers.update(entry for receipt in receipts for entry in receipt.supersedes)
+    found, damaged = fetch_all(objects, [entry for entry in losers if entry.key.startswith(RUNS)])
+    parquet.withdraw(objects, found)
+    for message in damaged:
+        logging.getLogger(__name__).warning("warning: %s; its rows stay in the Parquet until a rebuild", message)
+
+
+def _without_secrets(results: Results) -> Results:
+    document = results.model_dump(mode="json")
+    for case in document["cases"]:
+        variables = case["options"].get("env")
+        if isinstance(variables, dict):
+            variables.update({name: HIDDEN for name in variables if is_secret(name)})
+    return Results.model_validate(_redact_texts(document, {}))
+
+
+def _redact_texts(value: Any, known: dict[str, str]) -> Any:
+    if isinstance(value, str):
+        if value not in known:
+            known[value] = redact(value)
+        return known[value]
+    if isinstance(value, dict):
+        return {_redact_texts(name, known): _redact_texts(item, known) for name, item in value.items()}
+    return [_redact_texts(item, known) for item in value] if isinstance(value, list) else value
