@@ -1,0 +1,54 @@
+"""Results as the flat lines that every written format is made from."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from bench_ci.records.results import CaseResult, Measurement, Results
+from bench_ci.records.units import Better
+
+STATUS = "status"
+"""The metric of a line that says only how its case ended."""
+
+
+class Line(NamedTuple):
+    results: Results
+    result: CaseResult
+    metric: str
+    value: float | None = None
+    unit: str = ""
+    status: str = ""
+    """Empty for a measurement. Else error or skipped, or the outcome of the accuracy check."""
+    reason: str = ""
+    measurement: Measurement | None = None
+
+    @property
+    def target(self) -> float | None:
+        return self.measurement.target if self.measurement else None
+
+    @property
+    def better(self) -> Better | None:
+        return self.measurement.better if self.measurement else None
+
+
+def lines(all_results: list[Results]) -> Iterator[Line]:
+    for results in all_results:
+        for result in results.cases:
+            yield from _lines_of(results, result)
+        finished = {result.case.id for result in results.cases} if results.planned else set()
+        for case in results.planned:
+            if case.id not in finished:
+                reason = "it was planned, but has no result"
+                yield Line(results, CaseResult(case=case), STATUS, status="error", reason=reason)
+
+
+def _lines_of(results: Results, result: CaseResult) -> Iterator[Line]:
+    if result.status != "ok":
+        yield Line(results, result, STATUS, status=result.status, reason=result.reason)
+    elif not result.measurements and not result.accuracy:
+        yield Line(results, result, STATUS, status="error", reason="nothing was measured")
+    if result.status == "skipped":
+        return
+    for found in result.measurements:
+        yield Line(results, result, found.metric, found.value, found.unit, measurement=found)
+    if check := result.accuracy:
+        yield Line(results, result, "accuracy", check.value, "ratio", check.status, check.reason)

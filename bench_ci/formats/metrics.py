@@ -1,0 +1,108 @@
+"""What a foreign metric is called here, its unit, and which way is better."""
+
+import re
+from contextlib import suppress
+from functools import lru_cache
+from typing import NamedTuple
+
+from bench_ci.records.errors import InputError
+from bench_ci.records.units import METRICS, Better, convert, direction
+
+_BASE_UNITS = ("s", "B", "GB/s", "tokens/s")
+_SPELLINGS = {
+    "s": "sec second",
+    "ms": "msec millisecond milli",
+    "us": "usec microsecond micro",
+    "ns": "nsec nanosecond nano",
+    "min": "min minute",
+    "h": "hr hour",
+    "B": "byte",
+    "kB": "kilobyte",
+    "MB": "megabyte",
+    "GB": "gigabyte",
+    "%": "percent pct",
+    "tokens": "token",
+    "x": "\u00d7 time",
+}
+_SYMBOLS = {word + end: symbol for symbol, words in _SPELLINGS.items() for word in words.split() for end in ("", "s")}
+_HIGHER = re.compile(r"throughput|speedup|bandwidth|flops|_per_s(ec(ond)?)?_|_([qtfr]ps|accuracy|compression_ratio)_")
+_LOWER = re.compile(r"_(latency|time|duration|memory|mem|instructions?|cycles|allocs|allocations|loss|errors?|breaks)_")
+
+
+class Meaning(NamedTuple):
+    metric: str
+    unit: str
+    scale: float
+    """From the file's unit to `unit`."""
+    better: Better
+
+
+class NoDirection(InputError):
+    """Neither the metric nor its unit tells which way is better."""
+
+
+def _symbol(unit: str) -> str:
+    """'Megabytes' as MB, and 'ns/op' as ns."""
+    if re.fullmatch(r"[KMGT]i?b(/[sS](ec)?)?", unit):
+        raise InputError(f"the unit '{unit}' could mean bits or bytes; write bytes with a capital B")
+    parts = re.split(r"/| per ", re.sub(r"(?i)(/| per )(iter|iteration|it|op|call|loop)$", "", unit))
+    return "/".join(_SYMBOLS.get(part.strip().lower(), part.strip()) for part in parts)
+
+
+def base_unit(unit: str) -> str | None:
+    """The unit that all times, sizes or rates of this kind are kept in."""
+    symbol = _symbol(unit)
+    for base in _BASE_UNITS:
+        with suppress(InputError):
+            convert(1, symbol, base)
+            return base
+    return None
+
+
+def split_unit(label: str) -> tuple[str, str]:
+    """'latency(ms)' as its metric and unit."""
+    name, bracket, unit = label.removesuffix(")").rpartition("(")
+    if bracket and name and label.endswith(")") and (base_unit(unit) or direction("", unit) or unit in ("%", "count")):
+        return name.strip(), unit
+    return label, ""
+
+
+def needs_unit(metric: str) -> bool:
+    known = METRICS.get(_fold(metric))
+    return known is not None and known.unit in ("s", "B", "GB/s")
+
+
+def _fold(metric: str) -> str:
+    return re.sub(r"[\W_]+", "_", metric.lower())
+
+
+def _direction_in_name(metric: str) -> Better | None:
+    words = f"_{_fold(metric)}_"
+    return "higher" if _HIGHER.search(words) else "lower" if _LOWER.search(words) else None
+
+
+@lru_cache(maxsize=4096)
+def meaning(metric: str, unit: str, better: Better | None = None) -> Meaning:
+    """`better` is the direction that the file itself gives."""
+    if not metric:
+        raise InputError("the metric has no name")
+    if known := METRICS.get(name := _fold(metric)):
+        if not unit and needs_unit(name):
+            raise InputError(f"{name} needs a unit, such as {known.unit}")
+        if better not in (None, known.better):
+            raise InputError(f"{known.better} is better for {name}, but the file says {better}")
+        return Meaning(name, known.unit, convert(1.0, _symbol(unit) or known.unit, known.unit), known.better)
+    base = base_unit(unit)
+    better = better or direction("", base or _symbol(unit)) or _direction_in_name(metric)
+    if better is None:
+        raise NoDirection(f"cannot tell whether higher or lower is better for '{metric}' in '{unit or 'no unit'}'")
+    return Meaning(metric, base or unit, convert(1.0, _symbol(unit), base) if base else 1.0, better)
+
+
+def is_failure(value: float, meant: Meaning) -> bool:
+    """Tools record a failure as 0 or -1, which nothing that ran can take or achieve."""
+    if value > 0:
+        return False
+    rate = meant.better == "higher" and (meant.metric in METRICS or direction("", _symbol(meant.unit)) == "higher")
+    timing = re.search(r"latency|throughput|^((real|wall|elapsed|run|exec|execution)_?)?time$", _fold(meant.metric))
+    return rate or timing is not None or (value < 0 and (meant.metric in METRICS or meant.unit in _BASE_UNITS))

@@ -1,0 +1,126 @@
+"""Plain CSV: benchmark, metric, value and unit, with any settings beside them."""
+
+import math
+from functools import partial
+
+from bench_ci.formats.cells import protect, unprotect, write_rows
+from bench_ci.formats.collect import CHECKS, Collector, Draft
+from bench_ci.formats.lines import Line, lines
+from bench_ci.formats.metrics import NoDirection, meaning
+from bench_ci.formats.table import Row, Table, fold
+from bench_ci.records.base import spell
+from bench_ci.records.case import DEFAULTS
+from bench_ci.records.errors import InputError
+from bench_ci.records.results import Results
+from bench_ci.records.units import Better, direction
+
+REQUIRED = ("benchmark", "metric", "value", "unit")
+_OPTIONAL = ("device", "commit", "timestamp", "target")
+# These notes carry what the other columns cannot, so that a failure survives an export.
+_READ_NOTES = ("meta.status", "meta.reason", "meta.better", "meta.known_failure")
+_OWN = (*REQUIRED, *_OPTIONAL, *_READ_NOTES)
+_SETTING = "setting."
+_DIRECTIONS: dict[str, Better | None] = {"": None, "lower": "lower", "higher": "higher"}
+
+
+def recognises(keys: list[str]) -> bool:
+    return set(REQUIRED) <= set(keys)
+
+
+def _key(cell: str, keep_case: bool = True) -> str:
+    if fold(cell) in _OWN or fold(cell) in DEFAULTS:
+        return fold(cell)
+    name = unprotect(cell)
+    if name.lower().startswith("meta."):
+        name = "meta." + name[5:]
+    return name if keep_case else name.lower()
+
+
+def read(table: Table, collector: Collector) -> None:
+    # M and m can be two parameters, but under a header typed as BENCHMARK or Benchmark the case means nothing.
+    key = partial(_key, keep_case="benchmark" in map(str.strip, table.header.cells))
+    others = [name for name in map(key, table.header.cells) if name and name not in _OWN]
+    notes = [name for name in others if name.startswith("meta.")]
+    settings = [name for name in others if name not in notes]
+    for row in table.rows(["value", "target"], key):
+        timestamp = table.dates.read(row.get("timestamp", "").strip())
+        run = collector.run(unprotect(row.get("device", "")), unprotect(row.get("commit", "")), timestamp)
+        chosen = {
+            name.removeprefix(_SETTING): table.setting(row[name]) for name in settings if row.get(name, "").strip()
+        }
+        draft = collector.case(run, unprotect(row["benchmark"]), chosen)
+        for name in notes:
+            if note := unprotect(row[name]):
+                draft.meta[name.removeprefix("meta.")] = note
+        _read_row(table, row, draft)
+
+
+def _read_row(table: Table, row: Row, draft: Draft) -> None:
+    metric, unit = unprotect(row["metric"]), unprotect(row["unit"])
+    status, reason = unprotect(row.get("meta.status", "")).lower(), unprotect(row.get("meta.reason", ""))
+    draft.known_failure = draft.known_failure or unprotect(row.get("meta.known_failure", ""))
+    value, target = table.number(row["value"]), table.number(row.get("target", ""))
+    if status == "error":
+        draft.fail(reason)
+    elif status == "skipped":
+        draft.skip(reason)
+    elif metric.lower() == "accuracy":
+        if status not in CHECKS:
+            status = _accuracy_status(value, unit, target)
+        draft.check(status, reason, value)
+    elif math.isnan(value):
+        draft.fail(reason or f"the file records {metric} as '{row['value'].strip()}', not as a number")
+    else:
+        better = row.get("meta.better", "").strip().lower()
+        if better not in _DIRECTIONS:
+            raise InputError(f"meta.better is '{better:.60}'; write higher or lower")
+        try:
+            draft.add(meaning(metric, unit, _DIRECTIONS[better]), value, target)
+        except NoDirection as error:
+            raise InputError(f"{error}; add a column meta.better that says higher or lower") from error
+        if status == "wrong":
+            draft.check(status, reason)
+
+
+def _accuracy_status(value: float, unit: str, target: float) -> str:
+    if unit.lower() != "ratio" or not math.isnan(target):
+        raise InputError(
+            "accuracy is the output's error as a ratio of the error allowed, and takes no target; "
+            "give a model's score another name, such as top1_accuracy"
+        )
+    return "pass" if 0 <= value <= 1 else "wrong"
+
+
+def write(all_results: list[Results]) -> str:
+    rows = [_row(line) for line in lines(all_results)]
+    used = {name for row in rows for name, cell in row.items() if cell}
+    others = sorted(used - set(_OWN), key=lambda name: (name.startswith("meta."), name))
+    columns = [*REQUIRED, *(name for name in (*_OPTIONAL, *others, *_READ_NOTES) if name in used)]
+    return write_rows([[protect(name) for name in columns], *([row.get(name, "") for name in columns] for row in rows)])
+
+
+def _row(line: Line) -> Row:
+    results, result = line.results, line.result
+    texts = {
+        **{f"meta.{name}": note for name, note in result.meta.items() if fold(f"meta.{name}") not in _OWN},
+        "benchmark": result.case.benchmark,
+        "metric": line.metric,
+        "value": "" if line.value is None else spell(line.value),
+        "unit": line.unit,
+        "device": results.device.id.removeprefix("unknown") and results.device.id,
+        "commit": results.revision.commit,
+        "timestamp": results.timestamp.isoformat() if results.timestamp else "",
+        "target": "" if line.target is None else spell(line.target),
+        "meta.status": line.status,
+        "meta.reason": line.reason[:10_000],
+        "meta.better": line.better if line.better and line.better != direction(line.metric, line.unit) else "",
+        "meta.known_failure": result.known_failure,
+    }
+    # A lone apostrophe is the empty text, since an empty cell is a setting that the case does not have.
+    settings = {_column(name): protect(text) or "'" for name, text in result.case.chosen.items()}
+    return {name: protect(text) for name, text in texts.items()} | settings
+
+
+def _column(setting: str) -> str:
+    taken = setting in _OWN or setting.startswith(("meta.", _SETTING)) or _key(protect(setting)) != setting
+    return _SETTING + setting if taken or not setting else setting

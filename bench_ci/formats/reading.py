@@ -1,0 +1,122 @@
+"""Recognises a file's format by its content, and reads it."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from bench_ci.formats import plain_csv
+from bench_ci.formats.collect import Collector
+from bench_ci.formats.json_file import JsonFile, is_json
+from bench_ci.formats.table import Table, possible_headers
+from bench_ci.formats.text import MAX_CASES, Unreadable, Unrecognised, read_text
+from bench_ci.records.errors import InputError
+from bench_ci.records.results import FORMAT, Results
+from bench_ci.records.results_file import is_results, parse_results
+
+File = TypeVar("File", Table, JsonFile)
+
+_TABLES = {
+    "csv": (plain_csv.recognises, plain_csv.read),
+}
+_DOCUMENTS = {}
+_DATA_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", "data.js")
+
+
+def read_path(path: Path) -> list[Results]:
+    """The results in a file of any format that we know, or in all such files under a folder."""
+    if not os.path.isdir(path):  # noqa: PTH112 - unlike Path.is_dir, it never raises
+        return without_repeats(_read_file(path))
+    found: list[Results] = []
+    for file in _files_under(path, set()):
+        try:
+            found += _read_file(file)
+        except Unrecognised:
+            continue
+        except Unreadable:
+            if _meant_as_results(file):
+                raise
+    if not found:
+        raise InputError(f"there are no results in {path}")
+    return without_repeats(found)
+
+
+def without_repeats(all_results: Iterable[Results]) -> list[Results]:
+    """One of each id. Of two copies of a run, the one saved later has more in it."""
+    kept: dict[str, Results] = {}
+    for results in all_results:
+        other = kept.get(results.id)
+        if other is None or (results.finished, len(results.cases)) > (other.finished, len(other.cases)):
+            kept[results.id] = results
+    return list(kept.values())
+
+
+def _files_under(folder: Path, visited: set[Path]) -> Iterator[Path]:
+    visited.add(folder.resolve())
+    try:
+        for path in sorted(folder.iterdir()):
+            if path.name.startswith("."):
+                continue
+            if path.is_file() or not path.exists():
+                yield path
+            elif path.is_dir() and path.resolve() not in visited:
+                yield from _files_under(path, visited)
+    except OSError as error:
+        raise InputError(f"cannot read {folder}: {error.strerror}") from error
+
+
+def _meant_as_results(path: Path) -> bool:
+    """Tells damaged results from the logs and pictures that lie beside them."""
+    if path.name.lower().removesuffix(".gz").endswith(_DATA_SUFFIXES):
+        return True
+    with suppress(OSError), path.open("rb") as file:
+        start = file.read(200)
+        return start.startswith(b"{") and FORMAT.encode() in start
+    return False
+
+
+def _read_file(path: Path) -> list[Results]:
+    text = read_text(path)
+    return _read_json(JsonFile(str(path), text)) if is_json(text) else _read_table(str(path), text)
+
+
+def _read_json(file: JsonFile) -> list[Results]:
+    if any(is_results(document.value) for document in file.documents):
+        found = [parse_results(document.value, file.name) for document in file.documents]
+        if sum(len(results.cases) for results in found) > MAX_CASES:
+            raise InputError(f"{file.name} has more cases than the limit of {MAX_CASES:,}")
+        return found
+    for record in file.records():
+        for name, (recognises, read) in _DOCUMENTS.items():
+            if recognises(record):
+                return _collect(file, name, read)
+    if not any(document.value for document in file.documents):
+        raise Unreadable(f"{file.name} holds no results")
+    raise Unrecognised(f"{file.name} holds no results in a format that we read: bench-ci, {', '.join(_DOCUMENTS)}")
+
+
+def _read_table(name: str, text: str) -> list[Results]:
+    for header in possible_headers(text):
+        for format_name, (recognises, read) in _TABLES.items():
+            if recognises(header.keys):
+                return _collect(Table(name, text, header), format_name, read)
+    for header in possible_headers(text):
+        absent = [column for column in plain_csv.REQUIRED if column not in header.keys]
+        if len(absent) == 1:
+            raise Unreadable(f"{Table(name, text, header).where()}: the header has no column '{absent[0]}'")
+    raise Unrecognised(
+        f"{name}:1: this is not JSON, and has no header of a CSV format that we read ({', '.join(_TABLES)}); "
+        f"plain CSV starts with {','.join(plain_csv.REQUIRED)}"
+    )
+
+
+def _collect(file: File, format_name: str, read: Callable[[File, Collector], None]) -> list[Results]:
+    collector = Collector()
+    try:
+        read(file, collector)
+    except InputError as error:
+        raise InputError(f"{file.where()}: {error}") from error
+    if found := collector.results(format_name):
+        return found
+    raise InputError(f"{file.name} is in the {format_name} format, but holds no results")

@@ -1,0 +1,50 @@
+"""A file as text, and the limits on what is read. docs/formats.md states them."""
+
+import gzip
+import io
+import zlib
+from pathlib import Path
+
+from bench_ci.records.errors import InputError
+from bench_ci.records.files import decode, read_bytes
+
+MAX_BYTES = 256 * 2**20
+MAX_CASES = 1_000_000
+MAX_LINES = 1_000_000
+MAX_COLUMNS = 1000
+MAX_DEPTH = 100
+MAX_JSON_CONTAINERS = 10_000_000
+
+_GZIP_MAGIC = b"\x1f\x8b"
+
+
+class Unrecognised(InputError):
+    """The file is sound, but in none of our formats."""
+
+
+class Unreadable(InputError):
+    """The file cannot be decoded far enough to tell its format."""
+
+
+def read_text(path: Path) -> str:
+    try:
+        data = read_bytes(path, MAX_BYTES)
+        text = decode(_gunzip(data, path) if data.startswith(_GZIP_MAGIC) else data, str(path))
+    except InputError as error:
+        raise Unreadable(str(error)) from error
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise Unreadable(f"{path}:{line}: this is binary data, not UTF-8 text")
+    if not text.strip():
+        raise Unreadable(f"{path} is empty")
+    return text
+
+
+def _gunzip(data: bytes, path: Path) -> bytes:
+    try:
+        data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is a damaged gzip file: {error}") from error
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{path} unpacks to more than the limit of {MAX_BYTES // 2**20} MiB")
+    return data
