@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from bench_ci import __version__
+from bench_ci.cli.export import export
 from bench_ci.cli.rebuild import rebuild
 from bench_ci.cli.upload import upload
 from bench_ci.records.errors import BenchError
@@ -17,6 +18,7 @@ BUG = 4
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(upload)
+app.command()(export)
 app.command()(rebuild)
 
 

@@ -57,8 +57,9 @@ class JsonFile:
 
     def records(self) -> Iterator["Node"]:
         """The documents, with each array replaced by its items."""
-        for self.current in self.documents:
-            yield from self.current.each() if isinstance(self.current.value, list) else [self.current]
+        for document in self.documents:
+            self.current = document
+            yield from document.each() if isinstance(document.value, list) else [document]
 
     def where(self) -> str:
         offset = self.current.offset

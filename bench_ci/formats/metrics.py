@@ -25,7 +25,8 @@ _SPELLINGS = {
     "x": "\u00d7 time",
 }
 _SYMBOLS = {word + end: symbol for symbol, words in _SPELLINGS.items() for word in words.split() for end in ("", "s")}
-_HIGHER = re.compile(r"throughput|speedup|bandwidth|flops|_per_s(ec(ond)?)?_|_([qtfr]ps|accuracy|compression_ratio)_")
+_RATE_WORDS = re.compile(r"throughput|speedup|bandwidth")
+_HIGHER = re.compile(r"flops|_per_s(ec(ond)?)?_|_([qtfr]ps|accuracy|compression_ratio)_")
 _LOWER = re.compile(r"_(latency|time|duration|memory|mem|instructions?|cycles|allocs|allocations|loss|errors?|breaks)_")
 
 
@@ -62,7 +63,7 @@ def base_unit(unit: str) -> str | None:
 def split_unit(label: str) -> tuple[str, str]:
     """'latency(ms)' as its metric and unit."""
     name, bracket, unit = label.removesuffix(")").rpartition("(")
-    if bracket and name and label.endswith(")") and (base_unit(unit) or direction("", unit) or unit in ("%", "count")):
+    if bracket and name and label.endswith(")") and (direction_of_unit(unit) or unit in ("%", "x", "ratio", "count")):
         return name.strip(), unit
     return label, ""
 
@@ -78,7 +79,17 @@ def _fold(metric: str) -> str:
 
 def _direction_in_name(metric: str) -> Better | None:
     words = f"_{_fold(metric)}_"
-    return "higher" if _HIGHER.search(words) else "lower" if _LOWER.search(words) else None
+    if _RATE_WORDS.search(words):
+        return "higher"
+    higher, lower = bool(_HIGHER.search(words)), bool(_LOWER.search(words))
+    return None if higher == lower else "higher" if higher else "lower"
+
+
+def direction_of_unit(unit: str) -> Better | None:
+    symbol = _symbol(unit)
+    if re.search(r"(?i)/(ns|[uµμ]s|ms|min|h)$|^[kmg]?hz$", symbol):
+        return "higher"
+    return direction("", symbol) or _direction_in_name(symbol)
 
 
 @lru_cache(maxsize=4096)
@@ -93,7 +104,7 @@ def meaning(metric: str, unit: str, better: Better | None = None) -> Meaning:
             raise InputError(f"{known.better} is better for {name}, but the file says {better}")
         return Meaning(name, known.unit, convert(1.0, _symbol(unit) or known.unit, known.unit), known.better)
     base = base_unit(unit)
-    better = better or direction("", base or _symbol(unit)) or _direction_in_name(metric)
+    better = better or direction_of_unit(unit) or _direction_in_name(metric)
     if better is None:
         raise NoDirection(f"cannot tell whether higher or lower is better for '{metric}' in '{unit or 'no unit'}'")
     return Meaning(metric, base or unit, convert(1.0, _symbol(unit), base) if base else 1.0, better)
@@ -103,6 +114,6 @@ def is_failure(value: float, meant: Meaning) -> bool:
     """Tools record a failure as 0 or -1, which nothing that ran can take or achieve."""
     if value > 0:
         return False
-    rate = meant.better == "higher" and (meant.metric in METRICS or direction("", _symbol(meant.unit)) == "higher")
+    rate = meant.better == "higher" and (meant.metric in METRICS or direction_of_unit(meant.unit) == "higher")
     timing = re.search(r"latency|throughput|^((real|wall|elapsed|run|exec|execution)_?)?time$", _fold(meant.metric))
     return rate or timing is not None or (value < 0 and (meant.metric in METRICS or meant.unit in _BASE_UNITS))

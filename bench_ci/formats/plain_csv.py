@@ -19,6 +19,7 @@ _OPTIONAL = ("device", "commit", "timestamp", "target")
 # These notes carry what the other columns cannot, so that a failure survives an export.
 _READ_NOTES = ("meta.status", "meta.reason", "meta.better", "meta.known_failure")
 _OWN = (*REQUIRED, *_OPTIONAL, *_READ_NOTES)
+_FAILED = ("error", "fail", "failed", "failure", "crash", "crashed", "timeout", "oom")
 _SETTING = "setting."
 _DIRECTIONS: dict[str, Better | None] = {"": None, "lower": "lower", "higher": "higher"}
 
@@ -60,7 +61,7 @@ def _read_row(table: Table, row: Row, draft: Draft) -> None:
     status, reason = unprotect(row.get("meta.status", "")).lower(), unprotect(row.get("meta.reason", ""))
     draft.known_failure = draft.known_failure or unprotect(row.get("meta.known_failure", ""))
     value, target = table.number(row["value"]), table.number(row.get("target", ""))
-    if status == "error":
+    if status in _FAILED:
         draft.fail(reason)
     elif status == "skipped":
         draft.skip(reason)
@@ -107,7 +108,7 @@ def _row(line: Line) -> Row:
         "metric": line.metric,
         "value": "" if line.value is None else spell(line.value),
         "unit": line.unit,
-        "device": results.device.id.removeprefix("unknown") and results.device.id,
+        "device": "" if results.device.id == "unknown" else results.device.id,
         "commit": results.revision.commit,
         "timestamp": results.timestamp.isoformat() if results.timestamp else "",
         "target": "" if line.target is None else spell(line.target),

@@ -6,7 +6,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from bench_ci.formats import plain_csv
+from bench_ci.formats import (
+    dynamo,
+    github_action_benchmark,
+    google_benchmark,
+    gpt_fast,
+    plain_csv,
+    pytest_benchmark,
+    pytorch_v3,
+    xla,
+)
 from bench_ci.formats.collect import Collector
 from bench_ci.formats.json_file import JsonFile, is_json
 from bench_ci.formats.table import Table, possible_headers
@@ -19,8 +28,16 @@ File = TypeVar("File", Table, JsonFile)
 
 _TABLES = {
     "csv": (plain_csv.recognises, plain_csv.read),
+    "gpt-fast": (gpt_fast.recognises, gpt_fast.read),
+    "dynamo": (dynamo.recognises, dynamo.read),
 }
-_DOCUMENTS = {}
+_DOCUMENTS = {
+    "pytorch-v3": (pytorch_v3.recognises, pytorch_v3.read),
+    "xla": (xla.recognises, xla.read),
+    "pytest-benchmark": (pytest_benchmark.recognises, pytest_benchmark.read),
+    "google-benchmark": (google_benchmark.recognises, google_benchmark.read),
+    "github-action-benchmark": (github_action_benchmark.recognises, github_action_benchmark.read),
+}
 _DATA_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", "data.js")
 
 

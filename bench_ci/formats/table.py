@@ -24,6 +24,8 @@ class Header(NamedTuple):
     cells: list[str]
     delimiter: str
     offset: int
+    written: bool = True
+    """False where the format has no header, and the rows start at `offset`."""
 
     @property
     def keys(self) -> list[str]:
@@ -72,7 +74,8 @@ class Table:
         unnamed = [index for index, name in enumerate(keys) if index and not name]
         if not self._body:
             raise InputError("there are no rows under the header")
-        for self.line, cells in self._body:
+        for line, cells in self._body:
+            self.line = line
             if len(cells) != len(keys) or unnamed:
                 cells = self._fitted(cells, unnamed)
             row = dict(zip(keys, cells, strict=True))
@@ -115,9 +118,12 @@ class Table:
         if self._text.count("\n") > MAX_LINES:
             raise InputError(f"more lines than the limit of {MAX_LINES:,}; split the file")
         lines = io.StringIO(self._text[self.header.offset :])
-        next(lines)
+        first = self._header_line
+        if self.header.written:
+            next(lines)
+            first += 1
         reader = csv.reader(lines, delimiter=self.header.delimiter, skipinitialspace=True, strict=True)
-        keys, body, line = self.header.keys, [], self._header_line + 1
+        keys, body, line = self.header.keys, [], first
         try:
             for cells in reader:
                 if "".join(cells).strip():
@@ -125,7 +131,7 @@ class Table:
                     again = fold(cells[0]) == keys[0] and [fold(cell) for cell in cells] == keys
                     if not again and not (comment and len(cells) != len(keys)):
                         body.append((line, cells))
-                line = self._header_line + reader.line_num + 1
+                line = first + reader.line_num
         except csv.Error as error:
             self.line = line
             raise InputError(f"invalid CSV: {error}; check the quotes") from error

@@ -1,7 +1,7 @@
 """Targets: the value that a metric should have on one device."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -92,6 +92,8 @@ class TargetFile:
     document: TargetsDocument
     locate: Callable[[int], str]
     """Where the target with this index stands, for messages."""
+    expected: dict[str, str] = field(default_factory=dict)
+    """Benchmarks that must be there, each with why it is expected to fail, or "" if it must pass."""
 
 
 def read_target_file(path: Path) -> TargetFile:

@@ -34,6 +34,7 @@ _FAMILIES: list[tuple[Better | None, dict[str, float]]] = [
     ("lower", _BYTES),
     ("higher", {f"{name}/s": size for name, size in _BYTES.items()}),
     ("higher", {"tokens/s": 1.0, "tok/s": 1.0}),
+    ("higher", {f"{name}/{time}": 1.0 for name in ("ops", "op", "iter", "it", "calls") for time in ("s", "sec")}),
     (None, {"ratio": 1.0, "x": 1.0, "%": 0.01}),
     (None, {"count": 1.0}),
 ]
