@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Callable
 from urllib.parse import quote
 
 HIDDEN = "***"
@@ -13,8 +14,7 @@ _SECRET_NAME = re.compile(
     r"""
       PASSWORD | PASSWD | PASSPHRASE | SECRET | CREDENTIAL | CONNECTION_STRING | WEBHOOK
     | (API|ACCESS|PRIVATE|ACCOUNT)_?KEY
-    | TOKEN(_\d+|_B64|_BASE64|_VALUE)?$
-    | (AUTH|ACCESS|API|SESSION|GH|GITHUB|HF)_TOKEN_
+    | TOKEN\d*(_|$)
     | _(KEY|PASS|PWD)$
     | (^|_)(PAT|AUTH|AUTHORIZATION|BEARER|JWT|COOKIE|DSN|CREDS)$
     """,
@@ -23,6 +23,7 @@ _SECRET_NAME = re.compile(
 _HARMLESS_NAME = re.compile(
     r"""
       (^|_)(BOS|EOS|PAD|UNK|SEP|CLS|MASK|STOP|PER|MAX|NUM|FIRST|NEXT|IMPLICIT)_TOKEN$
+    | TOKEN_(BUDGET|COUNT|IDS?|LEN|LENGTH|LIMIT|PER_SEC|RATE|SIZE|TYPE)$
     | (^|_)(CACHE|SORT|DISPATCH)_KEY$
     | (^|_)(PRE|POST|GRAD|CUSTOM|FORWARD|BACKWARD|FUSION)_PASS$
     | _(FILE|PATH|DIR)$
@@ -43,11 +44,21 @@ def is_secret(name: str) -> bool:
 
 def redact(text: str) -> str:
     """`text` without the values of secret variables, and without the credentials in its URLs."""
+    return redactor()(text)
+
+
+def redactor() -> Callable[[str], str]:
+    """`redact` for many texts: it reads the environment once."""
     spellings = {spelling for name in os.environ if is_secret(name) for spelling in _spellings(os.environ[name])}
     # Longest first, or a secret that contains another would be left half readable.
-    for spelling in sorted(spellings, key=len, reverse=True):
-        text = text.replace(spelling, HIDDEN)
-    return _URL_PARAMETER.sub(rf"\1{HIDDEN}", _URL_USER.sub(HIDDEN, text))
+    in_order = sorted(spellings, key=len, reverse=True)
+
+    def hide(text: str) -> str:
+        for spelling in in_order:
+            text = text.replace(spelling, HIDDEN)
+        return _URL_PARAMETER.sub(rf"\1{HIDDEN}", _URL_USER.sub(HIDDEN, text)) if "://" in text else text
+
+    return hide
 
 
 def _spellings(secret: str) -> list[str]:

@@ -1,5 +1,6 @@
 """A store in Google Cloud Storage."""
 
+import os
 from contextlib import suppress
 from functools import partial
 
@@ -23,6 +24,8 @@ class Gcs(Bucket):
     def __init__(self, bucket: str, prefix: str) -> None:
         self.prefix = prefix
         self.url = f"gs://{bucket}/{prefix}"
+        # Otherwise the library asks about the bucket in the background, for traces that we do not keep.
+        os.environ.setdefault("DISABLE_GCS_PYTHON_CLIENT_OTEL_BUCKET_METADATA", "true")
         # Objects need no project, and the credentials of a federated sign-in name none.
         self.client = self.send("open", "", lambda: Client(project=None))
         self.bucket = self.client.bucket(bucket)

@@ -1,7 +1,7 @@
 """Branch history as partitioned Parquet, derived from the runs.
 
 An upload adds a file to each of its benchmarks, named after the run, so writers never touch each other's files.
-A rebuild merges the files of months that have ended.
+In a month that has ended, a rebuild or an import of many runs writes one merged file instead.
 """
 
 import json
@@ -48,18 +48,25 @@ Partition = dict[str, list[Row]]
 
 
 def add(objects: Objects, runs: Mapping[Entry, Results], fresh: Collection[Entry]) -> None:
-    """`fresh` runs have only just been stored, so no merged file can hold them."""
-    unmerged = {entry.checksum for entry in fresh}
+    """`fresh` runs were created by this very upload, so no merged file holds them and nobody else will merge them."""
+    ours = {entry.checksum for entry in fresh}
 
-    def absent(item: tuple[str, Partition]) -> list[tuple[str, list[Row]]]:
+    def add_to(item: tuple[str, Partition]) -> None:
         folder, partition = item
-        present = set()
-        if not unmerged.issuperset(partition):
+        groups = _groups(folder, ours.intersection(partition))
+        if others := set(partition) - ours:
             present = {run for key in objects.keys(folder) for run in _runs_in(objects, key)}
-        return [(_key(folder, [run]), rows) for run, rows in partition.items() if run not in present]
+            groups += [[run] for run in others - present]
+        for group in groups:
+            objects.create(_key(folder, group), _encode(partition, group))
+        # One writer may have added a run by itself while another merged it. Whichever looks last sees both files.
+        if others or len(groups) < len(partition):
+            keys = objects.keys(folder)
+            merged = {run for key in keys if f"/{_MERGED}" in key for run in _runs_in(objects, key)}
+            for key in {_key(folder, [run]) for run in merged}.intersection(keys):
+                objects.delete(key)
 
-    files = [file for some in objects.map(absent, _partitions(runs).items()) for file in some]
-    objects.map(lambda file: objects.create(file[0], _encode(file[1])), files)
+    objects.map(add_to, _partitions(runs).items())
 
 
 def withdraw(objects: Objects, runs: Mapping[Entry, Results]) -> None:
@@ -72,8 +79,7 @@ def withdraw(objects: Objects, runs: Mapping[Entry, Results]) -> None:
             if inside.isdisjoint(partition):
                 continue
             if staying := inside.difference(partition):
-                rows = [row for row in _read(objects, key) if row["run_checksum"] in staying]
-                objects.create(_key(folder, staying), _encode(rows))
+                objects.create(_key(folder, staying), _encode(_read(objects, key), staying))
             objects.delete(key)
 
     objects.map(withdraw_from, _partitions(runs).items())
@@ -81,16 +87,14 @@ def withdraw(objects: Objects, runs: Mapping[Entry, Results]) -> None:
 
 def replace(objects: Objects, old_keys: list[str], runs: Mapping[Entry, Results]) -> int:
     """Makes the Parquet hold exactly these runs, and gives the number of its files."""
-    wanted: dict[str, list[Row]] = {}
-    for folder, partition in _partitions(runs).items():
-        # An upload that is under way may yet write the file of a run that we have seen, and so double a merged row.
-        if folder.endswith(_month(datetime.now(timezone.utc))):
-            wanted |= {_key(folder, [run]): rows for run, rows in partition.items()}
-        else:
-            wanted[_key(folder, partition)] = [row for rows in partition.values() for row in rows]
+    wanted = {
+        _key(folder, group): (partition, group)
+        for folder, partition in _partitions(runs).items()
+        for group in _groups(folder, partition)
+    }
 
     def write(key: str) -> None:
-        data = _encode(wanted[key])
+        data = _encode(*wanted[key])
         if not objects.create(key, data) and objects.read(key) != data:
             objects.delete(key)
             objects.create(key, data)
@@ -145,6 +149,13 @@ def _month(time: datetime) -> str:
     return f"month={time.astimezone(timezone.utc):%Y-%m}/"
 
 
+def _groups(folder: str, runs: Collection[str]) -> list[list[str]]:
+    """Which runs share a file. Uploads and re-runs are still arriving in the present month, so it is not merged."""
+    if folder.endswith(_month(datetime.now(timezone.utc))):
+        return [[run] for run in runs]
+    return [list(runs)] if runs else []
+
+
 def _key(folder: str, runs: Iterable[str]) -> str:
     first, *others = sorted(runs)
     return f"{folder}{_MERGED}{tag(first, *others)}.parquet" if others else f"{folder}{first}.parquet"
@@ -158,18 +169,22 @@ def _runs_in(objects: Objects, key: str) -> set[str]:
     name = key.rpartition("/")[2].removesuffix(".parquet")
     if not _is_ours(key):
         return set()
-    return {row["run_checksum"] for row in _read(objects, key)} if name.startswith(_MERGED) else {name}
+    return set(_read(objects, key)) if name.startswith(_MERGED) else {name}
 
 
-def _encode(rows: list[Row]) -> bytes:
+def _encode(partition: Partition, runs: Iterable[str]) -> bytes:
+    rows = [row for run in sorted(runs) for row in partition[run]]
     sink = pa.BufferOutputStream()
     pq.write_table(pa.Table.from_pylist(rows, SCHEMA), sink, store_schema=False, write_page_checksum=True)
     return bytes(sink.getvalue())
 
 
-def _read(objects: Objects, key: str) -> list[Row]:
+def _read(objects: Objects, key: str) -> Partition:
+    partition = defaultdict(list)
     try:
         file = pq.ParquetFile(pa.BufferReader(objects.read(key) or b""), page_checksum_verification=True)
-        return list(file.read(use_threads=False).to_pylist())
+        for row in file.read(use_threads=False).to_pylist():
+            partition[row["run_checksum"]].append(row)
     except (pa.ArrowException, OSError) as error:
         raise ServiceError(f"{objects.address(key)} is damaged or gone; `bench-ci rebuild` restores it") from error
+    return partition

@@ -11,7 +11,8 @@ from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 
 from bench_ci.store.bucket import CONNECT_SECONDS, PASSING_STATUSES, REPLY_SECONDS, Bucket
 
-_PASSING_CODES = ("ConditionalRequestConflict", "RequestTimeout", "BadDigest")
+_PASSING_CODES = ("RequestTimeout", "BadDigest")
+_CONFLICT = 409  # another conditional write to the key is under way
 _BROKEN_TRANSFERS = (
     exceptions.ConnectionError,
     exceptions.HTTPClientError,
@@ -85,7 +86,8 @@ class S3(Bucket):
     def may_pass(self, error: Exception) -> bool:
         if not isinstance(error, ClientError):
             return isinstance(error, _BROKEN_TRANSFERS)
-        return _status(error) in PASSING_STATUSES or error.response.get("Error", {}).get("Code") in _PASSING_CODES
+        code = error.response.get("Error", {}).get("Code")
+        return _status(error) in (*PASSING_STATUSES, _CONFLICT) or code in _PASSING_CODES
 
     def cause(self, error: Exception) -> str:
         if isinstance(error, NoCredentialsError):

@@ -2,15 +2,16 @@
 
 import json
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import Any
 
+from bench_ci.records.base import Record
 from bench_ci.records.errors import InputError, ServiceError
 from bench_ci.records.results import Results
 from bench_ci.records.results_file import dump_results
-from bench_ci.records.secrets import HIDDEN, is_secret, redact
+from bench_ci.records.secrets import HIDDEN, is_secret, redact, redactor
 from bench_ci.store.layout import (
     DATES,
     FORMAT,
@@ -27,6 +28,8 @@ from bench_ci.store.layout import (
 from bench_ci.store.location import open_store
 from bench_ci.store.objects import Objects
 from bench_ci.store.reading import check_version, fetch_all, list_history
+
+_FIXED_WORDS = ("format", "status", "better")
 
 
 @dataclass
@@ -46,8 +49,9 @@ class Receipt:
 
 def upload(all_results: Iterable[Results], url: str) -> list[Receipt]:
     """Every step can be repeated, so the same call finishes an upload that broke off anywhere."""
-    # Results may have been written on another machine, where our secrets were not known as such.
-    unique = {dump_results(clean): clean for clean in (_without_secrets(one) for one in all_results if one.cases)}
+    hide = redactor()
+    cleaned = (_without_secrets(results, hide) for results in all_results if results.cases)
+    unique = {dump_results(results): results for results in cleaned}
     if not unique:
         raise InputError("nothing to upload: the results hold no cases")
     with open_store(url, create=True) as objects:
@@ -135,20 +139,18 @@ def _derive(objects: Objects, receipts: list[Receipt]) -> None:
         logging.getLogger(__name__).warning("warning: %s; its rows stay in the Parquet until a rebuild", message)
 
 
-def _without_secrets(results: Results) -> Results:
-    document = results.model_dump(mode="json")
-    for case in document["cases"]:
-        variables = case["options"].get("env")
-        if isinstance(variables, dict):
-            variables.update({name: HIDDEN for name in variables if is_secret(name)})
-    return Results.model_validate(_redact_texts(document, {}))
-
-
-def _redact_texts(value: Any, known: dict[str, str]) -> Any:
+def _without_secrets(value: Any, hide: Callable[[str], str]) -> Any:
+    """A copy of a record or of a part of one. Names of fields stay, whatever a secret happens to spell."""
     if isinstance(value, str):
-        if value not in known:
-            known[value] = redact(value)
-        return known[value]
-    if isinstance(value, dict):
-        return {_redact_texts(name, known): _redact_texts(item, known) for name, item in value.items()}
-    return [_redact_texts(item, known) for item in value] if isinstance(value, list) else value
+        return hide(value)
+    if isinstance(value, Record):
+        fields = {name: _without_secrets(item, hide) for name, item in value if name not in _FIXED_WORDS}
+        return value.model_copy(update=fields)
+    if isinstance(value, list):
+        return [_without_secrets(item, hide) for item in value]
+    if not isinstance(value, dict):
+        return value
+    # A variable that a matrix set for one case is not in our own environment, so only its name gives it away.
+    if isinstance(value.get("env"), dict):
+        value = value | {"env": {name: HIDDEN if is_secret(name) else text for name, text in value["env"].items()}}
+    return {hide(name): _without_secrets(item, hide) for name, item in value.items()}
