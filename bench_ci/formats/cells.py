@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 from bench_ci.formats.numbers import is_number
@@ -16,11 +17,15 @@ def respell(text: str) -> str:
     return text.lower().partition(".")[0] if _RESPELT.fullmatch(text) else text
 
 
+def tidy(text: str) -> str:
+    return unicodedata.normalize("NFC", text.strip())
+
+
 def _at_risk(text: str) -> bool:
     """Whether a spreadsheet would run the text, or reading would change it."""
     bare = text.lstrip("'")
     formula = bare.startswith(_FORMULA_STARTS) and not is_number(bare)
-    return formula or not bare or bare != bare.strip() or respell(bare) != bare
+    return formula or not bare or bare != tidy(bare) or respell(bare) != bare
 
 
 def protect(text: str) -> str:
@@ -33,7 +38,7 @@ def is_protected(cell: str) -> bool:
 
 
 def unprotect(cell: str) -> str:
-    return cell[1:] if is_protected(cell) else cell.strip()
+    return cell[1:] if is_protected(cell) else tidy(cell)
 
 
 def write_rows(rows: Iterable[Sequence[str]]) -> str:

@@ -1,6 +1,7 @@
 """The files that say what PyTorch's dynamo benchmarks are expected to give, read as targets."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -41,6 +42,9 @@ def read_foreign_targets(path: Path) -> TargetFile | None:
     if not path.is_file():
         return None
     text = read_text(path)
+    if re.search(r"^targets:", text, re.MULTILINE):
+        # A comment in a YAML file of ours could pass for a header.
+        return None
     for header in possible_headers(text):
         if read := _reader(header.keys):
             return _read(path, Table(str(path), text, header), read)

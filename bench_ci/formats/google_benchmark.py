@@ -16,9 +16,10 @@ def recognises(record: Node) -> bool:
 def read(file: JsonFile, collector: Collector) -> None:
     for record in file.records():
         run = collector.run("cpu", timestamp=record["context"]["date"].date())
-        present = {_identity(entry) for entry in record["benchmarks"].each()}
+        names = {entry["name"].text() for entry in record["benchmarks"].each()}
+        present = {_identity(entry, names) for entry in record["benchmarks"].each()}
         for entry in record["benchmarks"].each():
-            name, aggregate = _identity(entry)
+            name, aggregate = _identity(entry, names)
             if entry["error_occurred"].flag():
                 collector.case(run, name).fail(entry["error_message"].text())
             elif entry["skipped"].flag():
@@ -27,14 +28,15 @@ def read(file: JsonFile, collector: Collector) -> None:
                 _read_entry(entry, collector.case(run, name))
 
 
-def _identity(entry: Node) -> tuple[str, str]:
+def _identity(entry: Node, names: set[str]) -> tuple[str, str]:
     """The benchmark, and which summary of it this entry is."""
     name = entry["name"].required_text()
     if entry["run_name"].text():
         return entry["run_name"].text(), entry["aggregate_name"].text()
-    # Older releases tell a summary only by the end of its name.
+    # Older releases tell a summary only by the end of its name, and summaries never come alone.
     stem, _, ending = name.rpartition("_")
-    return (stem, ending) if stem and ending in ("mean", "median", "stddev", "BigO", "RMS") else (name, "")
+    summarised = f"{stem}_stddev" in names or f"{stem}_RMS" in names
+    return (stem, ending) if summarised and ending in ("mean", "median", "stddev", "BigO", "RMS") else (name, "")
 
 
 def _read_entry(entry: Node, draft: Draft) -> None:

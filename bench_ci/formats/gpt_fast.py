@@ -52,7 +52,7 @@ def read(table: Table, collector: Collector) -> None:
                 draft.check("wrong", "the file records a wrong output")
             else:
                 meant, value = meaning_of(label), table.number(actual)
-                draft.add(meant, value, table.number(target))
+                draft.add(meant, value, table.target(target))
                 if meant.metric == "flops_utilization" and value > 1:
                     run.notes.add(_UTILIZATION_NOTE)
 

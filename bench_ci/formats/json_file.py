@@ -6,12 +6,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any
 
+from bench_ci.formats.cells import tidy
 from bench_ci.formats.dates import Dates
 from bench_ci.formats.numbers import Numbers
-from bench_ci.formats.text import MAX_DEPTH, MAX_JSON_CONTAINERS, Unreadable
+from bench_ci.formats.text import MAX_DEPTH, MAX_JSON_CONTAINERS, MAX_LINES, Unreadable
 from bench_ci.records.base import spell
 from bench_ci.records.errors import InputError
 
@@ -39,6 +40,11 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _decode = json.JSONDecoder(object_pairs_hook=_object).raw_decode
 
 
+def whole(text: str) -> str:
+    """JSON can spell half of a character, which cannot be written as UTF-8."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
 def _skip(pattern: re.Pattern[str], text: str, offset: int) -> int:
     found = pattern.match(text, offset)
     return found.end() if found else offset
@@ -52,7 +58,9 @@ class JsonFile:
         self.text = text
         self.dates = Dates()
         self._check_shape()
-        self.documents = list(self._documents())
+        self.documents = list(islice(self._documents(), MAX_LINES + 1))
+        if len(self.documents) > MAX_LINES:
+            raise Unreadable(f"{name} has more JSON lines than the limit of {MAX_LINES:,}; split the file")
         self.current = self.documents[0]
 
     def records(self) -> Iterator["Node"]:
@@ -136,7 +144,7 @@ class Node:
     def text(self) -> str:
         if isinstance(self.value, dict | list):
             raise self._expected("text")
-        return "" if self.value is None else spell(self.value).strip()
+        return "" if self.value is None else whole(tidy(spell(self.value)))
 
     def required_text(self) -> str:
         if text := self.text():

@@ -104,6 +104,9 @@ def meaning(metric: str, unit: str, better: Better | None = None) -> Meaning:
             raise InputError(f"{known.better} is better for {name}, but the file says {better}")
         return Meaning(name, known.unit, convert(1.0, _symbol(unit) or known.unit, known.unit), known.better)
     base = base_unit(unit)
+    # Common words are one metric in any letter case. A name such as TTFT keeps its own.
+    metric = metric.lower() if _direction_in_name(metric) else metric
+    unit = unit.lower() if re.fullmatch(r"(?i)(ops?|iter|it|calls)/s(ec)?", unit) else unit
     better = better or direction_of_unit(unit) or _direction_in_name(metric)
     if better is None:
         raise NoDirection(f"cannot tell whether higher or lower is better for '{metric}' in '{unit or 'no unit'}'")

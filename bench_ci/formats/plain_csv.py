@@ -1,6 +1,7 @@
 """Plain CSV: benchmark, metric, value and unit, with any settings beside them."""
 
 import math
+from datetime import timezone
 from functools import partial
 
 from bench_ci.formats.cells import protect, unprotect, write_rows
@@ -60,7 +61,7 @@ def _read_row(table: Table, row: Row, draft: Draft) -> None:
     metric, unit = unprotect(row["metric"]), unprotect(row["unit"])
     status, reason = unprotect(row.get("meta.status", "")).lower(), unprotect(row.get("meta.reason", ""))
     draft.known_failure = draft.known_failure or unprotect(row.get("meta.known_failure", ""))
-    value, target = table.number(row["value"]), table.number(row.get("target", ""))
+    value, target = table.number(row["value"]), table.target(row.get("target", ""))
     if status in _FAILED:
         draft.fail(reason)
     elif status == "skipped":
@@ -110,7 +111,7 @@ def _row(line: Line) -> Row:
         "unit": line.unit,
         "device": "" if results.device.id == "unknown" else results.device.id,
         "commit": results.revision.commit,
-        "timestamp": results.timestamp.isoformat() if results.timestamp else "",
+        "timestamp": results.timestamp.astimezone(timezone.utc).isoformat() if results.timestamp else "",
         "target": "" if line.target is None else spell(line.target),
         "meta.status": line.status,
         "meta.reason": line.reason[:10_000],

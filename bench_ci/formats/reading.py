@@ -1,8 +1,9 @@
 """Recognises a file's format by its content, and reads it."""
 
+import gc
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -38,7 +39,7 @@ _DOCUMENTS = {
     "google-benchmark": (google_benchmark.recognises, google_benchmark.read),
     "github-action-benchmark": (github_action_benchmark.recognises, github_action_benchmark.read),
 }
-_DATA_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", "data.js")
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson", "data.js")
 
 
 def read_path(path: Path) -> list[Results]:
@@ -85,7 +86,7 @@ def _files_under(folder: Path, visited: set[Path]) -> Iterator[Path]:
 
 def _meant_as_results(path: Path) -> bool:
     """Tells damaged results from the logs and pictures that lie beside them."""
-    if path.name.lower().removesuffix(".gz").endswith(_DATA_SUFFIXES):
+    if _named(path, *_JSON_SUFFIXES, ".csv", ".tsv"):
         return True
     with suppress(OSError), path.open("rb") as file:
         start = file.read(200)
@@ -93,17 +94,41 @@ def _meant_as_results(path: Path) -> bool:
     return False
 
 
+def _named(path: Path, *suffixes: str) -> bool:
+    return path.name.lower().removesuffix(".gz").endswith(suffixes)
+
+
+@contextmanager
+def _without_cycle_collection() -> Iterator[None]:
+    """Searching the growing records for cycles, of which they have none, took a third of the time of reading."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_without_cycle_collection()
 def _read_file(path: Path) -> list[Results]:
     text = read_text(path)
-    return _read_json(JsonFile(str(path), text)) if is_json(text) else _read_table(str(path), text)
+    if not is_json(text):
+        try:
+            return _read_table(str(path), text)
+        except Unrecognised:
+            # JSON that is damaged at its very start shows only by its name.
+            if not _named(path, *_JSON_SUFFIXES):
+                raise
+    return _read_json(JsonFile(str(path), text))
 
 
 def _read_json(file: JsonFile) -> list[Results]:
-    if any(is_results(document.value) for document in file.documents):
-        found = [parse_results(document.value, file.name) for document in file.documents]
-        if sum(len(results.cases) for results in found) > MAX_CASES:
+    if any(is_results(document.value) or document.has("cases", "planned", "finished") for document in file.documents):
+        listed = [document["cases"].value for document in file.documents if document.has("cases")]
+        if sum(len(cases) for cases in listed if isinstance(cases, list)) > MAX_CASES:
             raise InputError(f"{file.name} has more cases than the limit of {MAX_CASES:,}")
-        return found
+        return [parse_results(document.value, file.name) for document in file.documents]
     for record in file.records():
         for name, (recognises, read) in _DOCUMENTS.items():
             if recognises(record):

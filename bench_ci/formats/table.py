@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -85,17 +86,24 @@ class Table:
     def number(self, cell: str) -> float:
         return self._numbers.read(unprotect(cell))
 
+    def target(self, cell: str) -> float:
+        """NaN where the row has none. A broken formula must not switch its row's gate off."""
+        value = self.number(cell)
+        if math.isnan(value) and unprotect(cell).lower() not in ("", "-", "n/a", "na", "none", "null"):
+            raise InputError(f"the target '{cell.strip()}' is not a number; leave the cell empty if there is none")
+        return value
+
     def setting(self, cell: str) -> str:
         if is_protected(cell):
             return cell[1:]
-        text = cell.strip()
+        text = unprotect(cell)
         if self.header.delimiter != "," and re.fullmatch(r"-?\d+,\d+", text) and self._numbers.marks == {","}:
             text = text.replace(",", ".")
         return respell(text)
 
     def _fitted(self, cells: list[str], unnamed: list[int]) -> list[str]:
         width = len(self._keys)
-        counts = f"this row has {len(cells)} cells and the header has {width}"
+        counts = f"the header has {width} columns, but this row has {len(cells)}"
         if any(cell.strip() for cell in cells[width:]):
             raise InputError(f"{counts}; put quotes around a cell that holds '{self.header.delimiter}'")
         lost = self._keys[len(cells) :]
@@ -127,7 +135,7 @@ class Table:
         try:
             for cells in reader:
                 if "".join(cells).strip():
-                    comment = cells[0].startswith("#") and (cells[0].startswith("# ") or len(cells) == 1)
+                    comment = cells[0].startswith("# ") or (len(cells) == 1 and cells[0].startswith(("#", "```")))
                     again = fold(cells[0]) == keys[0] and [fold(cell) for cell in cells] == keys
                     if not again and not (comment and len(cells) != len(keys)):
                         body.append((line, cells))
