@@ -9,14 +9,23 @@ from typing import Annotated
 import typer
 
 from bench_ci import __version__
+from bench_ci.cli import targets
 from bench_ci.cli.export import export
+from bench_ci.cli.gate import gate
+from bench_ci.cli.list_cases import list_cases
 from bench_ci.cli.rebuild import rebuild
+from bench_ci.cli.run import run
 from bench_ci.cli.upload import upload
 from bench_ci.records.errors import BenchError
+from bench_ci.records.secrets import redact
 
 BUG = 4
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(run)
+app.command("list")(list_cases)
+app.command()(gate)
+app.add_typer(targets.app, name="targets")
 app.command()(upload)
 app.command()(export)
 app.command()(rebuild)
@@ -49,9 +58,9 @@ def main() -> None:
     try:
         app(prog_name="bench-ci")
     except BenchError as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(redact(f"error: {error}"), file=sys.stderr)
         sys.exit(error.exit_code)
     except Exception:
-        traceback.print_exc()
+        print(redact(traceback.format_exc()), file=sys.stderr)
         print("This is a bug in bench-ci. Please report it with the lines above.", file=sys.stderr)
         sys.exit(BUG)

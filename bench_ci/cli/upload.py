@@ -1,13 +1,15 @@
 """`bench-ci upload`: results into a store."""
 
 import json
+import os
 import shlex
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from bench_ci.records.errors import BenchError
+from bench_ci.records.errors import BenchError, InputError
 from bench_ci.records.secrets import redact
 
 if TYPE_CHECKING:
@@ -32,6 +34,9 @@ def upload(
     """
     from bench_ci.cli.sources import load_sources
 
+    # Once a folder is a store it is read as one, and new files beside its objects would be passed over.
+    if store and any(Path(source).resolve() == Path(store).resolve() for source in sources if source):
+        raise InputError(f"{redact(store)} is both a SOURCE and the store; give the store a place of its own")
     receipts = _upload_and_print(load_sources(sources), store, sources)
     if as_json:
         objects = [_as_json(receipt) for receipt in receipts]
@@ -44,15 +49,20 @@ def upload_and_print(results: "list[Results]", url: str, sources: list[str]) -> 
 
 
 def _upload_and_print(results: "list[Results]", url: str, sources: list[str]) -> "list[Receipt]":
-    from bench_ci.store import writing
+    from bench_ci.records.results import Revision
+    from bench_ci.runner.provenance import current_job, with_branch
+    from bench_ci.store import is_store, writing
+    from bench_ci.store.attribution import attributed
 
+    if not any(map(is_store, sources)):
+        results = attributed(results, current_job(), with_branch(Revision(commit=os.environ.get("GITHUB_SHA", ""))))
     try:
         receipts = writing.upload(results, url)
     except BenchError as error:
         if not any(one.cases for one in results):
             raise type(error)(redact(f"nothing to upload: there are no cases in {', '.join(sources)}")) from error
         command = shlex.join(["bench-ci", "upload", *sources, "--store", url])
-        advice = f"The upload is not complete, and the results are still on disk. To finish it, run:\n  {command}"
+        advice = f"The results are still on disk. Once the cause is fixed, this finishes the upload:\n  {command}"
         raise type(error)(redact(f"{error}\n{advice}")) from error
     for receipt in receipts:
         print(f"{_describe(receipt)}\n  {receipt.address}", file=sys.stderr)
@@ -66,7 +76,8 @@ def _upload_and_print(results: "list[Results]", url: str, sources: list[str]) ->
 def _describe(receipt: "Receipt") -> str:
     results = receipt.results
     commit = f"at {results.revision.commit[:12]}" if results.revision.commit else "with no commit"
-    what = f"{_count(len(results.cases), 'case')} on {results.device.id} {commit}"
+    device = "an unnamed device" if results.device.id == "unknown" else results.device.id
+    what = f"{_count(len(results.cases), 'case')} on {device} {commit}"
     remarks = {
         "unfinished": not results.finished,
         "superseded by a later upload": receipt.superseded,

@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
 from bench_ci.records.base import Config, Record, Scalar, spell
+from bench_ci.records.errors import InputError
+from bench_ci.records.yaml_file import explain
 
 Count = Annotated[int, Field(gt=0)]
 
@@ -31,6 +33,13 @@ class Settings(Config):
     allocator: Literal["default", "jemalloc", "tcmalloc"] = "default"
     variant: str = "default"
     """A free name that tells apart cases which differ only in env or compile options."""
+
+    @classmethod
+    def checked(cls, values: Mapping[str, Scalar], place: str) -> "Settings":
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise InputError(f"{place}: {explain(error.errors(), cls)}") from error
 
 
 DEFAULTS: dict[str, Scalar] = Settings().model_dump()

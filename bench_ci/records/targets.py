@@ -49,6 +49,10 @@ class DevicePattern(Config):
     def matches(self, device: Device) -> bool:
         return all(getattr(device, name).casefold() == value.casefold() for name, value in self.given.items())
 
+    def identifies(self, device: Device) -> bool:
+        """Whether it matches this model of device, and no other."""
+        return self.matches(device) and (self.name is not None or not device.name)
+
 
 class Target(Config):
     benchmark: str

@@ -112,7 +112,7 @@ def explain(mistakes: list[ErrorDetails], model: type[BaseModel]) -> str:
         return f"unknown key '{first['loc'][-1]}'; {suggestion(first['loc'][-1], keys)}"
     if first["type"] == "missing":
         return f"the key '{first['loc'][-1]}' is required"
-    if first["type"] == "literal_error":
+    if first["type"] == "literal_error" and len(mistakes) == 1:
         choices = re.findall(r"'([^']*)'", first["ctx"]["expected"])
         return f"unknown value {first['input']!r}; {suggestion(first['input'], choices)}"
     if first["type"] == "value_error":

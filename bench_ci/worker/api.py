@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, TypeVar, overload
@@ -47,6 +48,7 @@ class Workload:
 @dataclass(frozen=True)
 class Definition:
     function: Callable[..., Workload]
+    module: str
     name: str
     params: dict[str, list[Any]]
     full_params: dict[str, list[Any]]
@@ -98,6 +100,7 @@ def benchmark(
     accuracy check allows on top of rounding; `accuracy=False` turns that check off, and `compare_outputs=False`
     turns off the comparison of head's outputs with base's.
     """
+    caller = sys._getframe(1).f_globals["__name__"]
 
     def mark(function: Function) -> Function:
         if not callable(function):
@@ -107,6 +110,7 @@ def benchmark(
         small = _value_lists(params or {})
         definition = Definition(
             function=function,
+            module=caller,
             name=name or function.__name__,
             params=small,
             full_params=small | _value_lists(full_params or {}),

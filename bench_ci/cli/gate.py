@@ -1,0 +1,78 @@
+"""`bench-ci gate`: judge results."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bench_ci.cli import verdicts
+from bench_ci.cli.options import as_flags
+from bench_ci.cli.sources import load_sources
+
+if TYPE_CHECKING:
+    from bench_ci.records.results import Results
+
+Sources = Annotated[list[str], typer.Argument(metavar="SOURCE...", help="Results files, folders or stores.")]
+
+
+def gate(
+    sources: Sources,
+    targets: verdicts.Targets = None,
+    baseline: Annotated[str | None, typer.Option(metavar="SOURCE", help="Earlier results to compare with.")] = None,
+    threshold: Annotated[
+        str | None, typer.Option(metavar="N%", help="How much worse than the baseline still passes; 10% by default.")
+    ] = None,
+    as_json: verdicts.Json = False,
+    strict: verdicts.Strict = False,
+) -> None:
+    """Judge results against targets or a baseline. Of a store, the newest commit is judged.
+
+    \b
+    Example:
+      bench-ci gate .bench-ci/results --targets matrices/targets
+    """
+    from bench_ci.gate.judge import Standards, judge
+    from bench_ci.gate.selection import lost_shards
+    from bench_ci.records.units import parse_percent
+
+    everything = load_current(sources)
+    # A foreign file is not judged by targets that merely lie in the default place.
+    foreign = all(results.imported_from for results in everything)
+    paths = [] if foreign and not targets else verdicts.target_paths(targets, [])
+    standards = Standards(verdicts.load_targets(paths), own_targets=targets is None)
+    standards.update_command = shlex.join(["bench-ci", "targets", "update", *sources, *as_flags({"targets": targets})])
+    if threshold:
+        standards.threshold = parse_percent(threshold)
+        for rule in filter(None, (results.comparison for results in everything)):
+            rule.threshold = standards.threshold
+    if baseline is not None:
+        standards.baseline = _load_baseline(baseline, everything)
+    report = judge(everything, standards)
+    report.rows += lost_shards(everything)
+    if baseline is not None and not standards.baseline:
+        report.notes.append("The baseline has no results of an earlier commit on the same device.")
+    verdicts.conclude(report, as_json, strict)
+
+
+def load_current(sources: list[str]) -> "list[Results]":
+    from bench_ci.gate.selection import newest_commit
+    from bench_ci.records.errors import InputError
+    from bench_ci.store import is_store
+
+    found: dict[str, Results] = {}
+    for source in sources:
+        loaded = load_sources([source])
+        if not loaded and len(sources) > 1:
+            raise InputError(f"{source} holds no results")
+        found |= {results.id: results for results in (newest_commit(loaded) if is_store(source) else loaded)}
+    return list(found.values())
+
+
+def _load_baseline(source: str, everything: "list[Results]") -> "list[Results]":
+    from bench_ci.store import find_baseline, is_store
+
+    if not is_store(source):
+        return load_sources([source])
+    one_for_each_device = {results.device: results for results in everything}.values()
+    return [found for results in one_for_each_device for found in find_baseline(source, results, Path.cwd())]

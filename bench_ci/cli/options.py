@@ -1,0 +1,125 @@
+"""The options of every command that takes WHAT."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from bench_ci.records.errors import InputError, suggestion
+
+if TYPE_CHECKING:
+    from bench_ci.runner.request import Request
+
+
+def _text(metavar: str, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, show_default=False)
+
+
+def _request(
+    what: Annotated[list[str], typer.Argument(metavar="WHAT...", help="Matrices, Python files, folders or suites.")],
+    keywords: Annotated[list[str] | None, _text("TEXT", "Only cases whose id contains this.", "-k")] = None,
+    case: Annotated[list[str] | None, _text("ID", "Only the case with exactly this id.")] = None,
+    device: Annotated[
+        str | None, _text("KIND", "cpu, cuda or tpu. By default the runner's, or a GPU if present.")
+    ] = None,
+    backend: Annotated[list[str] | None, _text("NAME", "eager, xla-lazy, or a backend of torch.compile.")] = None,
+    dtype: Annotated[list[str] | None, _text("NAME", "float32, bfloat16, float16, float64, amp or int8.")] = None,
+    mode: Annotated[list[str] | None, _text("NAME", "inference, backward or training.")] = None,
+    size: Annotated[list[str] | None, _text("NAME", "small or full.")] = None,
+    batch_size: Annotated[list[str] | None, _text("N", "Given to benchmarks as ctx.batch_size.")] = None,
+    threads: Annotated[list[str] | None, _text("N", "A number, or all: one for each physical core.")] = None,
+    shapes: Annotated[list[str] | None, _text("NAME", "static or dynamic.")] = None,
+    wrapper: Annotated[list[str] | None, _text("NAME", "Inductor's wrapper: default or cpp.")] = None,
+    compile_cache: Annotated[list[str] | None, _text("NAME", "Time compilation with a cold or warm cache.")] = None,
+    allocator: Annotated[list[str] | None, _text("NAME", "default, jemalloc or tcmalloc.")] = None,
+    freezing: Annotated[bool, typer.Option("--freezing", help="Let Inductor treat weights as constants.")] = False,
+    channels_last: Annotated[bool, typer.Option("--channels-last", help="Lay 4-D tensors out that way.")] = False,
+    tf32: Annotated[bool, typer.Option("--tf32", help="Allow TF32 for float32 products.")] = False,
+    cuda_graphs: Annotated[bool, typer.Option("--cuda-graphs", help="Replay calls as CUDA graphs.")] = False,
+    param: Annotated[list[str] | None, _text("NAME=VALUE", "Use this value for a benchmark's parameter.")] = None,
+    pin: Annotated[bool, typer.Option("--pin", help="Keep to one NUMA node's physical cores and memory.")] = False,
+    no_accuracy: Annotated[bool, typer.Option("--no-accuracy", help="Leave outputs unchecked, and say so.")] = False,
+    timeout: Annotated[str | None, _text("TIME", "For each case in each round; 10m by default.")] = None,
+    python: Annotated[str | None, _text("PATH", "The interpreter to measure with; by default this one.")] = None,
+    setup: Annotated[str | None, _text("CMD", "Builds the code first, into an environment of its own.")] = None,
+    runner: Annotated[str | None, _text("NAME", "Which of the matrix's runners this machine is.")] = None,
+    shard: Annotated[str, _text("I/N", "Run one of N shares of the cases, counted from 1.")] = "1/1",
+) -> "Request":
+    given = dict(locals())
+    from bench_ci.plan.shards import parse_shard
+    from bench_ci.records.case import DEFAULTS, Settings
+    from bench_ci.records.device import KINDS
+    from bench_ci.records.units import parse_duration
+    from bench_ci.runner.request import Request
+
+    if device not in (None, *KINDS):
+        raise InputError(f"--device: unknown value '{device}'; {suggestion(device, KINDS)}")
+    axes = {}
+    for name in filter(given.get, DEFAULTS):
+        values = [True] if given[name] is True else [part.strip() for text in given[name] for part in text.split(",")]
+        axes[name] = [getattr(Settings.checked({name: value}, _flag(name)), name) for value in values]
+    params: dict[str, list[Any]] = {}
+    for assignment in param or []:
+        name, equals, value = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--param takes NAME=VALUE, not '{assignment}'")
+        params.setdefault(name, []).append(_scalar(value))
+    repeated = {name: value for name, value in given.items() if name not in ("what", "keywords", "case", "shard")}
+    return Request(
+        what=what,
+        python=python or sys.executable,
+        device=device,
+        runner=runner,
+        keywords=keywords or [],
+        case_ids=case or [],
+        axes=axes,
+        params=params,
+        shard=parse_shard(shard),
+        timeout=parse_duration(timeout) if timeout else None,
+        pin=pin,
+        accuracy=not no_accuracy,
+        setup=setup,
+        command=[*what, *as_flags(repeated)],
+    )
+
+
+def _scalar(text: str) -> bool | int | float | str:
+    for number in (int, float):
+        if text.lstrip("-")[:1].isdigit():
+            try:
+                return number(text)
+            except ValueError:
+                continue
+    return {"true": True, "false": False}.get(text.lower(), text)
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def as_flags(options: dict[str, Any]) -> list[str]:
+    """Options spelled as on a command line, for the command that reruns a case."""
+    words = []
+    for name, given in options.items():
+        for value in filter(None, given if isinstance(given, list) else [given]):
+            words += [_flag(name)] if value is True else [_flag(name), str(value)]
+    return words
+
+
+def takes_what(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the options above, gathered into its first parameter."""
+    shared = inspect.signature(_request).parameters
+    own = list(inspect.signature(command).parameters.values())[1:]
+
+    @functools.wraps(command)
+    def gathered(**options: Any) -> None:
+        command(_request(**{name: options.pop(name) for name in shared}), **options)
+
+    what, *flags = shared.values()
+    parameters = [what, *own, *flags]
+    gathered.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    gathered.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return gathered

@@ -1,0 +1,74 @@
+"""`bench-ci run`: measure, check, gate and keep."""
+
+import contextlib
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bench_ci.cli import verdicts
+from bench_ci.cli.options import as_flags, takes_what
+from bench_ci.cli.upload import STORE_HELP, upload_and_print
+from bench_ci.records.errors import BenchError
+
+if TYPE_CHECKING:
+    from bench_ci.runner.request import Request
+
+OWN_FOLDER = Path(".bench-ci")
+
+
+@takes_what
+def run(
+    request: "Request",
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the results.")] = OWN_FOLDER / "results",
+    targets: verdicts.Targets = None,
+    store: Annotated[str | None, typer.Option(metavar="URL", help=STORE_HELP)] = None,
+    rounds: Annotated[int, typer.Option(min=1, metavar="N", help="Twice as many for a case that misses a target.")] = 5,
+    as_json: verdicts.Json = False,
+    strict: verdicts.Strict = False,
+) -> None:
+    """Measure benchmarks, check their outputs, and gate them against this device's targets.
+
+    A setting's flag may be repeated, or hold several values between commas, to run each of them.
+
+    \b
+    Example:
+      bench-ci run micro -k gemv --backend eager,inductor --store .bench-ci/store
+    """
+    from bench_ci.gate.judge import Standards, doubts, judge
+    from bench_ci.gate.targets import DeviceTargets
+    from bench_ci.records.verdict import Row
+    from bench_ci.runner.measuring import Measuring
+    from bench_ci.runner.workbench import Workbench
+
+    request.command = ["bench-ci", "run", *request.command, *as_flags({"targets": targets})]
+    exit_code = 0
+    with Workbench(request, verdicts.say) as bench:
+        paths = verdicts.target_paths(targets, bench.what.targets)
+        standards = Standards(verdicts.load_targets(paths))
+        measuring = Measuring(bench)
+        results = measuring.results
+        # An ambiguous target is refused now, not after minutes of measuring.
+        DeviceTargets(standards.targets, results.device, results.planned)
+        path = verdicts.results_path(out)
+        if out.is_relative_to(OWN_FOLDER):
+            (OWN_FOLDER / ".gitignore").write_text("*\n")
+        verdicts.say(f"measuring {len(bench.runnable)} of {len(bench.cases)} cases on {results.device.id}")
+        exit_code = verdicts.INTERRUPTED
+        with contextlib.suppress(KeyboardInterrupt):
+            measuring.run(rounds, lambda: doubts(results, standards), lambda: verdicts.save(results, path))
+            exit_code = 0
+    verdicts.save(results, path)
+    standards.update_command = shlex.join(
+        ["bench-ci", "targets", "update", str(path), *as_flags({"targets": paths[:1]})]
+    )
+    report = judge([results], standards)
+    report.notes.append(f"Results: {path}")
+    if store is not None and not exit_code:
+        try:
+            upload_and_print([results], store, [str(path)])
+        except BenchError as error:
+            report.rows.append(Row("(upload)", "(upload)", results.device.id, "upload", "error", reason=str(error)))
+            exit_code = error.exit_code
+    verdicts.conclude(report, as_json, strict, exit_code)

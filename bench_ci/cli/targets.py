@@ -1,0 +1,49 @@
+"""`bench-ci targets update`: write or tighten targets."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bench_ci.cli import verdicts
+from bench_ci.cli.gate import Sources, load_current
+
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Keep each device's targets.")
+
+
+@app.command()
+def update(
+    sources: Sources,
+    targets: Annotated[Path, typer.Option(metavar="PATH", help="A targets file or folder.")] = verdicts.DEFAULT_TARGETS,
+    metric: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only these metrics.")] = None,
+    loosen: Annotated[bool, typer.Option("--loosen", help="Also accept results that miss their targets.")] = False,
+    as_json: verdicts.Json = False,
+) -> None:
+    """Write targets from results, and tighten those that are stale.
+
+    Tolerances come from the noise in the results, so several runs give better ones than one.
+
+    \b
+    Example:
+      bench-ci targets update .bench-ci/results
+    """
+    from bench_ci.gate.proposals import propose
+    from bench_ci.records.errors import InputError
+    from bench_ci.records.targets_writing import write_targets
+
+    existing = verdicts.load_targets([targets] if targets.exists() else [])
+    proposals, remarks = propose(load_current(sources), existing, metric or [], loosen)
+    single_file = targets.is_file() or targets.suffix.lower() in (".yaml", ".yml")
+    if single_file and (
+        len(proposals) > 1 or (existing and not existing[0].document.device.matches(proposals[0].device))
+    ):
+        devices = ", ".join(proposal.device.id for proposal in proposals)
+        raise InputError(
+            f"{targets} holds the targets of one device, and cannot take those of {devices}; name a folder"
+        )
+    lines = [line for proposal in proposals for line in write_targets(proposal, existing, targets, single_file)]
+    for line in [*lines, *remarks] if lines else [*remarks, "The targets are up to date."]:
+        verdicts.say(line) if as_json else print(line)
+    if as_json:
+        print(json.dumps({"version": 1, "verdict": "pass", "rows": [], "changes": lines, "notes": remarks}))

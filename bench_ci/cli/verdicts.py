@@ -1,0 +1,79 @@
+"""What the commands that end in a verdict have in common."""
+
+import json
+import sys
+import time
+import uuid
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+from bench_ci.records.errors import InputError
+
+if TYPE_CHECKING:
+    from bench_ci.records.results import Results
+    from bench_ci.records.targets import TargetFile
+    from bench_ci.records.verdict import Report
+
+DEFAULT_TARGETS = Path("matrices/targets")
+INTERRUPTED = 130
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document, and all else on standard error.")]
+Strict = Annotated[bool, typer.Option("--strict", help="Fail on an inconclusive verdict too.")]
+Targets = Annotated[
+    Path | None,
+    typer.Option(metavar="PATH", help=f"A targets file or folder; by default the matrix's, or {DEFAULT_TARGETS}."),
+]
+
+
+def say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
+
+
+def target_paths(given: Path | None, of_matrix: list[Path]) -> list[Path]:
+    return (
+        [given] if given else list(dict.fromkeys(of_matrix)) or ([DEFAULT_TARGETS] if DEFAULT_TARGETS.is_dir() else [])
+    )
+
+
+def load_targets(paths: list[Path]) -> "list[TargetFile]":
+    from bench_ci.formats import read_foreign_targets
+    from bench_ci.records.targets import read_targets
+
+    files = []
+    for path in paths:
+        foreign = (
+            read_foreign_targets(path) if path.is_file() and path.suffix.lower() not in (".yaml", ".yml") else None
+        )
+        files += [foreign] if foreign else read_targets(path)
+    return files
+
+
+def results_path(folder: Path) -> Path:
+    """A new file's path. The folder is tried now, not after minutes of measuring."""
+    path = folder / f"results-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}.json"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        path.touch()
+        path.unlink()
+    except OSError as error:
+        raise InputError(f"cannot write results to {folder}: {error.strerror}") from error
+    return path
+
+
+def save(results: "Results", path: Path) -> None:
+    from bench_ci.records.results_file import write_results
+
+    write_results(results, path)
+
+
+def conclude(report: "Report", as_json: bool, strict: bool, exit_code: int = 0) -> NoReturn:
+    """Prints the report and exits. `exit_code` is that of a failure beside the gate's own."""
+    from bench_ci.report.terminal import print_report
+
+    print_report(report, sys.stderr if as_json else sys.stdout)
+    if as_json:
+        print(json.dumps(report.as_json(), allow_nan=False))
+    failed = report.verdict == "fail" or (strict and report.verdict == "inconclusive")
+    raise typer.Exit(exit_code or int(failed))

@@ -1,0 +1,161 @@
+"""From results to a report."""
+
+import statistics
+from dataclasses import dataclass, field
+
+from bench_ci.gate import paired, selection
+from bench_ci.gate.expectation import Expectation, hold
+from bench_ci.gate.rows import RowMaker, excuse_known_failure
+from bench_ci.gate.selection import Slot
+from bench_ci.gate.targets import DeviceTargets, Located, default_tolerance
+from bench_ci.records.case import Case
+from bench_ci.records.device import Device
+from bench_ci.records.results import CaseResult, Measurement, Results
+from bench_ci.records.targets import TargetFile
+from bench_ci.records.units import convert
+from bench_ci.records.verdict import WORST_FIRST, Report, Row
+
+BASELINE_THRESHOLD = 0.10
+
+
+@dataclass
+class Standards:
+    """What results are held against."""
+
+    targets: list[TargetFile] = field(default_factory=list)
+    own_targets: bool = True
+    """Whether a target that came with a foreign row counts."""
+    baseline: list[Results] = field(default_factory=list)
+    threshold: float = BASELINE_THRESHOLD
+    update_command: str = "bench-ci targets update"
+
+
+def judge(everything: list[Results], standards: Standards) -> Report:
+    report = Report()
+    baselines = selection.newest(standards.baseline)
+    by_device = selection.newest(everything)
+    tests = max(sum(len(slot.record.measurements) for slots in by_device.values() for slot in slots if slot.record), 1)
+    for device, slots in by_device.items():
+        _DeviceJudge(device, slots, standards, baselines.get(device, []), tests).add_to(report)
+    report.notes += [note for results in everything for note in results.notes]
+    if not report.measured:
+        report.notes.append("Nothing was measured, and that is never a pass.")
+    report.notes = list(dict.fromkeys(report.notes))
+    return report
+
+
+def doubts(results: Results, standards: Standards) -> dict[str, set[str]]:
+    """For each case, the metrics that miss their targets so far and that more measuring could clear."""
+    doubted: dict[str, set[str]] = {}
+    for row in judge([results], standards).rows:
+        if row.verdict in ("regressed", "inconclusive") and row.metric not in ("peak_memory", "graph_breaks"):
+            doubted.setdefault(row.case, set()).add(row.metric)
+    return doubted
+
+
+class _DeviceJudge:
+    def __init__(
+        self, device: Device, slots: list[Slot], standards: Standards, baseline: list[Slot], tests: int
+    ) -> None:
+        self.device, self.slots, self.standards, self.tests = device.id, slots, standards, tests
+        self.targets = DeviceTargets(standards.targets, device, (slot.case for slot in slots))
+        self.baseline = {slot.case.id: slot.record for slot in baseline if slot.record and slot.record.status == "ok"}
+        self.expected = {name: reason for file in self.targets.files for name, reason in file.expected.items()}
+        self.runs = list({id(slot.results): slot.results for slot in slots}.values())
+
+    def add_to(self, report: Report) -> None:
+        for slot in self.slots:
+            make = RowMaker(slot.case, self.device)
+            rows = self._rows(slot, make)
+            if reason := (slot.record and slot.record.known_failure) or self.expected.get(slot.case.benchmark):
+                rows = excuse_known_failure(rows, reason, make)
+            for row in rows:
+                row.rerun = slot.results.reruns.get(make.id, "")
+            report.rows += rows
+            report.notes += [f"{make.id} {note}" for note in (slot.record.notes if slot.record else ())]
+        for results in self.runs:
+            if results.comparison:
+                paired.summarise(results, report)
+            if not results.finished and len(results.cases) >= len(results.planned):
+                reason = "the run was cut short before its last round"
+                report.rows.append(RowMaker(Case(benchmark="(run)"), self.device)("duration", "missing", reason=reason))
+        self._account_for_the_rest(report)
+
+    def _rows(self, slot: Slot, make: RowMaker) -> list[Row]:
+        record = slot.record
+        if record is None:
+            return [make("latency", "missing", reason="was planned, but has no result")]
+        if record.status != "ok":
+            return [make.not_measured(record)]
+        targets = self.targets.by_case.get(make.id, {})
+        rows = [self._metric_row(make, record, one, targets.get(one.metric)) for one in record.measurements]
+        if record.pairing and slot.results.comparison:
+            return paired.case_rows(record, slot.results, make, against_targets={row.metric: row for row in rows})
+        lacking = {metric: f"has a target at {located.where}" for metric, located in targets.items()}
+        if not slot.results.imported_from:
+            lacking["latency"] = "was planned"
+        rows += [
+            make(metric, "missing", reason=f"{why}, but was not measured")
+            for metric, why in lacking.items()
+            if not record.measurement(metric)
+        ]
+        return [*rows, make.accuracy(record.accuracy)] if record.accuracy else rows
+
+    def _metric_row(self, make: RowMaker, record: CaseResult, measured: Measurement, target: Located | None) -> Row:
+        expectations = [target.expectation(measured)] if target else []
+        if not target and measured.target is not None and self.standards.own_targets:
+            expectations.append(Expectation(measured.target, default_tolerance(measured)))
+        earlier = self.baseline.get(make.id)
+        old = earlier.measurement(measured.metric) if earlier and measured.metric != "duration" else None
+        rows = []
+        if earlier and old and record.definition and earlier.definition not in ("", record.definition):
+            rows.append(make.measured(measured))
+            rows[0].verdict, rows[0].reason = "incomparable", "its definition changed since the baseline"
+        elif earlier and old:
+            expectations.append(self._from_baseline(earlier, old, measured.unit))
+        rows += [hold(make.measured(measured), measured, one, record.probes, self.tests) for one in expectations]
+        return min(rows, key=lambda row: WORST_FIRST.index(row.verdict)) if rows else make.measured(measured)
+
+    def _from_baseline(self, earlier: CaseResult, old: Measurement, unit: str) -> Expectation:
+        tolerance = 0.0 if old.unit == "count" else self.standards.threshold
+        if old.metric == "compilation_time" and earlier.definition:
+            tolerance = max(tolerance, paired.COMPILE_THRESHOLD)
+        probes = {name: statistics.median(rates) for name, rates in earlier.probes.items() if rates}
+        rounds = [convert(value, old.unit, unit) for value in old.rounds]
+        return Expectation(convert(old.value, old.unit, unit), tolerance, "baseline", probes, rounds)
+
+    def _account_for_the_rest(self, report: Report) -> None:
+        """Targets and baseline cases that no case answers to."""
+        present = {slot.case.id for slot in self.slots}
+        absent = [(one.case, one.target.metric, f"has a target at {one.where}") for one in self.targets.unmatched]
+        absent += [
+            (old.case, "latency", "is in the baseline") for name, old in self.baseline.items() if name not in present
+        ]
+        listed = self.expected.keys() - {slot.case.benchmark for slot in self.slots}
+        absent += [(Case(benchmark=name), "accuracy", "is expected by the targets") for name in sorted(listed)]
+        if all(results.imported_from for results in self.runs):
+            # Foreign results have no plan, so this is the only sign of a case that vanished.
+            for case, metric, why in absent:
+                report.rows.append(RowMaker(case, self.device)(metric, "missing", reason=f"{why}, but has no result"))
+        elif absent:
+            names = list(dict.fromkeys(case.id for case, _, _ in absent))
+            more = f" and {len(names) - 2} more" if len(names) > 2 else ""
+            report.notes.append(
+                f"Not part of this run, though they have a target or baseline: {', '.join(names[:2])}{more}."
+            )
+        compared = any(results.comparison for results in self.runs)
+        own = self.standards.own_targets and any(
+            one.target is not None for slot in self.slots if slot.record for one in slot.record.measurements
+        )
+        if self.standards.baseline and not self.baseline:
+            report.notes.append(f"The baseline has no results for {self.device}.")
+        if not (compared or own or self.baseline or self.expected):
+            timed = [
+                slot for slot in self.slots if slot.record and slot.record.measurements and slot.record.status == "ok"
+            ]
+            bare = [slot for slot in timed if self.targets.by_case.get(slot.case.id, {}).keys() <= {"graph_breaks"}]
+            if bare:
+                extent = "" if len(bare) == len(timed) else f" for {len(bare)} of its {len(timed)} cases"
+                report.notes.append(
+                    f"{self.device} has no targets{extent}. To create them: {self.standards.update_command}"
+                )

@@ -1,0 +1,134 @@
+"""The verdicts of a paired comparison. docs/statistics.md gives the rules and their error rates."""
+
+import statistics
+
+from bench_ci.gate import intervals
+from bench_ci.gate.intervals import FALSE_ALARM_RATE, Estimate, as_change
+from bench_ci.gate.rows import RowMaker
+from bench_ci.gate.sequential import (
+    FEWEST_ROUNDS,
+    Decision,
+    decide_repeats,
+    decide_timing,
+    typical_ratio,
+)
+from bench_ci.records.results import CaseResult, Check, Comparison, Measurement, OperatorChange, Pairing, Results
+from bench_ci.records.units import show
+from bench_ci.records.verdict import GeometricMean, Report, Row
+
+THRESHOLD = 0.03
+COMPILE_THRESHOLD = 0.30
+# Differences smaller than these are within what the measurement itself can resolve.
+_NEGLIGIBLE = {"compilation_time": 0.5, "peak_memory": 64 * 1024}
+# How the false-alarm rate of a case is divided.
+_TIMING_SHARE, _REPEATED_SHARE = 0.8, 0.1
+# Two copies of the same code may differ by this much in every round.
+_LASTING_BIAS = 0.01
+_RATES = ("token_per_sec", "memory_bandwidth")
+
+
+def decisions(record: CaseResult, results: Results) -> dict[str, Decision]:
+    """The metrics that more measuring can settle, for a case that ran on both sides."""
+    pairing, rule = record.pairing, results.comparison
+    assert pairing and rule
+    rate = FALSE_ALARM_RATE / max(results.shard.cases, len(results.cases), 1)
+    decided = {"latency": decide_timing(pairing.rounds, rule.threshold, rate * _TIMING_SHARE, pairing.compiled)}
+    for metric, threshold in (("compilation_time", rule.compile_threshold), ("peak_memory", rule.threshold)):
+        new, old = record.measurement(metric), pairing.base.measurement(metric)
+        if new and old:
+            decided[metric] = decide_repeats(
+                old.rounds, new.rounds, threshold, _NEGLIGIBLE[metric], rate * _REPEATED_SHARE
+            )
+    return decided
+
+
+def case_rows(record: CaseResult, results: Results, make: RowMaker, against_targets: dict[str, Row]) -> list[Row]:
+    pairing = record.pairing
+    assert pairing
+    checks = [make.accuracy(_worse(record.accuracy, pairing.outputs))] if record.accuracy else []
+    if pairing.base.status != "ok":
+        rows = [make.measured(one) for one in record.measurements if one.metric != "duration"]
+        if not record.measurement("latency"):
+            return [make("latency", "missing", reason="was never timed; --budget allows more time"), *checks]
+        rows[0].reason, rows[0].details = f"does not run on base: {pairing.base.reason}", pairing.base.log.splitlines()
+        return rows + checks
+    decided = decisions(record, results)
+    rows = [_decided_row(make, metric, decision, record) for metric, decision in decided.items()]
+    if rows[0].verdict == "regressed":
+        rows[0].details = [_describe(operator) for operator in pairing.operators]
+    new, old = record.measurement("graph_breaks"), pairing.base.measurement("graph_breaks")
+    if new and old:
+        rows.append(_exact_row(make, new, old))
+    for row in rows:
+        held = [against_targets.get(name) for name in (row.metric, *(_RATES if row.metric == "latency" else ()))]
+        _consult_targets(row, held, row.metric in decided and decided[row.metric].surely_worse)
+    return rows + checks
+
+
+def _worse(own: Check, against_base: Check | None) -> Check:
+    order = ("unchecked", "pass", "incomparable", "wrong")
+    return max(filter(None, (against_base, own)), key=lambda check: (order.index(check.status), bool(check.reason)))
+
+
+def _decided_row(make: RowMaker, metric: str, decision: Decision, record: CaseResult) -> Row:
+    row = make(
+        metric, decision.verdict, reason=decision.reason, change=decision.change, low=decision.low, high=decision.high
+    )
+    assert record.pairing
+    new, old = record.measurement(metric), record.pairing.base.measurement(metric)
+    if new and old:
+        row.value, row.unit, row.baseline = new.value, new.unit, old.value
+    return row
+
+
+def _exact_row(make: RowMaker, new: Measurement, old: Measurement) -> Row:
+    row = make.measured(new)
+    row.baseline, row.change = old.value, intervals.change(new.value, old.value)
+    row.verdict = "pass" if new.value == old.value else "regressed" if new.value > old.value else "improved"
+    row.reason = "" if new.value == old.value else f"went from {old.value:g} to {new.value:g}"
+    return row
+
+
+def _consult_targets(row: Row, against_targets: list[Row | None], surely_worse: bool) -> None:
+    """A missed target counts against head only when the comparison shows that head is worse."""
+    missed = next((held for held in against_targets if held and held.verdict == "regressed"), None)
+    if missed is None:
+        return
+    if surely_worse and (row.change or 0) > _LASTING_BIAS:
+        row.verdict = "regressed"
+    worse = row.verdict == "regressed"
+    said = f"{missed.metric} {missed.reason}" + ("" if worse else ", which this change is not shown to cause")
+    row.reason = "; ".join(filter(None, (row.reason, said)))
+
+
+def _describe(operator: OperatorChange) -> str:
+    times = f"{show(operator.base_seconds, 's')} → {show(operator.head_seconds, 's')}"
+    same = operator.base_calls == operator.head_calls
+    return f"{operator.name}: {times}" + ("" if same else f", {operator.base_calls:g} → {operator.head_calls:g} calls")
+
+
+def summarise(results: Results, report: Report) -> None:
+    """What holds for the comparison as a whole."""
+    rule: Comparison | None = results.comparison
+    assert rule
+    if rule.removed:
+        report.notes.append(f"Removed since base: {', '.join(rule.removed)}.")
+    pairings = [record.pairing for record in results.cases if record.pairing and record.status == "ok"]
+    if pairings and all(pairing.base.status != "ok" for pairing in pairings):
+        reason = f"no benchmark runs on base, so nothing was compared: {pairings[0].base.reason}"
+        report.rows.append(Row("(base)", "(base)", results.device.id, "latency", "error", reason=reason))
+    if mean := _geometric_mean(pairings, results):
+        report.geomeans.append(mean)
+
+
+def _geometric_mean(pairings: list[Pairing], results: Results) -> GeometricMean | None:
+    """Cases of one round are correlated, so the interval comes from each round's mean, over the rounds that all share."""
+    series = [pairing.rounds for pairing in pairings if len(pairing.rounds) >= FEWEST_ROUNDS]
+    if not series:
+        return None
+    means = [statistics.fmean(map(typical_ratio, one_round)) for one_round in zip(*series, strict=False)]
+    found: Estimate = intervals.estimate(means)
+    margin = found.margin(0.025)
+    low, high = as_change(found.center - margin), as_change(found.center + margin)
+    left_out = max(len(results.planned), len(results.cases)) - len(series)
+    return GeometricMean(results.device.id, as_change(found.center), low, high, len(series), left_out)

@@ -1,0 +1,66 @@
+"""Which of several results count, and which are lacking."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime, timezone
+
+from bench_ci.records.case import Case
+from bench_ci.records.device import Device
+from bench_ci.records.results import CaseResult, Results
+from bench_ci.records.verdict import Row
+
+_LONG_AGO = datetime.min.replace(tzinfo=timezone.utc)
+
+
+@dataclass
+class Slot:
+    """A planned case, with its result if it has one."""
+
+    results: Results
+    case: Case
+    record: CaseResult | None
+
+
+def age(results: Results) -> datetime:
+    return results.timestamp or _LONG_AGO
+
+
+def slots(results: Results) -> list[tuple[str, Slot]]:
+    found = [(record.case.id, Slot(results, record.case, record)) for record in results.cases]
+    have = {name for name, _ in found}
+    return found + [(case.id, Slot(results, case, None)) for case in results.planned if case.id not in have]
+
+
+def newest(everything: list[Results]) -> dict[Device, list[Slot]]:
+    """A later result of a case supersedes an earlier one. Where neither is later, both count."""
+    kept: dict[Device, dict[str, list[Slot]]] = defaultdict(dict)
+    for results in sorted(everything, key=age):
+        by_case = kept[results.device]
+        order = {case.id: position for position, case in enumerate(results.planned)}
+        for name, slot in sorted(slots(results), key=lambda item: order.get(item[0], len(order))):
+            earlier = by_case.get(name, [])
+            by_case[name] = [*earlier, slot] if earlier and age(earlier[0].results) == age(results) else [slot]
+    return {device: [slot for same in by_case.values() for slot in same] for device, by_case in kept.items()}
+
+
+def newest_commit(history: list[Results]) -> list[Results]:
+    """From a store, each device's results for the commit that it measured last."""
+    last = {results.device: results.revision.commit for results in sorted(history, key=age)}
+    return [results for results in history if results.revision.commit == last[results.device]]
+
+
+def lost_shards(everything: list[Results]) -> list[Row]:
+    """Shards of one plan may run on different processor models, so the device does not tell plans apart."""
+    plans: dict[tuple[str, str, str, str, int], list[Results]] = defaultdict(list)
+    for results in everything:
+        shard = results.shard
+        plans[(results.revision.commit, results.device.kind, shard.runner, shard.fingerprint, shard.count)].append(
+            results
+        )
+    rows = []
+    for (*_, count), shards in plans.items():
+        lost = sorted(set(range(1, count + 1)) - {results.shard.index for results in shards})
+        for index in lost:
+            name = f"shard {index}/{count}"
+            rows.append(Row(name, name, shards[0].device.id, "latency", "missing", reason="this shard has no results"))
+    return rows

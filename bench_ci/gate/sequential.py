@@ -1,0 +1,137 @@
+"""Decides from paired rounds whether head is slower, at set looks so that the error rate holds across them."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bench_ci.gate.intervals import Estimate, as_change, estimate
+from bench_ci.records.results import PairedRound
+from bench_ci.records.verdict import Verdict
+
+LOOKS = (4, 6, 8, 10, 12, 15, 18, 24, 30, 40)
+FEWEST_ROUNDS = LOOKS[0]
+# At each look. Over all looks, a case that is slower by exactly the threshold passes less often than PASS_ERROR_RATE.
+PASS_LEVEL = 0.0125
+PASS_ERROR_RATE = 0.10
+# Totals catch cost that is not in every call, but other load moves them, so a pass can only rule out this much.
+TOTAL_RESOLUTION = 0.10
+TOTAL_SHARE = 0.25
+REPEATS = (1, 3, 5, 7)
+_TINY = 1e-12
+
+
+@dataclass
+class Decision:
+    verdict: Verdict
+    reason: str = ""
+    change: float | None = None
+    low: float | None = None
+    high: float | None = None
+    recompile: bool = False
+    """The slowdown is certain for these builds, and may be no more than their luck."""
+    surely_worse: bool = False
+    """There is evidence of a slowdown, whatever its size."""
+
+    @property
+    def open(self) -> bool:
+        return self.verdict in ("inconclusive", "missing")
+
+
+def _log_ratio(new: float, old: float) -> float:
+    return math.log(max(new, _TINY)) - math.log(max(old, _TINY))
+
+
+def typical_ratio(one: PairedRound) -> float:
+    """The log ratio of a typical call. The median of short pairs stands up best to other load."""
+    return statistics.median(map(_log_ratio, one.head.short, one.base.short))
+
+
+def total_ratio(one: PairedRound) -> float:
+    return _log_ratio(math.fsum(one.head.long), math.fsum(one.base.long))
+
+
+def _decision(verdict: Verdict, found: Estimate, reason: str = "") -> Decision:
+    margin = found.margin(0.025)
+    return Decision(verdict, reason, *map(as_change, (found.center, found.center - margin, found.center + margin)))
+
+
+def decide_timing(rounds: Sequence[PairedRound], threshold: float, error_rate: float, compiled: bool) -> Decision:
+    """`error_rate` is this case's share of false alarms, for all its looks together."""
+    if len(rounds) < FEWEST_ROUNDS:
+        return Decision("missing", f"{len(rounds)} rounds are too few to judge; --budget allows more time")
+    later = [one for one in rounds if one.build]
+    first = _decide([one for one in rounds if not one.build], threshold, error_rate / len(LOOKS))
+    if not compiled or first.verdict != "regressed":
+        return first
+    if len(later) < FEWEST_ROUNDS:
+        first.verdict, first.recompile, first.surely_worse = "inconclusive", not later, False
+        first.reason = "looks slower, but time ran out before a second compilation confirmed it"
+        return first
+    # The first builds have paid the false-alarm rate. The second need only show that it was not their luck.
+    second = _decide(later, threshold, PASS_LEVEL)
+    second.surely_worse = second.verdict == "regressed"
+    remark = "confirmed after recompiling both sides" if second.surely_worse else "the first compilation was slower"
+    second.reason = "; ".join(filter(None, (second.reason, remark)))
+    return second
+
+
+def _decide(rounds: Sequence[PairedRound], threshold: float, level: float) -> Decision:
+    typical, total = (estimate([ratio(one) for one in rounds]) for ratio in (typical_ratio, total_ratio))
+    limit, total_limit = math.log1p(threshold), math.log1p(max(threshold, TOTAL_RESOLUTION))
+    typical_level, total_level = level * (1 - TOTAL_SHARE), level * TOTAL_SHARE
+
+    def shift(sign: int) -> Estimate | None:
+        """The statistic that shows a change beyond the threshold in one direction."""
+        one, whole = (Estimate(sign * found.center, found.error, found.degrees) for found in (typical, total))
+        # A typical call may get slower while the total gets faster, as when periodic work is spread out.
+        if one.center > limit and one.above(0, typical_level) and not whole.below(0, PASS_LEVEL):
+            return typical
+        return total if whole.center > limit and whole.above(0, total_level) else None
+
+    if slower := shift(1):
+        uneven = slower is total and typical.below(total.center / 2, PASS_LEVEL)
+        reason = f"slower beyond the threshold of {100 * threshold:g}%"
+        hint = " in total, though not in a typical call: look for periodic or background work" if uneven else ""
+        decision = _decision("regressed", slower, reason + hint)
+    elif faster := shift(-1):
+        decision = _decision("improved", faster)
+    elif (
+        typical.below(limit, PASS_LEVEL) and total.below(total_limit, PASS_LEVEL) and not total.above(limit, PASS_LEVEL)
+    ):
+        decision = _decision("pass", typical)
+    else:
+        seen = max(as_change(typical.margin(typical_level)), threshold)
+        decision = _decision(
+            "inconclusive", typical, f"{len(rounds)} rounds could show no change smaller than {seen:.1%}"
+        )
+        if typical.below(limit, PASS_LEVEL):
+            seen = max(as_change(total.margin(total_level)), threshold)
+            decision.reason = f"a typical call is no slower, but in total {len(rounds)} rounds could show no change smaller than {seen:.1%}"
+    decision.surely_worse = typical.above(0, typical_level)
+    return decision
+
+
+def decide_repeats(
+    base: Sequence[float], head: Sequence[float], threshold: float, negligible: float, error_rate: float
+) -> Decision:
+    """For what costs a compilation to read. One reading can clear a case, but only repeats can fail it."""
+    ratios = list(map(_log_ratio, head, base))
+    old, new = statistics.median(base), statistics.median(head)
+    found = estimate(ratios) if len(ratios) > 1 else Estimate(ratios[0], math.inf, 1)
+    decision = _decision("pass", found) if len(ratios) > 1 else Decision("pass", change=as_change(found.center))
+    if not old:
+        decision.change = decision.low = decision.high = None
+    limit, level = math.log1p(threshold), error_rate / (len(REPEATS) - 1)
+    if abs(new - old) <= negligible or abs(found.center) <= limit:
+        return decision
+    if found.center < 0:
+        decision.verdict = "improved" if len(ratios) == 1 or found.below(0, level) else "pass"
+    elif len(ratios) >= REPEATS[1] and found.above(0, level):
+        decision.verdict, decision.reason = "regressed", f"grew beyond the threshold of {100 * threshold:g}%"
+    else:
+        decision.verdict, decision.reason = (
+            "inconclusive",
+            f"grew, but {len(ratios)} readings are not enough to be sure",
+        )
+    return decision

@@ -1,0 +1,181 @@
+"""Expands matrix entries and the benchmarks found in them into cases."""
+
+import hashlib
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from bench_ci.plan.matrix import Entry, Options
+from bench_ci.plan.support import why_unsupported
+from bench_ci.plan.what import Selection
+from bench_ci.records.base import Scalar, spell
+from bench_ci.records.case import DEFAULTS, Case, Settings
+from bench_ci.records.errors import InputError, suggestion
+
+MAX_CASES = 100_000
+
+
+@dataclass
+class Benchmark:
+    """What a worker found in a file."""
+
+    file: Path
+    name: str
+    params: dict[str, list[Scalar]]
+    full_params: dict[str, list[Scalar]]
+    devices: list[str]
+    dtypes: list[str]
+    modes: list[str]
+    compare_outputs: bool
+    definition: str
+
+
+@dataclass
+class Planned:
+    case: Case
+    benchmark: Benchmark
+    params: dict[str, Scalar]
+    settings: Settings
+    options: Options
+    skip: str
+
+    @property
+    def recorded_options(self) -> dict[str, Any]:
+        return self.options.model_dump(exclude_defaults=True, exclude={"timeout", "known_failure"})
+
+    @property
+    def definition(self) -> str:
+        """Changes whenever the same case id would measure something else."""
+        shaping = self.options.model_dump_json(include={"compile", "env"}, exclude_defaults=True)
+        return hashlib.sha256(f"{self.benchmark.definition}{shaping}".encode()).hexdigest()[:12]
+
+
+@dataclass
+class Choices:
+    """What the command line and the runner add to every entry."""
+
+    device: str = "cpu"
+    runner: str = ""
+    env: dict[str, str] = field(default_factory=dict)
+    axes: dict[str, list[Scalar]] = field(default_factory=dict)
+    params: dict[str, list[Scalar]] = field(default_factory=dict)
+
+
+def expand(found: list[tuple[Selection, list[Benchmark]]], choices: Choices) -> list[Planned]:
+    everything = [benchmark for _, benchmarks in found for benchmark in benchmarks]
+    _require_known(choices.params, _parameters(everything), "--param", "parameter")
+    planned: dict[str, Planned] = {}
+    for selection, benchmarks in found:
+        _check_names(selection, benchmarks)
+        for one in _cases(selection, benchmarks, choices):
+            if planned.setdefault(one.case.id, one).options.model_dump() != one.options.model_dump():
+                raise InputError(
+                    f"{selection.where()}: {one.case.id} is planned twice with different options; "
+                    "tell the two apart with the axis `variant`"
+                )
+            if len(planned) > MAX_CASES:
+                raise InputError(f"{selection.where()}: more cases than the limit of {MAX_CASES:,}")
+    return list(planned.values())
+
+
+def require_unique_names(benchmarks: list[Benchmark]) -> None:
+    files: dict[str, Path] = {}
+    for benchmark in benchmarks:
+        if benchmark.name in files:
+            places = " and ".join(dict.fromkeys(map(str, (files[benchmark.name], benchmark.file))))
+            raise InputError(f"two benchmarks are called '{benchmark.name}', in {places}; rename one")
+        files[benchmark.name] = benchmark.file
+
+
+def _cases(selection: Selection, benchmarks: list[Benchmark], choices: Choices) -> Iterator[Planned]:
+    entry = selection.entry
+    combinations = _combinations(selection, choices)
+    shared = Options(env=choices.env).under(entry)
+    for benchmark in benchmarks:
+        if entry.select and not any(fnmatchcase(benchmark.name, pattern) for pattern in entry.select):
+            continue
+        for combination in combinations:
+            declared = benchmark.full_params if combination.size == "full" else benchmark.params
+            values = {name: (entry.params | choices.params).get(name, own) for name, own in declared.items()}
+            for params in _product(values, selection):
+                facts = {"device": choices.device, "runner": choices.runner, **combination.model_dump(), **params}
+                if any(_matches(rule, benchmark.name, facts) for rule in entry.exclude):
+                    continue
+                settings, options = combination, shared
+                for override in entry.overrides:
+                    if _matches(override.match, benchmark.name, facts):
+                        changes = override.settings.model_dump(exclude_unset=True, exclude=set(choices.axes))
+                        settings, options = settings.model_copy(update=changes), options.under(override)
+                skip = _why_not(benchmark, settings, choices.device)
+                yield Planned(Case.of(benchmark.name, params, settings), benchmark, params, settings, options, skip)
+
+
+def _combinations(selection: Selection, choices: Choices) -> list[Settings]:
+    entry: Entry = selection.entry
+    # torch_xla has no eager mode to speak of: code as written runs as lazy tensors.
+    axes: dict[str, list[Scalar]] = {"backend": ["xla-lazy"]} if choices.device == "tpu" else {}
+    axes |= entry.axes.model_dump(exclude_unset=True) | choices.axes  # type: ignore[attr-defined]
+    combinations = list(_product(axes, selection))
+    for included in entry.include:
+        combinations.append(combinations[0] | included.model_dump(exclude_unset=True, exclude=set(choices.axes)))
+    return [Settings.model_validate(combination) for combination in combinations]
+
+
+def _product(axes: Mapping[str, list[Scalar]], selection: Selection) -> Iterator[dict[str, Scalar]]:
+    if math.prod(map(len, axes.values())) > MAX_CASES:
+        raise InputError(f"{selection.where()}: more cases than the limit of {MAX_CASES:,}")
+    return (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))
+
+
+def _matches(rule: Mapping[str, list[Scalar]], benchmark: str, facts: Mapping[str, Scalar]) -> bool:
+    return all(
+        any(fnmatchcase(benchmark, str(value)) for value in values)
+        if name == "benchmark"
+        else name in facts and spell(facts[name]) in map(spell, values)
+        for name, values in rule.items()
+    )
+
+
+def _why_not(benchmark: Benchmark, settings: Settings, device: str) -> str:
+    if device not in benchmark.devices:
+        return f"runs only on {', '.join(benchmark.devices)}"
+    if settings.mode not in benchmark.modes:
+        return f"runs only in the mode {', '.join(benchmark.modes)}"
+    if settings.dtype not in ("default", *benchmark.dtypes):
+        return "declares no int8 form" if settings.dtype == "int8" else f"runs only in {', '.join(benchmark.dtypes)}"
+    return why_unsupported(settings, device)
+
+
+def _parameters(benchmarks: list[Benchmark]) -> set[str]:
+    return {name for benchmark in benchmarks for name in benchmark.full_params}
+
+
+def _require_known(given: Mapping[str, Any], known: set[str], place: str, noun: str) -> None:
+    for name in sorted(given.keys() - known):
+        hint = suggestion(name, known) if known else "these benchmarks have none"
+        raise InputError(f"{place}: unknown {noun} '{name}'; {hint}")
+
+
+def _check_names(selection: Selection, benchmarks: list[Benchmark]) -> None:
+    """A misspelt name would match nothing, and silently run other cases than were meant."""
+    entry, names, parameters = selection.entry, [benchmark.name for benchmark in benchmarks], _parameters(benchmarks)
+    _require_known(entry.params, parameters, selection.where("params"), "parameter")
+    rules = [(("exclude", index), rule) for index, rule in enumerate(entry.exclude)]
+    overrides = [(("overrides", index, "match"), override.match) for index, override in enumerate(entry.overrides)]
+    patterns = [(selection.where("select", index), pattern) for index, pattern in enumerate(entry.select)]
+    for place, rule in [*rules, *overrides]:
+        for key, values in rule.items():
+            where = selection.where(*place, key)
+            _require_known({key: values}, {"benchmark", "device", "runner", *DEFAULTS, *parameters}, where, "key")
+            if key == "benchmark":
+                patterns += [(where, str(value)) for value in values]
+            elif key in DEFAULTS and key not in parameters:
+                for value in values:
+                    Settings.checked({key: value}, where)
+    for where, pattern in patterns:
+        if not any(fnmatchcase(name, pattern) for name in names):
+            raise InputError(f"{where}: no benchmark is called '{pattern}'; {suggestion(pattern, names)}")

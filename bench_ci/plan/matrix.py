@@ -1,0 +1,143 @@
+"""The matrix file. Its JSON Schema is generated from these models, so their docstrings are users' documentation."""
+
+import json
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, JsonValue, WithJsonSchema, create_model, model_validator
+
+from bench_ci.records.base import Config, Scalar, spell
+from bench_ci.records.case import Count, Settings
+from bench_ci.records.targets import parsed_by
+from bench_ci.records.units import parse_duration
+
+
+def one_or_more(item: Any) -> Any:
+    """A list, which may be written as its only item."""
+    listed = BeforeValidator(
+        lambda value: value if isinstance(value, list) else [value], json_schema_input_type=item | list[item]
+    )
+    return Annotated[list[item], Field(min_length=1), listed]
+
+
+Duration = Annotated[float, parsed_by(parse_duration), WithJsonSchema({"type": ["string", "number"]})]
+Variable = Annotated[
+    str,
+    BeforeValidator(lambda value: spell(value) if isinstance(value, Scalar) else value, json_schema_input_type=Scalar),
+]
+Names = Annotated[
+    list[str],
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value, json_schema_input_type=str | list[str]),
+]
+Values = Annotated[
+    list[Scalar],
+    Field(min_length=1),
+    BeforeValidator(
+        lambda value: value if isinstance(value, list) else [value], json_schema_input_type=Scalar | list[Scalar]
+    ),
+]
+
+Axes: type[Config] = create_model(
+    "Axes",
+    __base__=Config,
+    __doc__="Every combination of these values is a case.",
+    **{
+        name: (one_or_more(field.annotation), Field([field.default], description=field.description))
+        for name, field in Settings.model_fields.items()
+    },  # type: ignore[call-overload]
+)
+
+
+class Compile(Config):
+    """Arguments of torch.compile."""
+
+    mode: Literal["default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs"] | None = None
+    fullgraph: bool | None = None
+    options: dict[str, JsonValue] | None = None
+
+
+class Options(Config):
+    compile: Compile = Compile()
+    env: dict[str, Variable] = {}
+    """Environment variables of the measured process."""
+    timeout: Duration | None = None
+    """For each case in each round, such as 10m."""
+    tolerance: Annotated[float, Field(ge=0, lt=1)] | None = None
+    """A relative error that the accuracy check allows on top of rounding."""
+    accuracy: bool | None = None
+    """false switches the accuracy check off."""
+    known_failure: Annotated[str, Field(min_length=1)] | None = None
+    """Why these cases fail. They still run, and are reported once they pass."""
+
+    def under(self, other: "Options") -> "Options":
+        """These options, except where `other` sets its own."""
+        merged = {
+            name: getattr(other if name in other.model_fields_set else self, name) for name in Options.model_fields
+        }
+        compile = self.compile.model_copy(update=other.compile.model_dump(exclude_none=True))
+        if self.compile.options and other.compile.options:
+            compile.options = self.compile.options | other.compile.options
+        return Options.model_construct(**merged | {"compile": compile, "env": self.env | other.env})
+
+
+class Override(Options):
+    match: dict[str, Values]
+    """Settings, parameters, `benchmark` (a name or glob), `device` or `runner`. A list means any of its values."""
+    settings: Settings = Settings()
+    """Settings to change in the matching cases."""
+
+
+class Entry(Options):
+    what: str
+    """A built-in suite, or a Python file or folder relative to this file."""
+    select: Names = []
+    """Names or globs of the benchmarks to run; all by default."""
+    params: dict[str, Values] = {}
+    """Values to use in place of those that the benchmarks declare."""
+    axes: Axes = Axes()  # type: ignore[valid-type]
+    include: list[Settings] = []
+    """Further combinations. What one leaves out has the first value of its axis."""
+    exclude: list[dict[str, Values]] = []
+    """Cases to leave out, matched like an override's."""
+    overrides: list[Override] = []
+    runners: Names = []
+    """The runners that this entry is for; all by default."""
+    pr_labels: Names = []
+    """Pull-request labels that choose this entry."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"what": value} if isinstance(value, str) else value
+
+
+class Runner(Config):
+    labels: Names = []
+    """The job's `runs-on`."""
+    device: Literal["cpu", "cuda", "tpu"] = "cpu"
+    arch: Literal["x86_64", "arm64"] | None = None
+    """The host's architecture, to tell apart runners with the same device."""
+    image: str | None = None
+    shards: Count = 1
+    pin: bool = False
+    """Keep to the physical cores and the memory of one NUMA node."""
+    env: dict[str, Variable] = {}
+    pr_labels: Names = []
+    """Pull-request labels that choose this runner."""
+
+
+class Matrix(Config):
+    """Which benchmarks run where, and with which settings."""
+
+    runners: dict[str, Runner] = {}
+    benchmarks: Annotated[list[Entry], Field(min_length=1)]
+    targets: str | None = None
+    """A targets file or folder, relative to this file."""
+    setup: str | None = None
+    """A shell command that builds the code, run in the repository's root."""
+
+
+def json_schema() -> str:
+    schema = Matrix.model_json_schema()
+    entries = schema["properties"]["benchmarks"]
+    entries["items"] = {"anyOf": [{"type": "string"}, entries["items"]]}
+    return json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}, indent=2) + "\n"

@@ -1,0 +1,132 @@
+"""Turns WHAT on the command line into matrix entries and the Python files behind them."""
+
+import os
+import platform
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from bench_ci.plan.matrix import Entry, Matrix, Runner
+from bench_ci.records.device import canonical_arch
+from bench_ci.records.errors import InputError, suggestion
+from bench_ci.records.yaml_file import YamlFile
+
+SUITES = Path(__file__).resolve().parent.parent / "suites"
+_NOT_SOURCE = {"__pycache__", "node_modules", "site-packages", "build"}
+
+
+@dataclass
+class Selection:
+    entry: Entry
+    path: Path
+    """The file or folder that the entry names."""
+    where: Callable[..., str]
+    """Names a place inside the entry, for messages."""
+
+    @property
+    def built_in(self) -> bool:
+        return self.path.is_relative_to(SUITES)
+
+
+@dataclass
+class What:
+    selections: list[Selection] = field(default_factory=list)
+    runner_name: str = ""
+    runner: Runner | None = None
+    targets: list[Path] = field(default_factory=list)
+    setups: list[str] = field(default_factory=list)
+
+
+def suite_names() -> list[str]:
+    return sorted(path.stem for path in SUITES.glob("[a-z]*") if path.suffix == ".py" or path.is_dir())
+
+
+def resolve(arguments: list[str], runner: str | None, device: str | None) -> What:
+    what = What()
+    for argument in arguments:
+        if Path(argument).suffix.lower() in (".yaml", ".yml"):
+            _add_matrix(what, YamlFile(Path(argument)), runner, device)
+        else:
+            path = _locate(argument, Path(), "")
+            what.selections.append(Selection(Entry(what=argument), path, lambda *_, name=argument: name))
+    if runner and not what.runner:
+        raise InputError(f"--runner {runner} needs a matrix that has runners")
+    return what
+
+
+def _add_matrix(what: What, file: YamlFile, runner: str | None, device: str | None) -> None:
+    matrix, folder = file.validate(Matrix), file.path.parent
+    name = _choose_runner(matrix, file, runner, device)
+    if name and what.runner not in (None, matrix.runners[name]):
+        raise InputError(f"{file.path} asks for another runner than the matrix before it; run them one at a time")
+    if name:
+        what.runner_name, what.runner = name, matrix.runners[name]
+    for index, entry in enumerate(matrix.benchmarks):
+        where = partial(file.where, "benchmarks", index)
+        for unknown in set(entry.runners) - matrix.runners.keys():
+            raise InputError(
+                f"{where('runners')}: no runner is called '{unknown}'; {suggestion(unknown, matrix.runners)}"
+            )
+        if not entry.runners or name in entry.runners:
+            what.selections.append(Selection(entry, _locate(entry.what, folder, f"{where('what')}: "), where))
+    if matrix.targets:
+        if not (folder / matrix.targets).exists():
+            raise InputError(
+                f"{file.where('targets')}: {folder / matrix.targets} does not exist; create it, even empty"
+            )
+        what.targets.append(Path(os.path.normpath(folder / matrix.targets)))
+    if matrix.setup:
+        what.setups.append(matrix.setup)
+
+
+def _choose_runner(matrix: Matrix, file: YamlFile, asked: str | None, device: str | None) -> str:
+    if asked and matrix.runners and asked not in matrix.runners:
+        raise InputError(f"{file.where('runners')}: no runner is called '{asked}'; {suggestion(asked, matrix.runners)}")
+    if asked or len(matrix.runners) < 2:
+        return next((name for name in matrix.runners if asked in (None, name)), "")
+    arch = canonical_arch(platform.machine())
+    fitting = [
+        name for name, one in matrix.runners.items() if device in (None, one.device) and one.arch in (None, arch)
+    ]
+    if len(fitting) != 1:
+        raise InputError(f"{file.path} has several runners; pass --runner with one of {', '.join(matrix.runners)}")
+    return fitting[0]
+
+
+def _locate(name: str, folder: Path, place: str) -> Path:
+    path = folder / name
+    # A folder that happens to share a suite's name, and holds no benchmarks, does not hide the suite.
+    if name in suite_names() and not (path.is_dir() and benchmark_files(path)):
+        return SUITES / name if (SUITES / name).is_dir() else SUITES / f"{name}.py"
+    if not path.exists():
+        nearby = [str(Path(name).with_name(sibling.name)) for sibling in path.parent.glob("[!.]*")] if path.name else []
+        hint = suggestion(name, [*suite_names(), *nearby])
+        hint = hint if hint.startswith("did") else f"the suites are {', '.join(suite_names())}"
+        raise InputError(f"{place}'{name}' is no file, folder or built-in suite; {hint}")
+    if path.is_file() and path.suffix != ".py":
+        raise InputError(f"{place}'{name}' is neither a Python file nor a YAML matrix")
+    return path.resolve()
+
+
+def benchmark_files(path: Path) -> list[Path]:
+    """In a folder, the files that import bench_ci: importing the others could run anything."""
+    if not path.is_dir():
+        return [path] if path.exists() else []
+    files = []
+    for folder, inner, names in os.walk(path):
+        inner[:] = [
+            name
+            for name in inner
+            if not name.startswith(".") and name not in _NOT_SOURCE and not Path(folder, name, "pyvenv.cfg").exists()
+        ]
+        files += [Path(folder, name) for name in names if name.endswith(".py")]
+    return sorted(file for file in files if file.is_file() and _imports_us(file))
+
+
+def _imports_us(file: Path) -> bool:
+    try:
+        source = file.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {file}: {error.strerror}") from error
+    return b"from bench_ci import" in source or b"import bench_ci" in source

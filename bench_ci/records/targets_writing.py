@@ -1,0 +1,147 @@
+"""Edits targets files in place, line by line, so that comments stay and the diff is small."""
+
+import math
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from bench_ci.records.base import spell
+from bench_ci.records.case import Case
+from bench_ci.records.device import Device
+from bench_ci.records.errors import InputError
+from bench_ci.records.files import write_atomically
+from bench_ci.records.targets import Target, TargetFile, TargetsDocument
+from bench_ci.records.yaml_file import YamlFile
+
+Edit = tuple[int, int, str]
+"""The text that replaces a span of characters."""
+
+
+@dataclass
+class Change:
+    file: TargetFile
+    index: int
+    target: Target
+
+
+@dataclass
+class Proposal:
+    device: Device
+    added: list[Target] = field(default_factory=list)
+    changed: list[Change] = field(default_factory=list)
+    probes: dict[str, float] = field(default_factory=dict)
+
+
+def write_targets(proposal: Proposal, existing: list[TargetFile], place: Path, single_file: bool) -> list[str]:
+    """Returns a line for each change made."""
+    lines = []
+    changes = defaultdict(list)
+    for change in proposal.changed:
+        changes[change.file.path].append(change)
+    for path, in_file in changes.items():
+        file = YamlFile(path)
+        _apply(file, [_replacement(file, change) for change in in_file])
+        for change in in_file:
+            old = change.file.document.targets[change.index]
+            lines.append(f"{path}: {_name(change.target)}: {_amount(old)} -> {_amount(change.target)}")
+    if proposal.added:
+        own = (file.path for file in existing if single_file or file.document.device.identifies(proposal.device))
+        path = next(own, place if single_file else _free_path(place, proposal.device))
+        _append(path, proposal) if path.exists() else _create(path, proposal)
+        lines += [f"{path}: {_name(target)}: new, {_amount(target)}" for target in proposal.added]
+    return lines
+
+
+def _name(target: Target) -> str:
+    return f"{Case(benchmark=target.benchmark, settings=target.case).id} {target.metric}"
+
+
+def _amount(target: Target) -> str:
+    tolerance = "" if target.tolerance is None else f" within {100 * target.tolerance:g}%"
+    return f"{spell(target.value)} {target.unit or ''}".strip() + tolerance
+
+
+def _free_path(folder: Path, device: Device) -> Path:
+    stem = re.sub(r"[^a-z0-9_]+", "-", device.id.lower()).strip("-")[:100] or "device"
+    taken = {path.stem for path in folder.glob("*")}
+    return folder / next(
+        f"{name}.yaml" for name in (stem, *(f"{stem}-{n}" for n in range(2, len(taken) + 3))) if name not in taken
+    )
+
+
+def _flow(mapping: dict[str, Any]) -> str:
+    return yaml.safe_dump(mapping, default_flow_style=True, sort_keys=False, allow_unicode=True, width=math.inf).strip()
+
+
+def _line(target: Target) -> str:
+    fields = {name: value for name, value in target.model_dump(exclude_none=True).items() if value not in ({},)}
+    if not target.exact:
+        del fields["exact"]
+    fields["value"] = int(target.value) if float(target.value).is_integer() else target.value
+    return _flow(fields | {"tolerance": f"{100 * (target.tolerance or 0):g}%"})
+
+
+def _create(path: Path, proposal: Proposal) -> None:
+    device = {name: value for name, value in proposal.device.model_dump().items() if value}
+    if device.get("arch") == device.get("name"):
+        device.pop("arch", None)
+    # An empty pattern would match every device, and lend them these numbers.
+    head = [
+        f"device: {_flow(device or {'name': ''})}",
+        *([f"probes: {_flow(proposal.probes)}"] if proposal.probes else []),
+    ]
+    lines = [*head, "targets:", *(f"  - {_line(target)}" for target in proposal.added)]
+    write_atomically(path, "\n".join([*lines, ""]).encode())
+
+
+def _replacement(file: YamlFile, change: Change) -> Edit:
+    old, node = change.file.document.targets[change.index], file.trail(["targets", change.index])[-1][2]
+    kept = change.target.model_copy(update={"case": old.case, "exact": old.exact})
+    return node.start_mark.index, _end(node), _line(kept)
+
+
+def _append(path: Path, proposal: Proposal) -> None:
+    file = YamlFile(path)
+    _, key, listed = file.trail(["targets"])[0]
+    lines = [_line(target) for target in proposal.added]
+    if listed.flow_style:  # type: ignore[attr-defined]
+        old = [file.text[item.start_mark.index : _end(item)] for item in listed.value]
+        edits = [(key.end_mark.index, _end(listed), ":" + "".join(f"\n  - {line}" for line in [*old, *lines]))]
+    else:
+        end = (file.text + "\n").index("\n", _end(listed))
+        edits = [(end, end, "".join(f"\n{' ' * listed.start_mark.column}- {line}" for line in lines))]
+    # Recorded rates stay, since older targets were measured beside them.
+    recorded = file.data.get("probes") or {}
+    if proposal.probes.keys() - recorded.keys():
+        text = f"probes: {_flow(proposal.probes | recorded)}"
+        found = file.trail(["probes"])
+        start = key.start_mark.index
+        edits.append((found[0][1].start_mark.index, _end(found[0][2]), text) if found else (start, start, text + "\n"))
+    _apply(file, edits)
+
+
+def _end(node: yaml.Node) -> int:
+    """A block's own end mark lies beyond the comments that follow it."""
+    if isinstance(node, yaml.CollectionNode) and not node.flow_style and node.value:
+        last = node.value[-1]
+        return _end(last[1] if isinstance(last, tuple) else last)
+    return int(node.end_mark.index)
+
+
+def _apply(file: YamlFile, edits: list[Edit]) -> None:
+    text = file.text
+    for start, end, new in sorted(edits, reverse=True):
+        text = text[:start] + new + text[end:]
+    try:
+        TargetsDocument.model_validate(yaml.safe_load(text))
+    except (yaml.YAMLError, ValidationError) as error:
+        raise InputError(
+            f"{file.path} is laid out in a way that cannot be edited safely; write one target a line"
+        ) from error
+    line_end = "\r\n" if b"\r\n" in file.path.read_bytes() else "\n"
+    write_atomically(file.path, text.replace("\n", line_end).encode())

@@ -1,0 +1,78 @@
+"""Questions to the user's repository. Nothing here changes it."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from bench_ci.records.errors import InputError
+from bench_ci.records.results import Revision
+
+
+class GitError(InputError):
+    pass
+
+
+def git(folder: Path, *arguments: str) -> str:
+    # A hook's GIT_DIR or GIT_INDEX_FILE would aim a command meant for a copy at the user's own repository.
+    env = {
+        name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
+    }
+    try:
+        done = subprocess.run(
+            ["git", "--no-optional-locks", "-C", str(folder), *arguments], capture_output=True, env=env
+        )
+    except OSError as error:
+        raise GitError(f"cannot run git: {error.strerror}") from error
+    if done.returncode:
+        lines = done.stderr.decode(errors="replace").strip().splitlines() or [f"exit code {done.returncode}"]
+        raise GitError(f"git {arguments[0]} failed: {next((line for line in lines if 'fatal' in line), lines[0])}")
+    return os.fsdecode(done.stdout).removesuffix("\n")
+
+
+def ask(folder: Path, *arguments: str) -> str:
+    """For questions that may have no answer."""
+    try:
+        return git(folder, *arguments)
+    except GitError:
+        return ""
+
+
+def top_level(folder: Path) -> Path | None:
+    found = ask(folder, "rev-parse", "--show-toplevel")
+    return Path(found).resolve() if found else None
+
+
+def working_revision(repository: Path) -> Revision:
+    commit = ask(repository, "rev-parse", "--verify", "HEAD")
+    return Revision(
+        commit=commit,
+        branch=ask(repository, "symbolic-ref", "--short", "HEAD") if commit else "",
+        dirty=bool(commit and ask(repository, "status", "--porcelain", "--untracked-files=no")),
+    )
+
+
+def resolve(repository: Path, ref: str) -> str:
+    if commit := ask(repository, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}"):
+        return commit
+    if _shallow(repository):
+        raise InputError(f"'{ref}' is not in this shallow clone; fetch it, for example with `git fetch --unshallow`")
+    remote = f"; did you mean 'origin/{ref}'?" if ask(repository, "rev-parse", "--verify", f"origin/{ref}") else ""
+    raise InputError(f"'{ref}' is no commit, branch or tag of {repository}{remote}")
+
+
+def default_base(repository: Path, head: str) -> str:
+    """Where head left the default branch."""
+    default = ask(repository, "symbolic-ref", "--short", "refs/remotes/origin/HEAD")
+    for branch in filter(None, (default, "origin/main", "origin/master", "main", "master")):
+        if commit := ask(repository, "merge-base", branch, head):
+            return commit
+    cause = (
+        "this clone is shallow, so run `git fetch --unshallow` or"
+        if _shallow(repository)
+        else "there is no main branch, so"
+    )
+    raise InputError(f"cannot tell what to compare with: {cause} pass --base")
+
+
+def _shallow(repository: Path) -> bool:
+    return ask(repository, "rev-parse", "--is-shallow-repository") == "true"

@@ -1,0 +1,25 @@
+"""The folder that a measured interpreter runs, so that nothing is installed into its environment."""
+
+import shutil
+from pathlib import Path
+
+PACKAGE = Path(__file__).resolve().parent.parent
+
+# Written for any Python, so that an old one gets a message instead of a syntax error.
+_MAIN = """\
+import sys
+
+if sys.version_info < (3, 10):
+    sys.exit("bench-ci needs Python 3.10 or later, and this is %d.%d" % sys.version_info[:2])
+from bench_ci.worker.parent import main
+
+main()
+"""
+
+
+def hand_over(folder: Path) -> Path:
+    for name in ("worker", "suites"):
+        shutil.copytree(PACKAGE / name, folder / "bench_ci" / name, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copy(PACKAGE / "__init__.py", folder / "bench_ci")
+    (folder / "__main__.py").write_text(_MAIN)
+    return folder

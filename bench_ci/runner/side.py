@@ -1,0 +1,131 @@
+"""One checkout under one interpreter, and the processes that measure it."""
+
+import contextlib
+import os
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from bench_ci.plan.what import SUITES
+from bench_ci.runner.processes import Child, Parent
+from bench_ci.runner.topology import Cores
+
+# Measured code has no use for the job's credentials, or for the files that steer the workflow.
+_WITHHELD = {
+    *("GITHUB_TOKEN", "GH_TOKEN", "GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STEP_SUMMARY", "GITHUB_STATE"),
+    *("ACTIONS_RUNTIME_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_URL"),
+    *("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "GOOGLE_APPLICATION_CREDENTIALS"),
+}
+_LOCAL_CACHES_ONLY = {
+    f"TORCHINDUCTOR_{cache}_REMOTE_CACHE": "0" for cache in ("FX_GRAPH", "AUTOGRAD", "AUTOTUNE", "BUNDLED_AUTOTUNE")
+}
+_ALLOCATORS = {
+    "default": {},
+    # Freed memory is kept for the next call instead of going back to the system.
+    "jemalloc": {
+        "LD_PRELOAD": "libjemalloc.so.2",
+        "MALLOC_CONF": "oversize_threshold:1,metadata_thp:auto,dirty_decay_ms:-1,muzzy_decay_ms:-1",
+    },
+    "tcmalloc": {"LD_PRELOAD": "libtcmalloc_minimal.so.4"},
+}
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What is fixed when an interpreter starts. Cases with equal launches share a parent."""
+
+    device: str
+    cores: Cores
+    xla: bool = False
+    allocator: str = "default"
+    env: tuple[tuple[str, str], ...] = ()
+    compiler: bool = field(default=False, compare=False)
+    """Whether to import the compiler before forking, which saves each compiled case two seconds."""
+
+    @property
+    def preload(self) -> list[str]:
+        if self.xla:
+            return []  # XLA does not survive a fork, so the child starts from a bare interpreter
+        # Importing the compiler may initialise CUDA, after which a fork is unsafe.
+        safe = self.compiler and self.device == "cpu"
+        return ["torch", "bench_ci.worker.child", *(["torch._inductor.compile_fx"] if safe else [])]
+
+    @property
+    def variables(self) -> dict[str, str]:
+        threads = dict.fromkeys(
+            ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(len(self.cores.cpus))
+        )
+        hidden = {"CUDA_VISIBLE_DEVICES": ""} if self.device == "cpu" else {}
+        return threads | _LOCAL_CACHES_ONLY | _ALLOCATORS[self.allocator] | dict(self.env) | hidden
+
+
+def inherited_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _WITHHELD}
+
+
+@dataclass
+class Side:
+    python: str
+    handover: Path
+    scratch: Path
+    repository: Path
+    """The user's own checkout, in which paths on the command line lie."""
+    root: Path
+    """The checkout that is measured: the repository itself, or a copy."""
+    built: list[Path] = field(default_factory=list)
+    """Where a set-up command installed to. It comes before the sources, which lack what was compiled."""
+    off_limits: list[Path] = field(default_factory=list)
+    toolchain: dict[str, bool] = field(default_factory=dict)
+    hash_seed: int = field(default_factory=lambda: random.randrange(2**31))
+    _parent: tuple[Launch, Parent] | None = None
+
+    def locate(self, path: Path) -> Path:
+        """This side's copy of a file or folder."""
+        if path.is_relative_to(SUITES):
+            return self.handover / "bench_ci/suites" / path.relative_to(SUITES)
+        return self.root / path.relative_to(self.repository) if path.is_relative_to(self.repository) else path
+
+    def start(self, launch: Launch) -> Parent:
+        if self._parent:
+            current, parent = self._parent
+            if current == launch and current.compiler >= launch.compiler and parent.alive:
+                return parent
+        self.close()
+        self.scratch.mkdir(parents=True, exist_ok=True)
+        env = inherited_environment() | {"PYTHONHASHSEED": str(self.hash_seed)} | launch.variables
+        parent = Parent(self.python, self.handover, launch.preload, env, self.scratch / "parent.log")
+        self._parent = (launch, parent)
+        return parent
+
+    def next_round(self) -> None:
+        """A new process has a new memory layout and hash order, and rounds must average over those."""
+        self.close()
+        self.hash_seed += 1
+
+    @contextlib.contextmanager
+    def child(self, launch: Launch, timeout: float, cache: str = "shared") -> Iterator[Child]:
+        child = self.start(launch).fork(timeout)
+        sources = [self.root, *([self.root / "src"] if (self.root / "src").is_dir() else [])]
+        entry: dict[str, Any] = {
+            "root": str(self.root),
+            "paths": [str(path) for path in (*self.built, *sources)],
+            "off_limits": [str(path) for path in self.off_limits],
+            "cache": str(self.scratch / "caches" / cache),
+            "toolchain": self.toolchain,
+            "device": launch.device,
+            "xla": launch.xla,
+            "allocator": launch.allocator,
+            "threads": len(launch.cores.cpus),
+            "cores": launch.cores.cpus,
+            "memory_node": launch.cores.memory_node,
+        }
+        with contextlib.closing(child):
+            child.send("enter", **entry)
+            yield child
+
+    def close(self) -> None:
+        if self._parent:
+            self._parent[1].close()
+            self._parent = None

@@ -1,0 +1,259 @@
+"""Everything that comes before measuring: the device, the benchmarks, the cases of this shard and their launches."""
+
+import contextlib
+import dataclasses
+import hashlib
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from bench_ci import __version__
+from bench_ci.plan import what as whats
+from bench_ci.plan.cases import Benchmark, Choices, Planned, expand, require_unique_names
+from bench_ci.plan.shards import take_shard
+from bench_ci.plan.support import XLA_BACKENDS, is_compiled
+from bench_ci.records.case import Case
+from bench_ci.records.device import Device
+from bench_ci.records.errors import InputError, suggestion
+from bench_ci.records.results import CaseResult, Results, Revision
+from bench_ci.records.secrets import is_secret
+from bench_ci.runner import git, provenance, topology
+from bench_ci.runner.handover import hand_over
+from bench_ci.runner.processes import Child, Failure
+from bench_ci.runner.request import Request, Say
+from bench_ci.runner.side import Launch, Side
+
+DEFAULT_TIMEOUT = 600.0
+
+
+class Workbench(contextlib.ExitStack):
+    """Owns the scratch folder and the workers; leaving it removes them."""
+
+    def __init__(self, request: Request, say: Say) -> None:
+        super().__init__()
+        self.request, self.say = request, say
+        self.what = whats.resolve(request.what, request.runner, request.device)
+        runner = self.what.runner
+        if runner and runner.image:
+            raise InputError(f"the runner '{self.what.runner_name}' names an image, and this version cannot run in one")
+        self.device = request.device or (runner.device if runner else "auto")
+        self.pin = request.pin or bool(runner and runner.pin)
+        self.env = runner.env if runner else {}
+        self.setups = [request.setup] if request.setup else self.what.setups
+        self.topology = topology.read_topology(topology.allowed_cpus())
+        own = [one.path for one in self.what.selections if not one.built_in]
+        folders = [path if path.is_dir() else path.parent for path in own]
+        self.git_root = next(filter(None, map(git.top_level, [*folders[:1], Path.cwd()])), None)
+        self.repository = self.git_root or Path.cwd().resolve()
+        self.scratch = Path(
+            self.enter_context(tempfile.TemporaryDirectory(prefix="bench-ci-", ignore_cleanup_errors=True))
+        ).resolve()
+        self.handover = hand_over(self.scratch / "handover")
+        self.cases: list[Planned] = []
+        self.unreadable: dict[Path, Failure] = {}
+        """Benchmark files that could not be imported, beside others that could."""
+
+    def side(self, name: str, python: str, root: Path | None = None) -> Side:
+        found = shutil.which(python)
+        if not found:
+            raise InputError(f"there is no interpreter at {python}")
+        side = Side(
+            str(Path(found).absolute()), self.handover, self.scratch / name, self.repository, root or self.repository
+        )
+        self.callback(side.close)
+        return side
+
+    def survey_launch(self, xla: bool = False) -> Launch:
+        """For the tasks before measuring. Like the cases' own where possible, so that its parent can stay."""
+        threads = self.request.axes.get("threads", ["all"])[0]
+        cores = self._cores(threads) or self._cores("all")
+        assert cores
+        device = "cpu" if self.device == "tpu" and not xla else self.device
+        return Launch(device, cores, xla, env=tuple(self.env.items()))
+
+    def _cores(self, threads: object) -> topology.Cores | None:
+        return topology.choose_cores(self.topology, threads if isinstance(threads, int) else None, self.pin)
+
+    def _survey(self, side: Side, launch: Launch, task: str, **arguments: Any) -> Any:
+        with side.child(launch, max(self.request.timeout or 0, DEFAULT_TIMEOUT)) as child:
+            try:
+                return child.ask(task, **arguments)
+            except Failure as failure:
+                raise InputError(failure.reason) from failure
+
+    def describe(self, side: Side) -> dict[str, Any]:
+        xla = self.device == "tpu" or any(self.launch(one).xla for one in self.runnable)
+        described: dict[str, Any] = self._survey(side, self.survey_launch(xla), "describe")
+        described["software"]["bench_ci"] = __version__
+        return described
+
+    def discover(self, side: Side, file: Path) -> tuple[list[Benchmark], list[str]]:
+        """The benchmarks in the side's copy of a file, and the backends known once it is imported."""
+        # Listing backends imports Dynamo, so it is done only for a name that we do not know.
+        unusual = sorted(self._asked_backends() - {"eager", "inductor", *XLA_BACKENDS})
+        launch = dataclasses.replace(
+            self.survey_launch(), device="auto" if self.device == "cuda" else self.survey_launch().device
+        )
+        with side.child(launch, self.request.timeout or DEFAULT_TIMEOUT) as child:
+            found = child.ask("discover", file=str(side.locate(file)), backends=unusual)
+        return [Benchmark(file=file, **fields) for fields in found["benchmarks"]], found["backends"]
+
+    def files(self, side: Side, selection: whats.Selection) -> list[Path]:
+        """The benchmark files that the side has, by their paths in the user's repository."""
+        copy = side.locate(selection.path)
+        return [selection.path / file.relative_to(copy) for file in whats.benchmark_files(copy)]
+
+    def _asked_backends(self) -> set[str]:
+        entries = [one.entry for one in self.what.selections]
+        changes = [change for one in entries for change in (*one.include, *(rule.settings for rule in one.overrides))]
+        listed = [name for one in entries for name in one.axes.backend]  # type: ignore[attr-defined]
+        return set(map(str, self.request.axes.get("backend") or [*listed, *(change.backend for change in changes)]))
+
+    def plan(self, side: Side) -> None:
+        if self.device == "auto":
+            self.device = self.describe(side)["device"]["kind"]
+        found = self._discover_all(side)
+        choices = Choices(self.device, self.what.runner_name, self.env, self.request.axes, self.request.params)
+        cases = self._chosen(expand(found, choices))
+        for one in cases:
+            if not one.skip and not self._cores(one.settings.threads):
+                one.skip = f"asks for {one.settings.threads} threads, and this machine allows fewer"
+        self.cases, self.shard = take_shard(cases, *self.request.shard, self.what.runner_name)
+
+    def _discover_all(self, side: Side) -> list[tuple[whats.Selection, list[Benchmark]]]:
+        files = [self.files(side, selection) for selection in self.what.selections]
+        by_file: dict[Path, list[Benchmark]] = {}
+        backends: set[str] = set()
+        for file in dict.fromkeys(file for some in files for file in some):
+            try:
+                by_file[file], known = self.discover(side, file)
+                backends.update(known)
+            except Failure as failure:
+                self.unreadable[file] = failure
+        self.benchmarks = [benchmark for some in by_file.values() for benchmark in some]
+        require_unique_names(self.benchmarks)
+        found = []
+        for selection, some in zip(self.what.selections, files, strict=True):
+            found.append((selection, [benchmark for file in some for benchmark in by_file.get(file, [])]))
+            if not found[-1][1]:
+                self.require_readable(some)
+                raise InputError(f"{selection.entry.what} has no benchmarks; mark a function with @bench_ci.benchmark")
+        for name in self._asked_backends() - backends if backends else ():
+            if ":" not in name:
+                raise InputError(f"unknown backend '{name}'; {suggestion(name, backends)}")
+        return found
+
+    def require_readable(self, files: list[Path]) -> None:
+        for file in files:
+            if file in self.unreadable:
+                raise InputError(f"cannot import {self.relative(file)}: {self.unreadable[file].reason}")
+
+    def relative(self, file: Path) -> str:
+        return str(file.relative_to(self.repository) if file.is_relative_to(self.repository) else file)
+
+    def _chosen(self, cases: list[Planned]) -> list[Planned]:
+        ids, keywords = [one.case.id for one in cases], self.request.keywords
+        for wanted in set(self.request.case_ids).difference(ids):
+            self.require_readable(list(self.unreadable))
+            raise InputError(f"there is no case {wanted}; {suggestion(wanted, ids)}")
+        chosen = [
+            one
+            for one, name in zip(cases, ids, strict=True)
+            if name in (self.request.case_ids or (name,))
+            and any(word.lower() in name.lower() for word in keywords or [""])
+        ]
+        if not chosen:
+            cause = f"no case's id contains '{' or '.join(keywords)}'" if cases else "the matrix leaves out every case"
+            raise InputError(f"no cases selected: {cause}; `bench-ci list` shows what there is")
+        return chosen
+
+    @property
+    def runnable(self) -> list[Planned]:
+        return [one for one in self.cases if not one.skip]
+
+    def launch(self, planned: Planned) -> Launch:
+        settings, cores = planned.settings, self._cores(planned.settings.threads)
+        assert cores
+        xla = settings.backend in XLA_BACKENDS
+        return Launch(
+            self.device, cores, xla, settings.allocator, tuple(planned.options.env.items()), is_compiled(settings)
+        )
+
+    def grouped(self, cases: list[Planned]) -> list[tuple[Launch, list[Planned]]]:
+        """Cases that can share a parent."""
+        groups: list[tuple[Launch, list[Planned]]] = []
+        for one in cases:
+            launch = self.launch(one)
+            if not any(launch == known for known, _ in groups):
+                groups.append((launch, []))
+            next(members for known, members in groups if known == launch).append(one)
+        return [
+            (dataclasses.replace(launch, compiler=any(is_compiled(one.settings) for one in members)), members)
+            for launch, members in groups
+        ]
+
+    def prepare_compiler(self, side: Side) -> None:
+        compiled = [one for one in self.runnable if one.settings.backend == "inductor"]
+        if compiled:
+            self.say("preparing the compiler")
+            wrappers = sorted({one.settings.wrapper for one in compiled})
+            side.toolchain = self._survey(side, self.launch(compiled[0]), "prepare_compiler", wrappers=wrappers)
+
+    @contextlib.contextmanager
+    def case_child(self, side: Side, launch: Launch, planned: Planned, build: int = 0) -> Iterator[Child]:
+        """A child that is building the case. Each `build` of a case has a compiler cache of its own."""
+        options = planned.options
+        cache = f"{hashlib.sha256(planned.case.id.encode()).hexdigest()[:12]}-{build}"
+        with side.child(launch, self.request.timeout or options.timeout or DEFAULT_TIMEOUT, cache) as child:
+            child.send(
+                "build",
+                file=str(side.locate(planned.benchmark.file)),
+                benchmark=planned.benchmark.name,
+                params=planned.params,
+                settings=planned.settings.model_dump(),
+                compile=options.compile.model_dump(exclude_none=True),
+                tolerance=options.tolerance,
+                accuracy=options.accuracy if self.request.accuracy else False,
+            )
+            yield child
+
+    def new_results(self, described: dict[str, Any], revision: Revision) -> Results:
+        """Results that hold the plan, and the cases that are settled without running."""
+        broken = [
+            CaseResult(
+                case=Case(benchmark=self.relative(file)),
+                status="error",
+                reason=f"cannot be imported: {failure.reason}",
+                log=failure.log,
+            )
+            for file, failure in self.unreadable.items()
+        ]
+        skipped = [CaseResult(case=one.case, status="skipped", reason=one.skip) for one in self.cases if one.skip]
+        return Results(
+            device=Device(**described["device"]),
+            revision=provenance.with_branch(revision),
+            job=provenance.current_job(),
+            shard=self.shard,
+            software=described["software"],
+            machine=described["machine"] | {"cpu_quota": self.topology.quota, "pinned": self.pin},
+            finished=False,
+            planned=[*(one.case for one in self.cases), *(one.case for one in broken)],
+            reruns={one.case.id: self.request.rerun(one.case.id) for one in self.cases}
+            | {one.case.id: f"bench-ci list {one.case.benchmark}" for one in broken},
+            cases=[*broken, *skipped],
+        )
+
+    def new_case_result(self, planned: Planned) -> CaseResult:
+        options = planned.recorded_options
+        if "env" in options:
+            options["env"] = {name: "***" if is_secret(name) else value for name, value in options["env"].items()}
+        cores = self.launch(planned).cores
+        return CaseResult(
+            case=planned.case,
+            definition=planned.definition,
+            options=options,
+            state={"threads": len(cores.cpus), "cpus": [*cores.cpus], "memory_node": cores.memory_node},
+            known_failure=planned.options.known_failure or "",
+        )

@@ -1,0 +1,186 @@
+"""The accuracy rule: a result may be off from float64 by a small multiple of the reference's own error."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from bench_ci.worker.accuracy.leaves import Leaves
+
+# The error of a few elements is a matter of luck, so the reference's is a poorer guide there.
+MULTIPLE, MULTIPLE_FOR_FEW, FEW = 3.0, 10.0, 32
+# The worst single element may be this many times further off than the root mean square may.
+WORST_ELEMENT = 4.0
+# Other orders of summation and other approximations of exp or erf differ by about this much.
+FLOOR = {torch.float64: 1e-10, torch.float32: 1e-5}
+# Without float64 both sides' errors are unknown, and add up.
+DIRECT_FLOOR = 10.0
+# An allowance this large would let almost any result through.
+MEANINGLESS = 0.3
+# A gradient that is zero in exact arithmetic is rounding noise at the scale of the other gradients.
+SHARE_OF_LARGEST_GRADIENT = 0.01
+# Masks fill with values this large, which say nothing about the scale of the rest.
+SENTINEL = 1e8
+GRADIENT = "gradient of "
+
+
+@dataclass(frozen=True)
+class Allowance:
+    tolerance: float = 0.0
+    precision: torch.dtype = torch.float64
+    """The coarsest type that the computation passes through, which may be coarser than its output."""
+    same_dtypes: bool = True
+
+
+@dataclass(frozen=True)
+class Finding:
+    status: str
+    share: float | None = None
+    reason: str = ""
+
+
+def judge(result: Leaves, reference: Leaves, truth: Leaves | None, allowance: Allowance) -> Finding:
+    """The first value that is off, or else the closest call. Without `truth`, the reference has to stand in."""
+    for name in [*reference, *result]:
+        if name not in result or name not in reference:
+            return Finding("wrong", None, f"{name} is {'missing' if name in reference else 'not in the reference'}")
+    gradients = (leaf for name, leaf in reference.items() if name.startswith(GRADIENT) and isinstance(leaf, Tensor))
+    gradient_scale = SHARE_OF_LARGEST_GRADIENT * max(
+        (_rms(_real(leaf).nan_to_num(0, 0, 0)) for leaf in gradients), default=0.0
+    )
+    findings = []
+    for name, expected in reference.items():
+        actual, exact = result[name], truth.get(name) if truth else None
+        if isinstance(actual, Tensor) and isinstance(expected, Tensor):
+            exact = exact if isinstance(exact, Tensor) and exact.shape == expected.shape else None
+            least_scale = gradient_scale if name.startswith(GRADIENT) else 0.0
+            finding = _judge_tensor(actual, expected, exact, allowance, least_scale)
+        elif type(actual) is not type(expected) or actual != expected:
+            finding = Finding("wrong", None, f"is {_sketch(actual)}, and should be {_sketch(expected)}")
+        else:
+            finding = Finding("unchecked" if expected is None else "pass", 0.0)
+        if finding.status == "wrong":
+            return Finding("wrong", finding.share, f"{name} {finding.reason}")
+        if finding.status == "incomparable" and not name.startswith(GRADIENT):
+            findings.append(Finding("incomparable", None, f"{name} {finding.reason}"))
+        elif finding.status == "pass":
+            findings.append(finding)
+    return worst(findings)
+
+
+def worst(findings: list[Finding]) -> Finding:
+    order = ("unchecked", "pass", "incomparable", "wrong")
+    nothing = Finding("unchecked", None, "the workload returns and changes nothing that can be compared")
+    return max(findings, key=lambda finding: (order.index(finding.status), finding.share or 0.0), default=nothing)
+
+
+def _sketch(leaf: Tensor | str | None) -> str:
+    return "a tensor" if isinstance(leaf, Tensor) else f"{leaf!r:.60}"
+
+
+def _judge_tensor(
+    actual: Tensor, expected: Tensor, exact: Tensor | None, allowance: Allowance, least_scale: float
+) -> Finding:
+    if actual.shape != expected.shape:
+        return Finding("wrong", None, f"has the shape {list(actual.shape)}, and should have {list(expected.shape)}")
+    inexact = [tensor.is_floating_point() or tensor.is_complex() for tensor in (actual, expected)]
+    if actual.dtype != expected.dtype and (allowance.same_dtypes or not all(inexact)):
+        return Finding("wrong", None, f"has the dtype {actual.dtype}, and should have {expected.dtype}")
+    if not expected.numel():
+        return Finding("unchecked")
+    if not all(inexact):
+        return _judge_exact(actual, expected, expected if exact is None else exact)
+    limits = torch.finfo(expected.dtype)
+    result, reference = _real(actual), _real(expected)
+    truth = reference if exact is None else _real(exact)
+    # One sum shows any NaN or infinity, and most outputs have none.
+    if not math.isfinite(sum(float(values.sum()) for values in (result, reference, truth))):
+        # A value beyond the dtype's range is right as its limit or as infinity; finfo.min is a common mask.
+        beyond = truth.abs() > limits.max
+        truth = torch.where(
+            ~truth.isfinite() & reference.isfinite() | beyond & (reference.abs() >= limits.max), reference, truth
+        )
+        special = ~(result.isfinite() & truth.isfinite())
+        differing = special & (result != truth) & ~(result.isnan() & truth.isnan())
+        if differing.any():
+            first = int(differing.nonzero()[0])
+            return Finding(
+                "wrong",
+                None,
+                f"has {float(result[first]):g} where {float(truth[first]):g} belongs, in {int(differing.sum()):,} of {len(result):,} elements",
+            )
+        if special.all():
+            return Finding("incomparable", None, "holds only NaN or infinity, in the reference too")
+        # Where the reference itself overflows, its error is no yardstick.
+        reference = torch.where(reference.isfinite(), reference, truth)
+        result, reference, truth = (values[~special] for values in (result, reference, truth))
+    truth = truth.clamp(limits.min, limits.max)
+    dtype = max(allowance.precision, actual.dtype.to_real(), expected.dtype.to_real(), key=lambda d: torch.finfo(d).eps)
+    floor = FLOOR.get(dtype) or torch.finfo(dtype).eps * (0.25 + 2 / math.sqrt(len(truth)))
+    direct_floor = DIRECT_FLOOR * floor + allowance.tolerance
+    floor = direct_floor if exact is None else floor + allowance.tolerance
+    magnitude = truth.abs()
+    scale = magnitude.clamp_(min=max(_typical(magnitude, reference != truth), least_scale, limits.tiny))
+    error, own = (result - truth).abs_().div_(scale), (reference - truth).abs_().div_(scale)
+    multiple = MULTIPLE if len(truth) > FEW else MULTIPLE_FOR_FEW
+    allowed = multiple * _rms(own) + floor
+    overall = _rms(error) / allowed
+    single = float(error.max()) / (multiple * float(own.max()) + WORST_ELEMENT * max(floor, allowed / 2))
+    share = min(max(overall, single), 1e300)
+    against = "the reference" if exact is None else "float64"
+    if overall > 1:
+        own_error = "" if exact is None else f" (the reference's own error is {_rms(own):.1e})"
+        return Finding(
+            "wrong",
+            share,
+            f"is off from {against} by {_rms(error):.1e} of its scale, and {allowed:.1e} is allowed{own_error}",
+        )
+    if single > 1:
+        at = int(error.argmax())
+        return Finding(
+            "wrong",
+            share,
+            f"has {float(result[at]):.6g} where {against} has {float(truth[at]):.6g}, {single:.3g} times the error allowed",
+        )
+    if allowed - allowance.tolerance > MEANINGLESS and _rms((result - reference) / scale) > direct_floor:
+        return Finding(
+            "incomparable", None, f"cannot be judged: the reference itself is off from float64 by {_rms(own):.0%}"
+        )
+    return Finding("pass", share)
+
+
+def _judge_exact(actual: Tensor, expected: Tensor, exact: Tensor) -> Finding:
+    """Integers have no tolerance, but an argmax may go either way as often as rounding sways the reference's."""
+    off, own = int((actual != exact).sum()), int((expected != exact).sum())
+    if torch.equal(actual, expected) or not off:
+        return Finding("pass", 0.0)
+    if off > MULTIPLE * own:
+        return Finding(
+            "wrong", off / (MULTIPLE * own) if own else None, f"differs in {off:,} of {actual.numel():,} elements"
+        )
+    if MULTIPLE * own > MEANINGLESS * actual.numel():
+        return Finding("incomparable", None, "cannot be judged: rounding changes it in the reference too; use check=")
+    return Finding("pass", off / (MULTIPLE * own))
+
+
+def _typical(magnitude: Tensor, computed: Tensor) -> float:
+    """The scale of the values that were really computed, leaving out masks and constants."""
+    if float(magnitude.max()) > 1e3:
+        ordinary = magnitude < SENTINEL
+        for chosen in (computed & ordinary, ordinary):
+            # Mostly huge values are the output's true scale, unless they are all one constant.
+            rest = magnitude[~chosen]
+            if chosen.any() and (
+                not len(rest) or 2 * int((rest == rest.max()).sum()) > len(rest) or chosen.double().mean() > 0.25
+            ):
+                return _rms(magnitude[chosen])
+    return _rms(magnitude)
+
+
+def _real(tensor: Tensor) -> Tensor:
+    return (torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor).flatten().double()
+
+
+def _rms(values: Tensor) -> float:
+    return float(torch.linalg.vector_norm(values)) / math.sqrt(max(len(values), 1))

@@ -1,0 +1,99 @@
+"""One observed call: what it returned, which gradients it gave, and what it changed."""
+
+import contextlib
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from bench_ci.worker import building, compiler, holdings
+from bench_ci.worker.accuracy import modes
+from bench_ci.worker.accuracy.leaves import Leaves, record
+from bench_ci.worker.accuracy.rule import GRADIENT
+from bench_ci.worker.step import Step
+
+CHANGED = " after the call"
+
+
+@dataclass(frozen=True)
+class Conditions:
+    shape: int = 0
+    other_values: bool = False
+    """Halves the floating arguments, to catch a backend that replays an earlier answer."""
+    dropout: bool = True
+    seed: int = building.SEED
+
+
+@dataclass
+class Observation:
+    leaves: Leaves
+    unchanged: dict[str, Tensor]
+    """What the call left alone, under the name that it would have had in `leaves`."""
+    drew_random: bool
+
+
+class Subject:
+    """A built workload, put back to its first state before each call."""
+
+    def __init__(self, built: building.Built) -> None:
+        self.built = built
+        with built.step.context():
+            self.initial = holdings.Snapshot(built.tensors())
+
+    def observe(self, step: Step, conditions: Conditions, float64: bool = False) -> Observation:
+        workload = self.built.workload
+        self.initial.restore()
+        building.seed()
+        with step.context(), contextlib.ExitStack() as stack:
+            arguments = step.arguments(conditions.shape)
+            given = holdings.tensors(args=arguments, kwargs=workload.kwargs)
+            if conditions.other_values:
+                _halve(given)
+            held = holdings.tensors(args=arguments, kwargs=workload.kwargs, fn=step.source, loss=workload.loss)
+            trained = step.trained(arguments) if step.mode != "inference" else {}
+            before = holdings.Snapshot(held)
+            building.seed(conditions.seed)
+            generators = step.device.random_state()
+            if float64:
+                stack.enter_context(compiler.eagerly())
+                stack.enter_context(modes.in_float64(held))
+            with contextlib.nullcontext() if conditions.dropout else modes.WithoutDropout():
+                output = step.bind(arguments)()
+            drew_random = not all(map(torch.equal, generators, step.device.random_state()))
+            if workload.check:
+                output = workload.check(output)
+            with torch._C.DisableTorchFunction():
+                leaves = record(output)
+                for name, tensor in trained.items():
+                    # A compiler may give zeros where autograd gives no gradient at all.
+                    leaves |= record(torch.zeros_like(tensor) if tensor.grad is None else tensor.grad, GRADIENT + name)
+                changed = before.changed()
+                for name in changed:
+                    leaves |= record(held[name], name + CHANGED)
+        unchanged = {name + CHANGED: value for name, value in before.values.items() if name not in changed}
+        return Observation(leaves, unchanged, drew_random)
+
+
+def _halve(given: dict[str, Tensor]) -> None:
+    with torch.no_grad():
+        for tensor in holdings.affordable(given).values():
+            if tensor.is_floating_point() and tensor.is_contiguous() and not tensor.is_inference():
+                tensor.mul_(0.5)
+
+
+def aligned(result: Observation, reference: Observation, same_code: bool) -> tuple[Leaves, Leaves]:
+    """The values to compare. Different code may keep its state, and name its weights, in its own way."""
+    if same_code:
+        names = [name for name in reference.leaves | result.leaves if name.endswith(CHANGED)]
+        left, right = (
+            {name: seen.unchanged[name] for name in names if name in seen.unchanged} for seen in (result, reference)
+        )
+        return result.leaves | left, reference.leaves | right
+    known = result.leaves | result.unchanged
+
+    def shared(name: str) -> bool:
+        ours, theirs = known.get(name), reference.leaves[name]
+        return isinstance(ours, Tensor) and isinstance(theirs, Tensor) and ours.shape == theirs.shape
+
+    expected = {name: leaf for name, leaf in reference.leaves.items() if name.startswith("output") or shared(name)}
+    return {name: leaf for name, leaf in known.items() if name.startswith("output") or name in expected}, expected

@@ -1,0 +1,109 @@
+"""Finds the benchmarks of a file, and names their parameters' values."""
+
+import ast
+import hashlib
+import importlib
+import importlib.util
+import inspect
+import math
+import sys
+from pathlib import Path
+from typing import Any
+
+from bench_ci.worker import api, compiler
+from bench_ci.worker.api import Definition
+from bench_ci.worker.errors import CaseError
+
+Label = bool | int | float | str
+
+
+def load(file: Path) -> list[Definition]:
+    """Imports the file, and returns the benchmarks that it defines itself."""
+    package = file.parent
+    while (package / "__init__.py").exists():
+        package = package.parent
+    if str(package) not in sys.path:
+        # Last, so that a file named after a library does not hide it.
+        sys.path.append(str(package))
+    if package != file.parent:
+        name = ".".join(file.relative_to(package).with_suffix("").parts).removesuffix(".__init__")
+    else:
+        name = f"bench_ci_file_{file.stem}"
+    if package != file.parent and (parent := name.rpartition(".")[0]):
+        importlib.import_module(parent)
+    if getattr(sys.modules.get(name), "__file__", None) != str(file):
+        spec = importlib.util.spec_from_file_location(name, file)
+        if spec is None or spec.loader is None:
+            raise CaseError(f"{file} is not a Python file")
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[name])
+    return [definition for definition in api.REGISTERED if definition.module == name]
+
+
+def survey(file: str, backends: list[str]) -> dict[str, Any]:
+    definitions = load(Path(file))
+    tree = ast.parse(Path(file).read_bytes())
+    return {
+        "benchmarks": [
+            {
+                "name": definition.name,
+                "params": {name: labels(name, values) for name, values in definition.params.items()},
+                "full_params": {name: labels(name, values) for name, values in definition.full_params.items()},
+                "devices": definition.devices,
+                "dtypes": definition.dtypes,
+                "modes": definition.modes,
+                "compare_outputs": definition.compare_outputs,
+                "definition": _fingerprint(definition, tree),
+            }
+            for definition in definitions
+        ],
+        "backends": compiler.backend_names() if backends else [],
+    }
+
+
+def labels(name: str, values: list[Any]) -> list[Label]:
+    """Values cross the channel, and enter case ids, as labels that are the same in every process."""
+    found = [_label(value) for value in values]
+    named = [f"#{index}" if label is None else label for index, label in enumerate(found)]
+    if len(set(map(str, named))) == len(named):
+        return named
+    if all(isinstance(value, Label) for value in values):
+        raise CaseError(f"the parameter '{name}' has the same value twice: {values}")
+    return [f"{label}#{index}" for index, label in enumerate(named)]
+
+
+def _label(value: Any) -> Label | None:
+    if type(value) in (bool, int, str) or (type(value) is float and math.isfinite(value)):
+        return value  # type: ignore[no-any-return]
+    if isinstance(value, tuple | list):
+        parts = [_label(part) for part in value]
+        return None if None in parts else "x".join(map(str, parts))
+    text = str(getattr(value, "__name__", value)).removeprefix("torch.")
+    unstable = " at 0x" in text or "\n" in text or "<" in text or isinstance(value, set | frozenset)
+    return None if unstable or len(text) > 60 else text
+
+
+def _fingerprint(definition: Definition, tree: ast.Module) -> str:
+    """Hashes the function and whatever it uses from its file. Comments and layout do not count."""
+    code = getattr(inspect.unwrap(definition.function), "__code__", None)
+    line = code.co_firstlineno if code else 0
+    own = next((node for node in tree.body if (node.end_lineno or 0) >= line), tree)
+    used, waiting = [own], [own]
+    while waiting:
+        current = waiting.pop()
+        parts = [*current.body, current.args] if isinstance(current, ast.FunctionDef) else [current]
+        names = {node.id for part in parts for node in ast.walk(part) if isinstance(node, ast.Name)}
+        fresh = [node for node in tree.body if node not in used and names & _bound_by(node)]
+        used += fresh
+        waiting += fresh
+    # Parameters are part of the case id, so adding a value leaves the other cases' definition alone.
+    texts = [ast.unparse(node) for node in used]
+    texts[0] = texts[0].split("def ", 1)[-1]
+    return hashlib.sha256("\n".join(texts).encode()).hexdigest()[:12]
+
+
+def _bound_by(statement: ast.stmt) -> set[str]:
+    if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+        return {statement.name}
+    names = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
+    return {node.id for node in names if isinstance(node.ctx, ast.Store)}

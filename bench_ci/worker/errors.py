@@ -1,0 +1,31 @@
+"""How a task ends when it does not succeed."""
+
+import traceback
+from pathlib import Path
+
+
+class CaseError(Exception):
+    """A failure whose message says it all, so no traceback is logged."""
+
+
+class Skip(BaseException):
+    """Raised by `ctx.skip`. Not an Exception, so that a benchmark's own handlers let it through."""
+
+
+def describe(error: BaseException) -> str:
+    """One line: what went wrong, and the last place in the user's code that it passed."""
+    if isinstance(error, CaseError):
+        return str(error)
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+    # Compilers announce a failure on one line and give its cause on the next.
+    message = " ".join(lines[:2] if lines and lines[0].endswith(":") else lines[:1])
+    if isinstance(error, SystemExit):
+        message = f"the code called exit({error.code!r})"
+    ours = str(Path(__file__).parent)
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith((ours, "<")) and "/lib/python" not in frame.filename
+    ]
+    place = f" ({Path(frames[-1].filename).name}:{frames[-1].lineno})" if frames else ""
+    return f"{type(error).__name__}: {message[:400]}".rstrip(": ") + place

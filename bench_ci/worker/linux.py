@@ -1,0 +1,87 @@
+"""Process controls that the standard library lacks. Elsewhere than on Linux they do nothing."""
+
+import contextlib
+import ctypes
+import os
+import platform
+import signal
+import sys
+from pathlib import Path
+
+from bench_ci.worker.errors import CaseError
+
+_LIBC = ctypes.CDLL(None, use_errno=True) if sys.platform == "linux" else None
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_SET_MEMPOLICY = {"x86_64": 238, "aarch64": 237}
+_MPOL_BIND = 2
+
+
+def die_with_parent() -> None:
+    """SIGKILL reaches a stopped process too."""
+    if _LIBC:
+        _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+
+
+def adopt_orphans() -> None:
+    if _LIBC:
+        _LIBC.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def children() -> list[int]:
+    found = []
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
+                found.append(int(stat.parent.name))
+    return found
+
+
+def volunteer_for_oom_kill() -> None:
+    """When memory runs out the kernel then takes the case, not the runner."""
+    with contextlib.suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+def pin(cores: list[int]) -> None:
+    """Confines every thread; later ones inherit it."""
+    if _LIBC and cores:
+        for thread in Path("/proc/self/task").iterdir():
+            with contextlib.suppress(ProcessLookupError):
+                os.sched_setaffinity(int(thread.name), cores)
+
+
+def bind_memory(node: int) -> None:
+    call = _SET_MEMPOLICY.get(platform.machine())
+    if not _LIBC or call is None:
+        raise CaseError(f"memory cannot be bound to a NUMA node on {sys.platform} {platform.machine()}")
+    mask = (ctypes.c_ulong * 16)()
+    mask[node // 64] = 1 << node % 64
+    if _LIBC.syscall(ctypes.c_long(call), ctypes.c_long(_MPOL_BIND), mask, ctypes.c_ulong(1024)):
+        cause = os.strerror(ctypes.get_errno())
+        raise CaseError(f"memory cannot be bound to NUMA node {node}: {cause}; a container needs --cap-add SYS_NICE")
+
+
+def has_loaded(library: str) -> bool:
+    return bool(_LIBC) and f"/{library}" in Path("/proc/self/maps").read_text(errors="replace")
+
+
+def release_free_memory() -> None:
+    if _LIBC and hasattr(_LIBC, "malloc_trim"):
+        _LIBC.malloc_trim(0)
+
+
+def reset_peak_resident() -> bool:
+    try:
+        Path("/proc/self/clear_refs").write_text("5")
+    except OSError:
+        return False
+    return True
+
+
+def memory_field(file: str, field: str) -> int:
+    """A field of /proc/self/status or /proc/meminfo, in bytes; 0 where there is none."""
+    with contextlib.suppress(OSError):
+        for line in Path(file).read_text(errors="replace").splitlines():
+            if line.startswith(f"{field}:"):
+                return int(line.split()[1]) * 1024
+    return 0

@@ -1,0 +1,164 @@
+"""The process that imports torch once, forks a child for each task, and clears up after it.
+
+It runs no torch operation and none of the user's code, since a fork is unsafe after either.
+"""
+
+import contextlib
+import gc
+import importlib
+import json
+import os
+import select
+import signal
+import socket
+import sys
+import time
+import traceback
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from bench_ci.worker import linux
+
+LOG_TAIL = 4000
+FLOOD_LIMIT = 32 * 2**20
+
+
+@dataclass
+class Child:
+    pid: int
+    output: int
+    open: bool = True
+    tail: bytes = b""
+    written: int = 0
+
+    def read(self) -> None:
+        chunk = os.read(self.output, 2**16)
+        self.open = bool(chunk)
+        self.tail = (self.tail + chunk)[-LOG_TAIL:]
+        self.written += len(chunk)
+        if self.written > FLOOD_LIMIT:
+            self.kill()
+
+    def exited(self) -> bool:
+        return os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+
+    def kill(self) -> None:
+        for send in (os.kill, os.killpg):
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                send(self.pid, signal.SIGKILL)
+
+
+class Parent:
+    def __init__(self, control: socket.socket) -> None:
+        self.control = control
+        self.children: dict[int, Child] = {}
+
+    def serve(self) -> None:
+        """Returns when the controller hangs up, however it ended."""
+        while True:
+            outputs = {child.output: child for child in self.children.values() if child.open}
+            ready, _, _ = select.select([self.control.fileno(), *outputs], [], [], 0.5)
+            for descriptor in set(ready) & outputs.keys():
+                outputs[descriptor].read()
+            # What a dead child started may hold its channel open, and the controller would wait for ever.
+            for child in self.children.values():
+                if child.exited():
+                    child.kill()
+            if self.control.fileno() in ready:
+                message, descriptors, _, _ = socket.recv_fds(self.control, 4096, 1)
+                if not message:
+                    return
+                request = json.loads(message)
+                self.reply(self.start(descriptors[0]) if descriptors else self.finish(**request))
+
+    def reply(self, value: Any) -> None:
+        self.control.sendall(json.dumps({"value": value}).encode() + b"\n")
+
+    def start(self, channel: int) -> int:
+        reading, writing = os.pipe()
+        pid = os.fork()
+        if pid == 0:
+            self.control.close()
+            for descriptor in (reading, *(child.output for child in self.children.values())):
+                os.close(descriptor)
+            _be_child(channel, writing)
+        with contextlib.suppress(OSError):
+            os.setpgid(pid, pid)
+        os.close(writing)
+        os.close(channel)
+        self.children[pid] = Child(pid, reading)
+        return pid
+
+    def finish(self, pid: int, grace: float) -> dict[str, Any]:
+        """Ends a child. `grace` lets one that is already dying show its own cause."""
+        child = self.children.pop(pid)
+        deadline = time.monotonic() + grace
+        while not child.exited() and time.monotonic() < deadline:
+            time.sleep(0.01)
+        by_itself = child.exited()
+        child.kill()
+        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        if not self.children:
+            self.sweep()
+        while child.open and child.written <= FLOOD_LIMIT and select.select([child.output], [], [], 0)[0]:
+            child.read()
+        os.close(child.output)
+        return {
+            "status": status if by_itself else None,
+            "log": child.tail.decode(errors="replace"),
+            "flooded": child.written > FLOOD_LIMIT,
+        }
+
+    def sweep(self) -> None:
+        """Ends every descendant, also those that left their process group."""
+        for child in self.children.values():
+            child.kill()
+        with contextlib.suppress(ChildProcessError):
+            while os.waitpid(-1, os.WNOHANG)[0] or _kill(linux.children()):
+                time.sleep(0.001)
+
+
+def _kill(pids: list[int]) -> bool:
+    killed = False
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, signal.SIGKILL)
+            killed = True
+    return killed
+
+
+def _be_child(channel: int, output: int) -> NoReturn:
+    try:
+        os.setpgid(0, 0)
+        linux.die_with_parent()
+        linux.volunteer_for_oom_kill()
+        os.dup2(output, 1)
+        os.dup2(output, 2)
+        os.close(output)
+        os.set_inheritable(channel, False)
+        from bench_ci.worker.child import serve
+
+        serve(socket.socket(fileno=channel))
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(1)
+
+
+def main() -> NoReturn:
+    """Arguments: the control socket's descriptor, then the modules to import before forking."""
+    parent = Parent(socket.socket(fileno=int(sys.argv[1])))
+    preload, sys.argv = sys.argv[2:], sys.argv[:1]
+    for module in preload:
+        importlib.import_module(module)
+    # Otherwise each child's first collection would copy the whole shared heap.
+    gc.freeze()
+    linux.adopt_orphans()
+    try:
+        with contextlib.suppress(ConnectionError):
+            parent.reply("ready")
+            parent.serve()
+    finally:
+        parent.sweep()
+    # Tearing torch down takes most of a second, and there is nothing to save.
+    os._exit(0)
