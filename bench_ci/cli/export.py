@@ -20,7 +20,6 @@ def export(
     Example: bench-ci export results/ --format csv --out results.csv
     """
     from bench_ci.formats import WRITERS
-    from bench_ci.records.files import write_atomically
 
     write = WRITERS.get(format_name.lower())
     if write is None:
@@ -33,4 +32,17 @@ def export(
         sys.stdout.buffer.write(data)
         sys.stdout.buffer.flush()
     else:
-        write_atomically(out, data)
+        _save(out, data)
+
+
+def _save(out: Path, data: bytes) -> None:
+    from bench_ci.records.files import write_atomically
+
+    try:
+        # Renaming a file over a link, a pipe or /dev/null would replace it.
+        if out.is_symlink() or (out.exists() and not out.is_file()):
+            out.write_bytes(data)
+        else:
+            write_atomically(out, data)
+    except OSError as error:
+        raise InputError(f"cannot write {out}: {error.strerror}") from error

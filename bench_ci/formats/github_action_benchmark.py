@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 from bench_ci.formats.collect import Collector, Draft, given
-from bench_ci.formats.json_file import JsonFile, Node, whole
+from bench_ci.formats.json_file import JsonFile, Node
 from bench_ci.formats.metrics import Meaning, NoDirection, base_unit, direction_of_unit, meaning
 from bench_ci.records.errors import InputError
 from bench_ci.records.units import Better
@@ -45,7 +45,7 @@ def _read_history(entries: Node, collector: Collector) -> None:
             run, tool = collector.run("", entry["commit"]["id"].text(), timestamp), entry["tool"].text()
             for bench in entry["benches"].each():
                 name = bench["name"].required_text()
-                draft = collector.case(run, name, {"suite": whole(suite)} if suites[name] > 1 else {})
+                draft = collector.case(run, name, {"suite": suite} if suites[name] > 1 else {})
                 try:
                     _read_bench(bench, draft, _stated(tool))
                 except NoDirection:

@@ -20,6 +20,7 @@ from bench_ci.records.errors import InputError
 _START = re.compile(r"\s*(?:window\.BENCHMARK_DATA\s*=\s*)?(?=\{|\[\s*(?:[\[\]{\"]|$))")
 _BETWEEN_DOCUMENTS = re.compile(r"[\s;\ufeff]*")
 _BETWEEN_VALUES = re.compile(r"[\s,:]*")
+_ESCAPE = re.compile(r"\\(?:\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(?P<half>u[dD][89a-fA-F]\w\w))")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _STEP = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
 
@@ -40,9 +41,9 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _decode = json.JSONDecoder(object_pairs_hook=_object).raw_decode
 
 
-def whole(text: str) -> str:
-    """JSON can spell half of a character, which cannot be written as UTF-8."""
-    return text if text.isascii() else text.encode(errors="replace").decode()
+def _whole_characters(text: str) -> str:
+    """JSON can spell half of a character, as a log cut short does, but UTF-8 cannot."""
+    return _ESCAPE.sub(lambda found: r"\ufffd" if found["half"] else found[0], text)
 
 
 def _skip(pattern: re.Pattern[str], text: str, offset: int) -> int:
@@ -55,7 +56,7 @@ class JsonFile:
 
     def __init__(self, name: str, text: str) -> None:
         self.name = name
-        self.text = text
+        self.text = _whole_characters(text)
         self.dates = Dates()
         self._check_shape()
         self.documents = list(islice(self._documents(), MAX_LINES + 1))
@@ -144,7 +145,7 @@ class Node:
     def text(self) -> str:
         if isinstance(self.value, dict | list):
             raise self._expected("text")
-        return "" if self.value is None else whole(tidy(spell(self.value)))
+        return "" if self.value is None else tidy(spell(self.value))
 
     def required_text(self) -> str:
         if text := self.text():

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from bench_ci.formats import dynamo, gpt_fast
 from bench_ci.formats.cells import respell
 from bench_ci.formats.collect import CHECKS, Collector, Draft, Run, device_id, given
-from bench_ci.formats.json_file import JsonFile, Node, whole
+from bench_ci.formats.json_file import JsonFile, Node
 from bench_ci.formats.metrics import Meaning, NoDirection, meaning, needs_unit, split_unit
 from bench_ci.records.device import KINDS, canonical_arch
 from bench_ci.records.errors import InputError
@@ -84,7 +84,7 @@ def _flattened(node: Node, prefix: str = "") -> Iterator[tuple[str, str]]:
             yield from _flattened(node[key], prefix if key == "extra_info" else f"{prefix}{key}.")
         else:
             yield (
-                whole(prefix + key),
+                prefix + key,
                 json.dumps(value, sort_keys=True) if isinstance(value, list) else node[key].text(),
             )
 

@@ -16,6 +16,7 @@ from bench_ci.formats.text import MAX_COLUMNS, MAX_LINES
 from bench_ci.records.errors import InputError
 
 _TITLE_LINES = 50
+_HEADER_CHARACTERS = 100_000
 _LINE = re.compile(r"[^\n]+")
 
 Row = dict[str, str]
@@ -42,7 +43,9 @@ def possible_headers(text: str) -> Iterator[Header]:
         # A line that starts with a bar is a Markdown table, such as a report of ours beside the results.
         for delimiter in ",;\t" if line[0].startswith("|") else ",;\t|":
             if delimiter in line[0]:
-                cells = next(csv.reader([line[0][:100_000]], delimiter=delimiter, skipinitialspace=True))
+                # A quoted name may go on to the next line.
+                lines = io.StringIO(text[line.start() : line.start() + _HEADER_CHARACTERS])
+                cells = next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
                 yield Header(cells, delimiter, line.start())
 
 
@@ -126,11 +129,11 @@ class Table:
         if self._text.count("\n") > MAX_LINES:
             raise InputError(f"more lines than the limit of {MAX_LINES:,}; split the file")
         lines = io.StringIO(self._text[self.header.offset :])
-        first = self._header_line
-        if self.header.written:
-            next(lines)
-            first += 1
-        reader = csv.reader(lines, delimiter=self.header.delimiter, skipinitialspace=True, strict=True)
+        height = "".join(self.header.cells).count("\n") + 1 if self.header.written else 0
+        first = self._header_line + height
+        reader = csv.reader(
+            islice(lines, height, None), delimiter=self.header.delimiter, skipinitialspace=True, strict=True
+        )
         keys, body, line = self.header.keys, [], first
         try:
             for cells in reader:

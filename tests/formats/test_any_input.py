@@ -118,7 +118,7 @@ def test_any_json_value_anywhere(save, document, value, data):
 
 
 texts = st.text(st.characters(codec="utf-8", exclude_characters="\0\r"), max_size=6)
-names = st.sampled_from(["device", "Value", "meta.x", "setting.x", "DTYPE", "size", "N", "n", "Unnamed: 0"]) | texts
+names = st.sampled_from(["device", "Value", "meta.x", "setting.x", "DTYPE", "size", "N", "n", "a\nb"]) | texts
 setting_values = st.sampled_from(["True", "1.0", "'", "'=", "=x", " x"]) | texts | st.booleans() | st.integers()
 devices = st.sampled_from(["unknown", "cpu", "cpu/arm64/Chip, rev/2", "cpu//Chip", "tpu/v5", "/x86_64", "my box"])
 

@@ -73,6 +73,14 @@ def test_the_command_writes_to_standard_output_or_a_file(save, tmp_path):
     assert (record["schema_version"], record["metric"]["benchmark_values"]) == ("v3", [2.5e-6])
 
 
+def test_the_command_writes_through_a_link(save, tmp_path):
+    link, real = tmp_path / "link", save("old", "real")
+    link.symlink_to(real)
+    assert bench_ci("export", save(dump_results(RESULTS)), "--format", "csv", "--out", link).code == 0
+    assert link.is_symlink()
+    assert real.read_text().startswith("benchmark,")
+
+
 @pytest.mark.parametrize(("name", "message"), [("gptfast", "did you mean 'gpt-fast'"), ("csv", "no results")])
 def test_the_command_refuses(save, name, message):
     done = bench_ci("export", save(dump_results(Results())), "--format", name)

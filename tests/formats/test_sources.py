@@ -93,5 +93,10 @@ def test_cases_lines_and_columns_are_limited(refusal, monkeypatch):
     assert refusal(CSV + "c,latency,1,s\n").startswith("input:3: more cases than the limit")
 
 
+def test_half_a_character_is_replaced(cases):
+    found = cases([{"name": "\ud800 \U0001f600 \\ud800", "unit": "s", "value": 1}])
+    assert list(found) == ["\ufffd \U0001f600 \\ud800"]
+
+
 def test_a_key_with_two_values_is_refused(refusal):
     assert "'value' is given twice" in refusal('[{"name": "a", "unit": "s", "value": 1, "value": 2}]')
