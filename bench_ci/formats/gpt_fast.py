@@ -35,7 +35,7 @@ def meaning_of(label: str) -> Meaning:
 
 
 def read(table: Table, collector: Collector) -> None:
-    wide = [key.removesuffix("[actual]") for key in table.header.keys if key.endswith("[actual]")]
+    wide = sorted(key.removesuffix("[actual]") for key in table.header.keys if key.endswith("[actual]"))
     numeric = ["actual", "target", *(f"{metric}[{part}]" for metric in wide for part in ("actual", "target"))]
     for row in table.rows(numeric):
         run = collector.run(_device(row))
