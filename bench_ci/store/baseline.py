@@ -8,7 +8,7 @@ from pathlib import Path
 from bench_ci.records.errors import InputError
 from bench_ci.records.results import Results
 from bench_ci.store.git import GitError, git_text
-from bench_ci.store.layout import Entry, device_tag, tag
+from bench_ci.store.layout import Entry, device_tag, is_commit, tag
 from bench_ci.store.location import open_store
 from bench_ci.store.reading import fetch_all, list_history
 
@@ -27,10 +27,10 @@ def find_baseline(url: str, results: Results, repository: Path) -> list[Results]
             if entry.device == device and entry.run != run:
                 by_commit[entry.commit].append(entry)
         unreadable = []
-        for entries in _nearest_first(by_commit, results, repository) if by_commit else ():
+        for entries, is_own in _nearest_first(by_commit, results, repository) if by_commit else ():
             found, damaged = fetch_all(objects, entries)
             unreadable += damaged
-            if usable := [other for other in found.values() if _may_judge(other, results)]:
+            if usable := [other for other in found.values() if not is_own or _is_earlier_run(other, results)]:
                 for message in unreadable:
                     logging.getLogger(__name__).warning("warning: %s", message)
                 return [other for other in usable if not other.revision.dirty] or usable
@@ -39,16 +39,21 @@ def find_baseline(url: str, results: Results, repository: Path) -> list[Results]
     return []
 
 
-def _may_judge(other: Results, results: Results) -> bool:
-    """At the same commit, only an earlier run counts: not another shard or attempt of this one."""
-    if other.revision.commit != results.revision.commit:
-        return True
+def _is_earlier_run(other: Results, results: Results) -> bool:
+    """Neither these results, under the id that an upload gave them, nor another shard or attempt of their job."""
+    if other.id.startswith(f"{results.id}-"):
+        return False
     if results.job.run and (other.job.repository, other.job.run) == (results.job.repository, results.job.run):
         return False
+    if not results.job.run and other.shard.count > 1 and other.shard.fingerprint == results.shard.fingerprint:
+        return False  # Outside CI, nothing tells this run's other shards from those of an earlier one.
     return not (other.timestamp and results.timestamp and other.timestamp >= results.timestamp)
 
 
-def _nearest_first(stored: dict[str, list[Entry]], results: Results, repository: Path) -> Iterator[list[Entry]]:
+def _nearest_first(
+    stored: dict[str, list[Entry]], results: Results, repository: Path
+) -> Iterator[tuple[list[Entry], bool]]:
+    """The entries of each commit, and whether it is the commit of `results`."""
     commit = results.revision.commit or "HEAD"
     try:
         own, *ancestors = git_text(repository, "rev-list", "--date-order", "--end-of-options", commit, "--").split()
@@ -66,12 +71,13 @@ def _nearest_first(stored: dict[str, list[Entry]], results: Results, repository:
     # Uncommitted changes come after their commit. A clean commit is judged by its own earlier runs only as a
     # last resort, or running a regression twice would clear it.
     if results.revision.dirty:
-        yield entries_of(own)
-    yield from map(entries_of, _mainline_first([found for found in ancestors if entries_of(found)], own, repository))
-    if shallow and any(not own.startswith(name) and not name.startswith("n") for name in stored):
+        yield entries_of(own), True
+    for ancestor in _mainline_first([found for found in ancestors if entries_of(found)], own, repository):
+        yield entries_of(ancestor), False
+    if shallow and any(is_commit(name) and not own.startswith(name) for name in stored):
         raise InputError(f"the clone at {repository} is too shallow to tell whether there is a baseline; {_FULL_CLONE}")
     if not results.revision.dirty:
-        yield entries_of(own)
+        yield entries_of(own), True
 
 
 def _mainline_first(measured: list[str], commit: str, repository: Path) -> list[str]:

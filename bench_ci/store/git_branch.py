@@ -115,7 +115,8 @@ class GitBranch(Objects):
         # A failed fetch does not tell a missing branch from a refusal. A listing that succeeds does.
         if os.fsencode(self.ref) not in self._ask_remote("ls-remote", "--", self.remote, self.ref).split():
             return
-        self._ask_remote("fetch", "--quiet", "--no-tags", "--depth=1", "--", self.remote, f"+{self.ref}:{_TIP}")
+        options = ("--quiet", "--no-tags", "--no-auto-gc", "--depth=1")
+        self._ask_remote("fetch", *options, "--", self.remote, f"+{self.ref}:{_TIP}")
         self.tip = self._git("rev-parse", _TIP).decode().strip()
         for line in self._git("ls-tree", "-r", "-z", _TIP).split(b"\0")[:-1]:
             details, _, path = line.partition(b"\t")

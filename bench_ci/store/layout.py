@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from bench_ci.records.device import Device
-from bench_ci.records.results import Results
+from bench_ci.records.results import Job, Results
 
 FORMAT = "bench-ci-store"
 VERSION = 1
@@ -18,7 +18,6 @@ PROPOSED = "proposed/"
 DATES = "dates/"
 PARQUET = "parquet/"
 
-_PROPOSING_EVENTS = ("pull_request", "merge_group")
 _KEY = re.compile(
     r"(?P<slot>(?:runs|proposed/[^/]+)/(?P<commit>[^/]+)/[0-9a-f]+/)"
     r"a(?P<attempt>\d+)-(?P<device>[0-9a-f]+)-(?P<run>[0-9a-f]+)-(?:done|part(?P<cases>\d+))-(?P<checksum>[0-9a-f]+)\.json"
@@ -54,23 +53,27 @@ def device_tag(device: Device) -> str:
     return tag(device.kind, device.arch, device.name)
 
 
-def proposal(results: Results) -> str:
-    """The folder for results of code that is on no branch yet. Empty for a branch's own."""
+def is_commit(name: str) -> bool:
+    return bool(re.fullmatch(r"[0-9a-f]{7,64}", name))
+
+
+def is_proposing(job: Job) -> bool:
+    return job.pull_request is not None or job.event.startswith(("pull_request", "merge_group"))
+
+
+def _area(results: Results) -> str:
     if results.job.pull_request is not None:
-        return f"pr-{results.job.pull_request}"
-    if results.job.event.startswith(_PROPOSING_EVENTS) or results.comparison is not None:
-        return "other"
-    return ""
+        return f"{PROPOSED}pr-{results.job.pull_request}/"
+    return f"{PROPOSED}other/" if is_proposing(results.job) or results.comparison is not None else RUNS
 
 
 def entry_for(results: Results, data: bytes) -> Entry:
-    area = f"{PROPOSED}{proposal(results)}/" if proposal(results) else RUNS
     commit = results.revision.commit.lower()
-    if not re.fullmatch(r"[0-9a-f]{7,64}", commit):
+    if not is_commit(commit):
         commit = f"named-{tag(commit)}" if commit else "no-commit"
     progress = "done" if results.finished else f"part{len(results.cases)}"
     name = f"a{max(results.job.attempt, 0)}-{device_tag(results.device)}-{tag(results.id)}-{progress}-{checksum(data)}"
-    entry = parse_key(f"{area}{commit}/{_job_tag(results)}/{name}.json")
+    entry = parse_key(f"{_area(results)}{commit}/{_job_tag(results)}/{name}.json")
     assert entry is not None
     return entry
 

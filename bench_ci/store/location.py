@@ -1,5 +1,6 @@
 """From a store's URL to the place that holds it."""
 
+import os
 import re
 from contextlib import closing
 from pathlib import Path
@@ -37,6 +38,8 @@ def open_store(url: str, create: bool = False) -> closing[Objects]:
     if not url.strip() or (re.match(r"\s*([\w+.-]{2,}:|://)|git@", url) and not url.startswith("file://")):
         raise InputError(f"'{redact(url)}' is not a store; give {_FORMS}")
     folder = Folder(_folder(url))
+    if os.path.isfile(folder.root):  # noqa: PTH113 (pathlib's raises where access is denied)
+        raise InputError(f"{folder.url} is a file; give {_FORMS}")
     if not create and folder.read(MARKER) is None:
         raise InputError(f"there is no store at {folder.url}; `bench-ci upload` creates one")
     return closing(folder)

@@ -22,9 +22,8 @@ def read_store(url: str) -> tuple[list[Results], list[str]]:
     return list(found.values()), strays + damaged
 
 
-def check_version(objects: Objects) -> list[str]:
+def check_marker(objects: Objects, data: bytes | None) -> list[str]:
     """Refuses a store of a later layout. A damaged marker is reported, and hides nothing else."""
-    data = objects.read(MARKER)
     if data is None:
         return []
     try:
@@ -44,7 +43,7 @@ def check_version(objects: Objects) -> list[str]:
 def list_history(objects: Objects) -> tuple[list[Entry], list[str]]:
     """The entries that count, and a message for each object that is none."""
     keys = objects.keys(RUNS)
-    problems = check_version(objects)
+    problems = check_marker(objects, objects.read(MARKER))
     entries = []
     for key in keys:
         if entry := parse_key(key):

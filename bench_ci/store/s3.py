@@ -11,7 +11,8 @@ from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 
 from bench_ci.store.bucket import CONNECT_SECONDS, PASSING_STATUSES, REPLY_SECONDS, Bucket
 
-_PASSING_CODES = ("RequestTimeout", "BadDigest")
+# A bare "404" has lost the body that tells a missing key from a missing bucket.
+_PASSING_CODES = ("RequestTimeout", "BadDigest", "404")
 _CONFLICT = 409  # another conditional write to the key is under way
 _BROKEN_TRANSFERS = (
     exceptions.ConnectionError,

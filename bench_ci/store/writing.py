@@ -10,7 +10,7 @@ from typing import Any
 from bench_ci.records.base import Record
 from bench_ci.records.errors import InputError, ServiceError
 from bench_ci.records.results import Results
-from bench_ci.records.results_file import dump_results
+from bench_ci.records.results_file import dump_results, parse_results
 from bench_ci.records.secrets import HIDDEN, is_secret, redact, redactor
 from bench_ci.store.layout import (
     DATES,
@@ -27,7 +27,7 @@ from bench_ci.store.layout import (
 )
 from bench_ci.store.location import open_store
 from bench_ci.store.objects import Objects
-from bench_ci.store.reading import check_version, fetch_all, list_history
+from bench_ci.store.reading import check_marker, fetch_all, list_history
 
 _FIXED_WORDS = ("format", "status", "better")
 
@@ -50,7 +50,7 @@ class Receipt:
 def upload(all_results: Iterable[Results], url: str) -> list[Receipt]:
     """Every step can be repeated, so the same call finishes an upload that broke off anywhere."""
     hide = redactor()
-    cleaned = (_without_secrets(results, hide) for results in all_results if results.cases)
+    cleaned = (_as_read_back(_without_secrets(results, hide)) for results in all_results if results.cases)
     unique = {dump_results(results): results for results in cleaned}
     if not unique:
         raise InputError("nothing to upload: the results hold no cases")
@@ -80,8 +80,11 @@ def rebuild(url: str) -> tuple[int, int, list[str]]:
 
 
 def _write(objects: Objects, all_results: list[Results]) -> list[Receipt]:
-    objects.create(MARKER, json.dumps({"format": FORMAT, "version": VERSION}).encode() + b"\n")
-    check_version(objects)
+    # Reading first spares the one name that all writers share, which GCS lets be written once a second.
+    marker = objects.read(MARKER)
+    if marker is None:
+        objects.create(MARKER, json.dumps({"format": FORMAT, "version": VERSION}).encode() + b"\n")
+    check_marker(objects, marker)
 
     def write(results: Results) -> Receipt:
         results = _dated(objects, results)
@@ -137,6 +140,11 @@ def _derive(objects: Objects, receipts: list[Receipt]) -> None:
     parquet.withdraw(objects, found)
     for message in damaged:
         logging.getLogger(__name__).warning("warning: %s; its rows stay in the Parquet until a rebuild", message)
+
+
+def _as_read_back(results: Results) -> Results:
+    """Results in memory and their file must be one object, and what no reader would accept must not be stored."""
+    return parse_results(json.loads(dump_results(results)), f"run {results.id}")
 
 
 def _without_secrets(value: Any, hide: Callable[[str], str]) -> Any:

@@ -37,6 +37,13 @@ def test_a_run_is_not_judged_by_itself_or_its_own_job(folder, clone):
     assert find_baseline(folder, run(3, commit=head, job=Job(run="8")), clone) == shards
 
 
+def test_shards_run_by_hand_do_not_judge_each_other(folder, clone):
+    parent, edited = run(commit=commit(clone)), Revision(commit=commit(clone), dirty=True)
+    shards = [run(index, revision=edited, shard=Shard(index=index, count=2, fingerprint="f")) for index in (1, 2)]
+    upload([parent, *shards], folder)
+    assert find_baseline(folder, shards[1], clone) == [parent]
+
+
 def test_running_a_regression_twice_does_not_clear_it(folder, clone):
     good = run(0, commit=commit(clone))
     slow = run(1, commit=commit(clone), value=2)

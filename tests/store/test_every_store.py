@@ -29,6 +29,12 @@ def test_results_come_back_whole_and_oldest_first(store):
     assert read_store(store) == (runs, [])
 
 
+def test_an_object_too_large_for_one_request_to_gcs(store):
+    results = run(notes=["x" * 9 * 2**20])
+    upload([results], store)
+    assert read_store(store) == ([results], [])
+
+
 def test_an_object_is_never_overwritten(store):
     upload([run()], store)
     plant(store, {"other/key": b"first"})

@@ -93,7 +93,7 @@ def test_a_refused_write_is_not_retried(bucket, proxy):
     proxy.fault = lambda request: 403 if is_write(request) else None
     with pytest.raises(ServiceError, match=r"cannot write .*access denied"):
         upload([run()], bucket)
-    assert len(proxy.requests) == 1
+    assert sum(map(is_write, proxy.requests)) == 1
 
 
 @only_s3
@@ -105,7 +105,7 @@ def test_a_wrong_secret_is_refused_and_not_shown(bucket, tmp_path):
 
 @only_s3
 def test_a_conflict_of_conditional_writes_is_retried(bucket, proxy):
-    proxy.fault = lambda request: 409 if request.number < 2 else None
+    proxy.fault = lambda request: 409 if is_write(request) and request.number < 3 else None
     assert upload([run()], bucket)[0].created
 
 
@@ -149,7 +149,7 @@ def test_an_upload_that_stops_at_any_step_is_finished_by_repeating_it(tmp_path, 
 
         return counted
 
-    for steps in range(6):  # the marker, the run, two Parquet files to add and two to withdraw
+    for steps in range(5):  # the run, two Parquet files to add and two to withdraw
         url, steps_left = str(tmp_path / str(steps)), iter(range(steps))
         upload([first], url)
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):

@@ -65,6 +65,20 @@ def test_a_mistyped_url_does_not_become_a_folder(url, tmp_path, monkeypatch):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_neither_the_source_nor_a_file_can_be_the_store(source):
+    for url, cause in [(f"{source}/", "both a SOURCE and the store"), (source / "shard.json", "is a file")]:
+        done = bench_ci("upload", source, "--store", url)
+        assert done.code == 2 and cause in done.err
+
+
+def test_results_that_could_not_be_read_back_are_refused(folder):
+    results = run()
+    results.cases[0].measurements[0].value = float("nan")
+    with pytest.raises(InputError, match=r"measurements\.0\.value"):
+        upload([results], folder)
+    assert not Path(folder).exists()
+
+
 def test_a_store_can_be_copied_into_another(new_store, source):
     runs, original, copy = [run(0), run(1)], new_store("git"), new_store("folder")
     upload(runs, original)

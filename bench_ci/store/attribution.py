@@ -1,0 +1,31 @@
+"""Results that do not say where they come from, such as another tool's file, belong to the CI job that uploads them."""
+
+from datetime import timedelta
+
+from bench_ci.records.results import Job, Results, Revision
+from bench_ci.store.layout import is_proposing, tag
+
+
+def attributed(all_results: list[Results], job: Job, checkout: Revision) -> list[Results]:
+    """Unchanged outside GitHub Actions, where the checkout need not be the code that was measured."""
+    commit = checkout.commit
+    if not commit or not job.run:
+        return all_results
+    times = [results.timestamp for results in all_results if results.timestamp and not results.revision.commit]
+    is_history = bool(times) and max(times) - min(times) > timedelta(days=1)
+
+    def attribute(results: Results) -> Results:
+        if results.job.run or is_proposing(results.job):
+            return results
+        named = results.revision.commit.lower()
+        if results.imported_from and (commit.startswith(named) if named else not is_history):
+            # A foreign file's id comes from its content, and two jobs may well write the same numbers.
+            own_id = f"{results.id}-{tag(commit, job.repository, job.run, job.name)}"
+            branch = results.revision.branch or checkout.branch
+            revision = Revision(commit=commit, branch=branch, dirty=results.revision.dirty)
+            return results.model_copy(update={"id": own_id, "job": job, "revision": revision})
+        if is_proposing(job):
+            return results.model_copy(update={"job": Job(event=job.event, pull_request=job.pull_request)})
+        return results
+
+    return [attribute(results) for results in all_results]
