@@ -1,0 +1,1 @@
+"""Llama and Mixtral with random weights."""

@@ -1,0 +1,54 @@
+"""Runs a decoder token by token."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from bench_ci.suites.llm.decoder import Decoder
+
+TOP_K, TEMPERATURE = 200, 0.8
+
+Step = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+
+
+def sampling_step(decoder: Decoder, batch: int) -> Step:
+    """Reads `text` [batch, length] at `positions`, and gives the next token's logits and a sample from them."""
+    # Drawn once, since backends differ in their random numbers. The largest of logit plus this noise is a sample.
+    gumbel = -torch.empty(batch, TOP_K).exponential_().log().to(decoder.embedding.device)
+
+    def step(text: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
+        logits = decoder(text[:, positions], positions)[:, -1]
+        best, candidates = logits.topk(TOP_K)
+        return logits, candidates.gather(1, (best / TEMPERATURE + gumbel).argmax(1, keepdim=True))
+
+    return step
+
+
+def generate(step: Step, text: Tensor, prompt: int) -> tuple[Tensor, Tensor]:
+    """A prefill of the first `prompt` tokens, then one step for each further token of `text`.
+
+    Each step samples a token, but the next one reads the fixed text. That is the same work, and rounding cannot
+    send two runs down different paths, so every logit can be checked.
+    """
+    end_step = _step_boundary(text.device)
+    positions = torch.arange(prompt, device=text.device)
+    logits, samples = [], []
+    for _ in range(text.shape[1] - prompt + 1):
+        step_logits, sample = step(text, positions)
+        # The next replay of a CUDA graph overwrites its outputs.
+        logits.append(step_logits.clone())
+        samples.append(sample.clone())
+        positions = positions[-1:] + 1
+        end_step()
+    return torch.stack(logits, 1), torch.cat(samples, 1)
+
+
+def _step_boundary(device: torch.device) -> Callable[[], Any]:
+    """Without one, XLA would compile the whole generation as a single graph."""
+    if device.type != "xla":
+        return lambda: None
+    import torch_xla
+
+    return torch_xla.sync  # type: ignore[no-any-return]
