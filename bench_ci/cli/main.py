@@ -10,6 +10,8 @@ import typer
 
 from bench_ci import __version__
 from bench_ci.cli import targets
+from bench_ci.cli.compare import compare
+from bench_ci.cli.doctor import doctor
 from bench_ci.cli.export import export
 from bench_ci.cli.gate import gate
 from bench_ci.cli.list_cases import list_cases
@@ -23,12 +25,14 @@ BUG = 4
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(run)
+app.command()(compare)
 app.command("list")(list_cases)
 app.command()(gate)
 app.add_typer(targets.app, name="targets")
 app.command()(upload)
 app.command()(export)
 app.command()(rebuild)
+app.command()(doctor)
 
 
 def _show_version(asked: bool) -> None:

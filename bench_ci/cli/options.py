@@ -18,7 +18,7 @@ def _text(metavar: str, help: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=help, show_default=False)
 
 
-def _request(
+def build_request(
     what: Annotated[list[str], typer.Argument(metavar="WHAT...", help="Matrices, Python files, folders or suites.")],
     keywords: Annotated[list[str] | None, _text("TEXT", "Only cases whose id contains this.", "-k")] = None,
     case: Annotated[list[str] | None, _text("ID", "Only the case with exactly this id.")] = None,
@@ -111,12 +111,12 @@ def as_flags(options: dict[str, Any]) -> list[str]:
 
 def takes_what(command: Callable[..., None]) -> Callable[..., None]:
     """Gives a command the options above, gathered into its first parameter."""
-    shared = inspect.signature(_request).parameters
+    shared = inspect.signature(build_request).parameters
     own = list(inspect.signature(command).parameters.values())[1:]
 
     @functools.wraps(command)
     def gathered(**options: Any) -> None:
-        command(_request(**{name: options.pop(name) for name in shared}), **options)
+        command(build_request(**{name: options.pop(name) for name in shared}), **options)
 
     what, *flags = shared.values()
     parameters = [what, *own, *flags]

@@ -7,6 +7,7 @@ from bench_ci.gate.intervals import FALSE_ALARM_RATE, Estimate, as_change
 from bench_ci.gate.rows import RowMaker
 from bench_ci.gate.sequential import (
     FEWEST_ROUNDS,
+    PASS_ERROR_RATE,
     Decision,
     decide_repeats,
     decide_timing,
@@ -21,7 +22,7 @@ COMPILE_THRESHOLD = 0.30
 # Differences smaller than these are within what the measurement itself can resolve.
 _NEGLIGIBLE = {"compilation_time": 0.5, "peak_memory": 64 * 1024}
 # How the false-alarm rate of a case is divided.
-_TIMING_SHARE, _REPEATED_SHARE = 0.8, 0.1
+TIMING_SHARE, _REPEATED_SHARE = 0.8, 0.1
 # Two copies of the same code may differ by this much in every round.
 _LASTING_BIAS = 0.01
 _RATES = ("token_per_sec", "memory_bandwidth")
@@ -32,7 +33,7 @@ def decisions(record: CaseResult, results: Results) -> dict[str, Decision]:
     pairing, rule = record.pairing, results.comparison
     assert pairing and rule
     rate = FALSE_ALARM_RATE / max(results.shard.cases, len(results.cases), 1)
-    decided = {"latency": decide_timing(pairing.rounds, rule.threshold, rate * _TIMING_SHARE, pairing.compiled)}
+    decided = {"latency": decide_timing(pairing.rounds, rule.threshold, rate * TIMING_SHARE, pairing.compiled)}
     for metric, threshold in (("compilation_time", rule.compile_threshold), ("peak_memory", rule.threshold)):
         new, old = record.measurement(metric), pairing.base.measurement(metric)
         if new and old:
@@ -111,6 +112,9 @@ def summarise(results: Results, report: Report) -> None:
     """What holds for the comparison as a whole."""
     rule: Comparison | None = results.comparison
     assert rule
+    slower = f"a case that is {100 * rule.threshold:g}% slower passes at most {PASS_ERROR_RATE:.0%} of the time"
+    report.notes.append(f"Compared {_differences(results, rule) or 'a version with itself'}.")
+    report.notes.append(f"Unchanged code fails at most {FALSE_ALARM_RATE:.0%} of comparisons; {slower}.")
     if rule.removed:
         report.notes.append(f"Removed since base: {', '.join(rule.removed)}.")
     pairings = [record.pairing for record in results.cases if record.pairing and record.status == "ok"]
@@ -121,8 +125,14 @@ def summarise(results: Results, report: Report) -> None:
         report.geomeans.append(mean)
 
 
+def _differences(results: Results, rule: Comparison) -> str:
+    commits = [one.commit[:12] + " with local changes" * one.dirty for one in (rule.base, results.revision)]
+    old, new = {"commit": commits[0], **rule.software}, {"commit": commits[1], **results.software}
+    return ", ".join(f"{name} {old.get(name)} → {version}" for name, version in new.items() if old.get(name) != version)
+
+
 def _geometric_mean(pairings: list[Pairing], results: Results) -> GeometricMean | None:
-    """Cases of one round are correlated, so the interval comes from each round's mean, over the rounds that all share."""
+    """Cases of one round are correlated, so the interval comes from the mean of each round that all share."""
     series = [pairing.rounds for pairing in pairings if len(pairing.rounds) >= FEWEST_ROUNDS]
     if not series:
         return None

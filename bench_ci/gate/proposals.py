@@ -54,7 +54,7 @@ def _for_device(
 ) -> Proposal:
     existing = DeviceTargets(files, device, (runs[-1].case for runs in cases.values()))
     proposal = Proposal(device)
-    rates = defaultdict(list)
+    rates: dict[str, list[float]] = defaultdict(list)
     for name, all_runs in cases.items():
         runs = [run for run in all_runs if run.definition == all_runs[-1].definition]
         for probe, readings in (item for run in runs for item in run.probes.items()):

@@ -17,7 +17,7 @@ PASS_ERROR_RATE = 0.10
 # Totals catch cost that is not in every call, but other load moves them, so a pass can only rule out this much.
 TOTAL_RESOLUTION = 0.10
 TOTAL_SHARE = 0.25
-REPEATS = (1, 3, 5, 7)
+REPEATS = (1, 3, 5, 9)
 _TINY = 1e-12
 
 
@@ -53,7 +53,9 @@ def total_ratio(one: PairedRound) -> float:
 
 def _decision(verdict: Verdict, found: Estimate, reason: str = "") -> Decision:
     margin = found.margin(0.025)
-    return Decision(verdict, reason, *map(as_change, (found.center, found.center - margin, found.center + margin)))
+    return Decision(
+        verdict, reason, as_change(found.center), as_change(found.center - margin), as_change(found.center + margin)
+    )
 
 
 def decide_timing(rounds: Sequence[PairedRound], threshold: float, error_rate: float, compiled: bool) -> Decision:
@@ -101,13 +103,12 @@ def _decide(rounds: Sequence[PairedRound], threshold: float, level: float) -> De
     ):
         decision = _decision("pass", typical)
     else:
-        seen = max(as_change(typical.margin(typical_level)), threshold)
+        only_total = typical.below(limit, PASS_LEVEL)
+        seen = max(as_change(total.margin(total_level) if only_total else typical.margin(typical_level)), threshold)
+        reason = f"the smallest change that {len(rounds)} rounds could have shown is {seen:.1%}"
         decision = _decision(
-            "inconclusive", typical, f"{len(rounds)} rounds could show no change smaller than {seen:.1%}"
+            "inconclusive", typical, f"a typical call is no slower, but in total {reason}" if only_total else reason
         )
-        if typical.below(limit, PASS_LEVEL):
-            seen = max(as_change(total.margin(total_level)), threshold)
-            decision.reason = f"a typical call is no slower, but in total {len(rounds)} rounds could show no change smaller than {seen:.1%}"
     decision.surely_worse = typical.above(0, typical_level)
     return decision
 

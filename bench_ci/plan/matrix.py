@@ -70,13 +70,14 @@ class Options(Config):
 
     def under(self, other: "Options") -> "Options":
         """These options, except where `other` sets its own."""
-        merged = {
+        merged: dict[str, Any] = {
             name: getattr(other if name in other.model_fields_set else self, name) for name in Options.model_fields
         }
         compile = self.compile.model_copy(update=other.compile.model_dump(exclude_none=True))
         if self.compile.options and other.compile.options:
             compile.options = self.compile.options | other.compile.options
-        return Options.model_construct(**merged | {"compile": compile, "env": self.env | other.env})
+        merged |= {"compile": compile, "env": self.env | other.env}
+        return Options.model_construct(**merged)
 
 
 class Override(Options):

@@ -31,12 +31,15 @@ def decode(data: bytes, name: str) -> str:
 
 def write_atomically(path: Path, data: bytes) -> None:
     """A reader, or a kill, sees the old content or the new, never a part."""
-    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    target = path.resolve()  # a link stays a link
+    if target.exists() and not target.is_file():
+        raise InputError(f"cannot write {path}: it is not a plain file")
+    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        target.parent.mkdir(parents=True, exist_ok=True)
         try:
             draft.write_bytes(data)
-            draft.replace(path)
+            draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:

@@ -47,6 +47,8 @@ class Outcome(Record):
     measurements: list[Measurement] = []
     accuracy: Check | None = None
     notes: list[str] = []
+    imported: list[str] = []
+    """In a comparison, the files that this side imported from its own checkout."""
 
     def measurement(self, metric: str) -> Measurement | None:
         return next((found for found in self.measurements if found.metric == metric), None)

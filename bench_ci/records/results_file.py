@@ -20,7 +20,7 @@ def parse_results(document: Any, name: str) -> Results:
         raise InputError(f"{name} is not a bench-ci results file")
     if document.get("version") != VERSION:
         found = document.get("version")
-        raise InputError(f"{name} has format version {found}, and this bench-ci reads {VERSION}; upgrade bench-ci")
+        raise InputError(f"{name} has format version {found!r}, and this bench-ci reads {VERSION}; upgrade bench-ci")
     try:
         return Results.model_validate(document)
     except ValidationError as error:

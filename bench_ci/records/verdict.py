@@ -49,7 +49,7 @@ class Report:
 
     @property
     def measured(self) -> bool:
-        return any(row.value is not None and row.verdict != "skipped" for row in self.rows)
+        return any(row.verdict == "pass" or (row.value is not None and row.verdict != "skipped") for row in self.rows)
 
     @property
     def verdict(self) -> Literal["pass", "inconclusive", "fail"]:

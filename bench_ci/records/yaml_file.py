@@ -45,7 +45,7 @@ class YamlFile:
         # For each open collection: its anchor, the count of values before it, and its children if it is a mapping.
         opened: list[tuple[str | None, int, list[str | None] | None]] = []
         for event in yaml.parse(self.text, Loader=_Loader):
-            where = f"{self.path}:{event.start_mark.line + 1}"
+            where = f"{self.path}:{event.start_mark.line + 1 if event.start_mark else 1}"
             if isinstance(event, yaml.CollectionEndEvent):
                 anchor, before, _ = opened.pop()
                 sizes[anchor or ""] = values - before

@@ -12,11 +12,12 @@ class GitError(InputError):
     pass
 
 
-def git(folder: Path, *arguments: str) -> str:
+def git(folder: Path, *arguments: str, index: Path | None = None) -> str:
     # A hook's GIT_DIR or GIT_INDEX_FILE would aim a command meant for a copy at the user's own repository.
     env = {
         name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
     }
+    env |= {"GIT_INDEX_FILE": str(index)} if index else {}
     try:
         done = subprocess.run(
             ["git", "--no-optional-locks", "-C", str(folder), *arguments], capture_output=True, env=env
@@ -25,7 +26,7 @@ def git(folder: Path, *arguments: str) -> str:
         raise GitError(f"cannot run git: {error.strerror}") from error
     if done.returncode:
         lines = done.stderr.decode(errors="replace").strip().splitlines() or [f"exit code {done.returncode}"]
-        raise GitError(f"git {arguments[0]} failed: {next((line for line in lines if 'fatal' in line), lines[0])}")
+        raise GitError(f"git failed in {folder}: {next((line for line in lines if 'fatal' in line), lines[0])}")
     return os.fsdecode(done.stdout).removesuffix("\n")
 
 

@@ -96,4 +96,4 @@ class Tally:
 
 
 def as_check(report: dict[str, Any]) -> Check:
-    return Check(**report | {"reason": redact(report["reason"])})
+    return Check.model_validate(report | {"reason": redact(report["reason"])})

@@ -100,9 +100,9 @@ class Workbench(contextlib.ExitStack):
             found = child.ask("discover", file=str(side.locate(file)), backends=unusual)
         return [Benchmark(file=file, **fields) for fields in found["benchmarks"]], found["backends"]
 
-    def files(self, side: Side, selection: whats.Selection) -> list[Path]:
+    def files(self, side: Side | None, selection: whats.Selection) -> list[Path]:
         """The benchmark files that the side has, by their paths in the user's repository."""
-        copy = side.locate(selection.path)
+        copy = side.locate(selection.path) if side else selection.path
         return [selection.path / file.relative_to(copy) for file in whats.benchmark_files(copy)]
 
     def _asked_backends(self) -> set[str]:

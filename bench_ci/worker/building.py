@@ -93,6 +93,8 @@ def build(
         raise CaseError(f"the benchmark must return a Workload, not {type(workload).__name__}")
     if settings["shapes"] == "dynamic" and not workload.inputs:
         raise Skip("dynamic shapes need further argument tuples in Workload(inputs=…)")
+    if settings["shapes"] == "static":
+        workload = dataclasses.replace(workload, inputs=())
     placement = None
     if workload.place:
         placement = Placement(device.torch, CASTS.get(settings["dtype"]), settings["channels_last"])

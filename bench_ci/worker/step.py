@@ -49,7 +49,7 @@ class Step:
         """Runs `setup`."""
         fresh = self.workload.setup() if self.workload.setup else None
         if isinstance(fresh, tuple | list):
-            return self.placement.arguments(fresh) if self.placement else fresh  # type: ignore[no-any-return]
+            return self.placement.arguments(fresh) if self.placement else fresh
         # `setup=cache.zero_` returns the tensor that it reset, and means nothing by that.
         if isinstance(fresh, Tensor) and not any(fresh is held for held in self._held_by_setup):
             raise CaseError("setup must return a tuple of arguments, like (x,), or None, not a new tensor")
@@ -111,12 +111,12 @@ class Step:
         reached = [(tensor, tensor.grad) for tensor in trained if tensor.grad is not None]
         if reached:
             with torch.no_grad():
-                torch._foreach_add_(*zip(*reached, strict=True), alpha=-LEARNING_RATE)  # type: ignore[call-overload]
+                torch._foreach_add_(*zip(*reached, strict=True), alpha=-LEARNING_RATE)
         return output
 
 
 def _backward(output: Any, roots: list[Tensor], cotangents: list[Tensor | None]) -> Any:
-    torch.autograd.backward(roots, cotangents)  # type: ignore[arg-type]
+    torch.autograd.backward(roots, cotangents)
     return output
 
 

@@ -105,11 +105,8 @@ def _judge_tensor(
         differing = special & (result != truth) & ~(result.isnan() & truth.isnan())
         if differing.any():
             first = int(differing.nonzero()[0])
-            return Finding(
-                "wrong",
-                None,
-                f"has {float(result[first]):g} where {float(truth[first]):g} belongs, in {int(differing.sum()):,} of {len(result):,} elements",
-            )
+            extent = f"in {int(differing.sum()):,} of {len(result):,} elements"
+            return Finding("wrong", None, f"has {result[first]:g} where {truth[first]:g} belongs, {extent}")
         if special.all():
             return Finding("incomparable", None, "holds only NaN or infinity, in the reference too")
         # Where the reference itself overflows, its error is no yardstick.
@@ -138,11 +135,8 @@ def _judge_tensor(
         )
     if single > 1:
         at = int(error.argmax())
-        return Finding(
-            "wrong",
-            share,
-            f"has {float(result[at]):.6g} where {against} has {float(truth[at]):.6g}, {single:.3g} times the error allowed",
-        )
+        values = f"has {result[at]:.6g} where {against} has {truth[at]:.6g}"
+        return Finding("wrong", share, f"{values}, {single:.3g} times the error allowed")
     if allowed - allowance.tolerance > MEANINGLESS and _rms((result - reference) / scale) > direct_floor:
         return Finding(
             "incomparable", None, f"cannot be judged: the reference itself is off from float64 by {_rms(own):.0%}"

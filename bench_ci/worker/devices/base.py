@@ -3,6 +3,7 @@
 import contextlib
 import importlib.metadata
 import itertools
+import math
 import platform
 import sys
 import time
@@ -102,11 +103,13 @@ class Device:
         linux.release_free_memory()
         watched = linux.reset_peak_resident()
         before = [linux.memory_field("/proc/self/status", field) for field in ("VmRSS", "RssFile")]
-        torch.autograd._enable_profiler_legacy(profiler_legacy.profile(profile_memory=True).config())
+        # The legacy profiler, since the current one takes longer to start than a small case takes to check.
+        autograd: Any = torch.autograd
+        autograd._enable_profiler_legacy(profiler_legacy.profile(profile_memory=True).config())
         try:
             call()
         finally:
-            threads = torch.autograd._disable_profiler_legacy()
+            threads = autograd._disable_profiler_legacy()
         peak, code = (linux.memory_field("/proc/self/status", field) for field in ("VmHWM", "RssFile"))
         resident = peak - before[0] - (code - before[1]) if watched else 0
         changes = (event.cpu_memory_usage() for events in threads for event in events if event.kind() == "memory_alloc")
@@ -130,4 +133,4 @@ class Device:
 
     def saturating_width(self) -> int:
         """The side of a square matrix product that keeps the whole device busy."""
-        return 256 * round(3 * torch.get_num_threads() ** (1 / 3))
+        return 256 * round(3 * math.pow(torch.get_num_threads(), 1 / 3))

@@ -1,0 +1,81 @@
+"""`bench-ci compare`: is head slower than base, or wrong?"""
+
+import contextlib
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bench_ci.cli import verdicts
+from bench_ci.cli.options import as_flags, takes_what
+
+if TYPE_CHECKING:
+    from bench_ci.runner.request import Request
+
+
+@takes_what
+def compare(
+    request: "Request",
+    base: Annotated[
+        str | None, typer.Option(metavar="REF", help="By default, where head left the main branch.")
+    ] = None,
+    head: Annotated[str | None, typer.Option(metavar="REF", help="By default, the working tree.")] = None,
+    base_python: Annotated[str | None, typer.Option(metavar="PATH", help="Another interpreter for base.")] = None,
+    threshold: Annotated[
+        str | None, typer.Option(metavar="N%", help="The slowdown that matters; 3% by default.")
+    ] = None,
+    compile_threshold: Annotated[
+        str | None, typer.Option(metavar="N%", help="The same for compile time; 30% by default.")
+    ] = None,
+    budget: Annotated[str, typer.Option(metavar="TIME", help="When to stop measuring.")] = "10m",
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where to write the results; by default the user's cache folder.")
+    ] = None,
+    targets: verdicts.Targets = None,
+    as_json: verdicts.Json = False,
+    strict: verdicts.Strict = False,
+) -> None:
+    """Compare two commits, or two interpreters, by having them take turns on the same cores.
+
+    \b
+    Example:
+      bench-ci compare benchmarks/ --base main --threads 1
+    """
+    from bench_ci.gate import paired
+    from bench_ci.gate.judge import Standards, judge
+    from bench_ci.gate.targets import DeviceTargets
+    from bench_ci.records.units import parse_duration, parse_percent
+    from bench_ci.runner.comparing import Comparing
+    from bench_ci.runner.sides import Versions, check_out
+    from bench_ci.runner.workbench import Workbench
+
+    seconds = parse_duration(budget)
+    limit = parse_percent(threshold) if threshold else paired.THRESHOLD
+    compile_limit = parse_percent(compile_threshold) if compile_threshold else paired.COMPILE_THRESHOLD
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    with Workbench(request, verdicts.say) as bench:
+        standards = Standards(verdicts.load_targets(verdicts.target_paths(targets, bench.what.targets)))
+        sides = check_out(bench, Versions(base, head, base_python))
+        path = verdicts.results_path(out or cache / "bench-ci")
+        # Commits, not names, so that the command still reruns this comparison after a branch has moved.
+        repeated = {
+            "base": "" if sides.same_source else sides.base_revision.commit[:12],
+            "head": head and sides.head_revision.commit[:12],
+            "base_python": base_python,
+            "threshold": threshold,
+            "compile_threshold": compile_threshold,
+            "targets": targets,
+        }
+        request.command = ["bench-ci", "compare", *request.command, *as_flags(repeated)]
+        comparing = Comparing(bench, sides, limit, compile_limit)
+        results = comparing.results
+        DeviceTargets(standards.targets, results.device, results.planned)
+        exit_code = verdicts.INTERRUPTED
+        with contextlib.suppress(KeyboardInterrupt):
+            comparing.run(seconds, lambda: verdicts.save(results, path))
+            exit_code = 0
+    verdicts.save(results, path)
+    report = judge([results], standards)
+    report.notes.append(f"Results: {path}")
+    verdicts.conclude(report, as_json, strict, exit_code)

@@ -1,0 +1,52 @@
+"""`bench-ci doctor`: how small a change this machine can show."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from bench_ci.cli import verdicts
+from bench_ci.cli.options import build_request
+
+ROUNDS = 8
+
+
+def doctor(
+    device: Annotated[str | None, typer.Option(metavar="KIND", help="cpu, cuda or tpu.")] = None,
+    threads: Annotated[str | None, typer.Option(metavar="N", help="A number, or all.")] = None,
+    python: Annotated[str | None, typer.Option(metavar="PATH", help="The interpreter to measure with.")] = None,
+    pin: Annotated[bool, typer.Option("--pin", help="Keep to one NUMA node.")] = False,
+    budget: Annotated[str, typer.Option(metavar="TIME", help="When to stop measuring.")] = "2m",
+    as_json: verdicts.Json = False,
+    strict: verdicts.Strict = False,
+) -> None:
+    """Compare this machine with itself, and say what would make it quieter. Changes nothing.
+
+    \b
+    Example:
+      bench-ci doctor --threads 1
+    """
+    from bench_ci.gate import paired
+    from bench_ci.gate.sensitivity import judge_machine
+    from bench_ci.plan.what import SUITES
+    from bench_ci.records.results import Revision
+    from bench_ci.records.units import parse_duration
+    from bench_ci.runner import health
+    from bench_ci.runner.comparing import Comparing
+    from bench_ci.runner.sides import Sides
+    from bench_ci.runner.workbench import Workbench
+
+    seconds = parse_duration(budget)
+    suite = str(SUITES / "_doctor.py")
+    request = build_request([suite], device=device, threads=[threads] if threads else None, python=python, pin=pin)
+    other_load = health.idle_load_advice()
+    with Workbench(request, verdicts.say) as bench:
+        base, head = (bench.side(name, python or sys.executable, bench.scratch) for name in ("base", "head"))
+        base.hash_seed = head.hash_seed
+        sides = Sides(base, head, Revision(), Revision(), same_source=True)
+        comparing = Comparing(bench, sides, paired.THRESHOLD, paired.COMPILE_THRESHOLD)
+        comparing.run(seconds, save=lambda: None, exact_rounds=ROUNDS)
+    report = judge_machine(comparing.results)
+    gpu = comparing.described["machine"].get("gpu", {})
+    report.notes += [*other_load, *health.advice(bench.topology), *health.gpu_advice(gpu)]
+    verdicts.conclude(report, as_json, strict)

@@ -1,0 +1,235 @@
+"""`compare`: paired rounds, until each case is decided or the time is up."""
+
+import contextlib
+import functools
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from bench_ci.gate import paired
+from bench_ci.gate.sequential import LOOKS, REPEATS
+from bench_ci.plan.cases import Planned
+from bench_ci.plan.support import is_compiled
+from bench_ci.records.device import Device
+from bench_ci.records.errors import InputError
+from bench_ci.records.results import CaseResult, Comparison, OperatorChange, Outcome, PairedRound, Pairing
+from bench_ci.runner import turns
+from bench_ci.runner.processes import Failure
+from bench_ci.runner.side import Launch
+from bench_ci.runner.sides import Sides, share_definitions
+from bench_ci.runner.tally import Tally, as_check
+from bench_ci.runner.turns import Player
+from bench_ci.runner.workbench import Workbench
+
+# Building a model takes more memory than running it.
+MEMORY_HEADROOM = 1.5
+OPERATORS_SHOWN = 5
+
+
+@dataclass
+class Match:
+    """One case on both sides."""
+
+    planned: Planned
+    record: CaseResult
+    pairing: Pairing
+    base: Tally
+    head: Tally
+    checks: int = 0
+    cache: int = 0
+    """Which check's compiler cache the timed processes use."""
+    closed: bool = False
+
+
+class Comparing:
+    def __init__(self, bench: Workbench, sides: Sides, threshold: float, compile_threshold: float) -> None:
+        self.bench, self.sides = bench, sides
+        sides.base.start(bench.survey_launch())
+        bench.plan(sides.head)
+        share_definitions(bench, sides)
+        self.described, of_base = bench.describe(sides.head), bench.describe(sides.base)
+        if of_base["device"] != self.described["device"]:
+            devices = " and ".join(Device(**one["device"]).id for one in (of_base, self.described))
+            raise InputError(f"base and head see different devices: {devices}")
+        self.results = bench.new_results(self.described, sides.head_revision)
+        self.results.notes += sides.notes
+        self.results.comparison = Comparison(
+            base=sides.base_revision,
+            software=of_base["software"],
+            threshold=threshold,
+            compile_threshold=compile_threshold,
+            removed=sides.removed,
+        )
+        self.matches = {planned.case.id: self._new_match(planned) for planned in bench.runnable}
+
+    def _new_match(self, planned: Planned) -> Match:
+        record = self.bench.new_case_result(planned)
+        record.pairing = Pairing(base=Outcome(), compiled=is_compiled(planned.settings))
+        match = Match(planned, record, record.pairing, Tally(planned, record.pairing.base), Tally(planned, record))
+        if planned.benchmark.name in self.sides.redefined:
+            match.head.note(
+                "has another definition than on base. Both sides ran head's, so that change is not measured"
+            )
+        return match
+
+    def run(self, budget: float, save: Callable[[], None], exact_rounds: int | None = None) -> None:
+        """With `exact_rounds`, every case gets that many whatever they show, as a study of noise needs."""
+        self.deadline, self.exact_rounds = time.monotonic() + budget, exact_rounds
+        save()
+        for side in (self.sides.base, self.sides.head):
+            self.bench.prepare_compiler(side)
+        number = 0
+        while (due := [match.planned for match in self.matches.values() if not match.closed]) and not self._late:
+            number += 1
+            self.bench.say(f"round {number}: {len(due)} of {len(self.matches)} cases undecided")
+            for launch, cases in self.bench.grouped(due):
+                for side in (self.sides.base, self.sides.head):
+                    side.start(launch)
+                for match in (self.matches[planned.case.id] for planned in cases if not self._late):
+                    self._advance(launch, match)
+                    save()
+            for side in (self.sides.base, self.sides.head):
+                side.next_round()
+        if due:
+            self.results.notes.append(f"The budget of {budget:g} s ran out in round {number}.")
+        self.results.finished = True
+        save()
+
+    @property
+    def _late(self) -> bool:
+        return time.monotonic() > self.deadline
+
+    def _advance(self, launch: Launch, match: Match) -> None:
+        started, first = time.monotonic(), not match.checks
+        # The failing side has recorded the cause.
+        with contextlib.suppress(Failure):
+            if first:
+                self._first_check(launch, match)
+            self._round(launch, match)
+            self._look(launch, match)
+        if match.head.ok and not match.base.ok and not match.head.latencies:
+            with contextlib.suppress(Failure):
+                self._round(launch, match)
+        match.closed = match.closed or not (match.base.ok and match.head.ok)
+        match.head.duration += time.monotonic() - started
+        match.base.derive()
+        match.head.derive()
+        if first:
+            self.results.cases.append(match.record)
+
+    def _players(self, launch: Launch, match: Match, cache: int, flip: int = 0) -> list[Player]:
+        """Base then head, or the reverse when `flip` is odd."""
+        players = [
+            Player(tally, functools.partial(self.bench.case_child, side, launch, match.planned, cache))
+            for tally, side in ((match.base, self.sides.base), (match.head, self.sides.head))
+        ]
+        return players[:: -1 if flip % 2 else 1]
+
+    def _first_check(self, launch: Launch, match: Match) -> None:
+        match.checks = 1
+        base, head = self._players(launch, match, cache=0)
+        outputs = self.bench.scratch / "outputs.pt"
+        wanted = str(outputs) if match.planned.benchmark.compare_outputs else None
+        outputs.unlink(missing_ok=True)
+        with contextlib.suppress(Failure):
+            _check(base, accuracy=True, save_outputs=wanted)
+        _check(head, accuracy=True, base_outputs=wanted if match.base.ok and outputs.exists() else None)
+        if "outputs" in match.head.checked:
+            match.pairing.outputs = as_check(match.head.checked["outputs"])
+        if match.base.ok:
+            self._note_imports(match)
+            needed = MEMORY_HEADROOM * sum(match.base.memories + match.head.memories)
+            match.pairing.alternated = self.described["exclusive"] or 0 < self.described["free_memory"] < needed
+        if match.pairing.alternated:
+            match.head.note("ran as whole processes in turn, since the device cannot hold both sides; that is noisier")
+        if not wanted:
+            match.head.note("opts out of comparing its outputs with base's")
+
+    def _note_imports(self, match: Match) -> None:
+        for tally in (match.base, match.head):
+            tally.outcome.imported = tally.checked["imported"]
+        if not self.sides.same_source and not (match.record.imported and match.pairing.base.imported):
+            match.head.note("imported nothing from the checkout, so both sides may have run the same code")
+
+    def _round(self, launch: Launch, match: Match) -> None:
+        pairing = match.pairing
+        players = [
+            player for player in self._players(launch, match, match.cache, len(pairing.rounds)) if player.tally.ok
+        ]
+        played = turns.alternate(players) if pairing.alternated and len(players) == 2 else turns.take_turns(players)[0]
+        for player, readings in zip(players, played, strict=True):
+            player.tally.latencies.append(readings.short)
+        if len(players) == 2:
+            base, head = played if players[0].tally is match.base else played[::-1]
+            pairing.rounds.append(PairedRound(base=base, head=head, build=int(match.cache > 0)))
+
+    def _look(self, launch: Launch, match: Match) -> None:
+        """The error rate allows for these looks only."""
+        count = sum(one.build == match.pairing.rounds[-1].build for one in match.pairing.rounds)
+        if self.exact_rounds or count not in LOOKS:
+            match.closed = count == self.exact_rounds
+            return
+        self._repeat_doubtful_checks(launch, match)
+        timing = paired.decisions(match.record, self.results)["latency"]
+        if timing.recompile:
+            self.bench.say(f"{match.planned.case.id} looks slower; recompiling both sides")
+            match.cache = match.checks
+            self._check_again(launch, match)
+        elif not timing.open or count == LOOKS[-1]:
+            match.closed = True
+            if timing.verdict == "regressed":
+                self._profile(launch, match)
+
+    def _repeat_doubtful_checks(self, launch: Launch, match: Match) -> None:
+        for readings in REPEATS:
+            while match.checks < readings and not self._late:
+                self._check_again(launch, match)
+            match.base.derive()
+            match.head.derive()
+            decided = paired.decisions(match.record, self.results)
+            # A warm compile time is read in every round, so checks add nothing to it.
+            cold = ["compilation_time"] if match.planned.settings.compile_cache == "cold" else []
+            if not any(decided[metric].open for metric in ("peak_memory", *cold) if metric in decided):
+                return
+
+    def _check_again(self, launch: Launch, match: Match) -> None:
+        for player in self._players(launch, match, cache=match.checks, flip=match.checks):
+            _check(player, accuracy=False)
+        match.checks += 1
+
+    def _profile(self, launch: Launch, match: Match) -> None:
+        # With tallies of their own, so that a failing profiler cannot turn a regression into something else.
+        players = [
+            Player(Tally(match.planned, Outcome()), one.start) for one in self._players(launch, match, match.cache)
+        ]
+        try:
+            base, head = (
+                [turns.profile([one])[0] for one in players] if match.pairing.alternated else turns.profile(players)
+            )
+        except Failure as failure:
+            match.head.note(f"could not be profiled: {failure.reason}")
+            return
+        match.pairing.operators = changed_operators(base, head)
+
+
+def _check(player: Player, **options: object) -> None:
+    with player.blamed(), player.start() as child:
+        player.tally.add_check(child.ask("check", **options))
+
+
+def changed_operators(base: dict[str, list[float]], head: dict[str, list[float]]) -> list[OperatorChange]:
+    """Those whose time changed most, and of the rest only those whose count changed."""
+    changes = []
+    for name in base | head:
+        (old, old_calls), (new, new_calls) = (table.get(name, (0.0, 0.0)) for table in (base, head))
+        changes.append(
+            OperatorChange(name=name, base_seconds=old, head_seconds=new, base_calls=old_calls, head_calls=new_calls)
+        )
+    changes.sort(key=lambda one: -abs(one.head_seconds - one.base_seconds))
+    notable = abs(changes[0].head_seconds - changes[0].base_seconds) / 10
+    return [
+        one
+        for one in changes
+        if abs(one.head_seconds - one.base_seconds) >= notable or not math.isclose(one.head_calls, one.base_calls)
+    ][:OPERATORS_SHOWN]

@@ -1,0 +1,107 @@
+"""Sets up base and head so that they differ only in what is being compared."""
+
+import shutil
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from bench_ci.records.errors import InputError
+from bench_ci.records.results import Revision
+from bench_ci.runner import checkouts, git
+from bench_ci.runner.processes import Failure
+from bench_ci.runner.setup import set_up
+from bench_ci.runner.side import Side
+from bench_ci.runner.workbench import Workbench
+
+
+@dataclass
+class Versions:
+    """What to compare, as the user named it."""
+
+    base: str | None = None
+    head: str | None = None
+    base_python: str | None = None
+
+
+@dataclass
+class Sides:
+    base: Side
+    head: Side
+    base_revision: Revision
+    head_revision: Revision
+    same_source: bool
+    removed: list[str] = field(default_factory=list)
+    redefined: set[str] = field(default_factory=set)
+    notes: list[str] = field(default_factory=list)
+
+
+def check_out(bench: Workbench, versions: Versions) -> Sides:
+    repository = bench.repository
+    if not bench.git_root and (versions.base or versions.head or not versions.base_python):
+        raise InputError(
+            f"{repository} is not a git repository, so only interpreters can be compared: pass --base-python"
+        )
+    head_commit = git.resolve(repository, versions.head) if versions.head else None
+    base_commit = head_commit
+    if versions.base or not versions.base_python:
+        base_commit = git.resolve(repository, versions.base or git.default_base(repository, head_commit or "HEAD"))
+    # The names are equally long, since even the length of a path shifts memory.
+    base = bench.side("base", versions.base_python or bench.request.python, bench.scratch / "base/tree")
+    head = bench.side("head", bench.request.python, bench.scratch / "head/tree")
+    for side, other, commit in ((base, head, base_commit), (head, base, head_commit)):
+        if commit:
+            checkouts.copy_commit(repository, commit, side.root)
+        elif bench.git_root:
+            checkouts.copy_working_tree(repository, side.root)
+        elif bench.setups:
+            shutil.copytree(repository, side.root, symlinks=True)
+        else:
+            side.root = repository
+            continue
+        side.off_limits = [repository, other.root]
+    base.hash_seed = head.hash_seed
+    # A benchmark that git does not know yet is still what the user asked for.
+    for selection in bench.what.selections:
+        if not bench.files(head, selection):
+            for file in bench.files(None, selection):
+                checkouts.copy_file(file, head.locate(file))
+    for name, side in (("base", base), ("head", head)):
+        if bench.setups:
+            bench.say(f"setting up {name}")
+        set_up(side, bench.setups, name)
+    working = git.working_revision(repository)
+    base_revision, head_revision = (
+        Revision(commit=commit) if commit else working for commit in (base_commit, head_commit)
+    )
+    return Sides(
+        base, head, base_revision, head_revision, same_source=base_commit == head_commit and bool(versions.base_python)
+    )
+
+
+def share_definitions(bench: Workbench, sides: Sides) -> None:
+    """Gives base head's benchmark files, in its own tree, after noting how its own differed."""
+    base, head = sides.base, sides.head
+    now = {benchmark.name: benchmark.definition for benchmark in bench.benchmarks}
+    for file in dict.fromkeys(file for selection in bench.what.selections for file in bench.files(base, selection)):
+        if head.locate(file).exists() and head.locate(file).read_bytes() == base.locate(file).read_bytes():
+            continue
+        try:
+            earlier, _ = bench.discover(base, file)
+        except Failure as failure:
+            sides.notes.append(
+                f"Base's own {bench.relative(file)} fails, so changes to it are not listed: {failure.reason}"
+            )
+            continue
+        sides.removed += [one.name for one in earlier if one.name not in now and file not in bench.unreadable]
+        sides.redefined.update(one.name for one in earlier if now.get(one.name, one.definition) != one.definition)
+    for file in {benchmark.file for benchmark in bench.benchmarks}:
+        if base.locate(file) != head.locate(file):
+            checkouts.copy_file(head.locate(file), base.locate(file))
+            _share_new_helpers(head.locate(file).parent, base.locate(file).parent, head.root)
+
+
+def _share_new_helpers(source: Path, copy: Path, root: Path) -> None:
+    """Modules that base has stay its own: they may be the very code that is being compared."""
+    if "bench" in source.name.lower() and source != root:
+        for helper in source.glob("*.py"):
+            if not (copy / helper.name).exists():
+                checkouts.copy_file(helper, copy / helper.name)

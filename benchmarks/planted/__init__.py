@@ -1,0 +1,1 @@
+"""A small git repository with known slowdowns, for measuring bench-ci and its peers."""
