@@ -55,12 +55,28 @@ class Matrix(nn.Module):
 
     def forward(self, x: Tensor, index: int | None = None) -> Tensor:
         """`index` picks one matrix of a stack."""
-        product = functional.linear(x, (self.weight if index is None else self.weight[index]).to(x.dtype))
-        if self.scales is None:
-            return product
-        return product * (self.scales if index is None else self.scales[index])
+        if index is None:
+            return _multiply(x, self.weight, self.scales)
+        return _multiply(x, self.weight[index], None if self.scales is None else self.scales[index])
 
     def gathered(self, x: Tensor, indices: Tensor) -> Tensor:
         """Each vector of x [tokens, picks or 1, in] times the matrix of a stack that indices [tokens, picks] names."""
+        if self.scales is not None and _has_int8_kernel(x):
+            vectors = x.expand(*indices.shape, -1).flatten(0, 1)
+            picked = zip(vectors, self.weight[indices.flatten()], self.scales[indices.flatten()], strict=True)
+            return torch.stack([_multiply(*one) for one in picked]).unflatten(0, indices.shape)
         product = (self.weight[indices].to(x.dtype) @ x[..., None])[..., 0]
         return product if self.scales is None else product * self.scales[indices]
+
+
+def _has_int8_kernel(x: Tensor) -> bool:
+    """On the CPU, a cast of the matrix takes many times as long as the product that follows."""
+    return x.device.type == "cpu" and x.dtype == torch.bfloat16
+
+
+def _multiply(x: Tensor, weight: Tensor, scales: Tensor | None) -> Tensor:
+    if scales is None:
+        return functional.linear(x, weight)
+    if _has_int8_kernel(x):
+        return torch._weight_int8pack_mm(x.reshape(-1, x.shape[-1]), weight, scales).view(*x.shape[:-1], -1)
+    return functional.linear(x, weight.to(x.dtype)) * scales

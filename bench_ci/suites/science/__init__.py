@@ -1,0 +1,1 @@
+"""Kernels of molecular dynamics and ocean models, written from their mathematics."""
