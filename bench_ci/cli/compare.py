@@ -22,6 +22,7 @@ def compare(
     ] = None,
     head: Annotated[str | None, typer.Option(metavar="REF", help="By default, the working tree.")] = None,
     base_python: Annotated[str | None, typer.Option(metavar="PATH", help="Another interpreter for base.")] = None,
+    base_image: Annotated[str | None, typer.Option(metavar="NAME", help="Another image for base, or none.")] = None,
     threshold: Annotated[
         str | None, typer.Option(metavar="N%", help="The slowdown that matters; 3% by default.")
     ] = None,
@@ -36,7 +37,7 @@ def compare(
     as_json: verdicts.Json = False,
     strict: verdicts.Strict = False,
 ) -> None:
-    """Compare two commits, or two interpreters, by having them take turns on the same cores.
+    """Compare two commits, interpreters or images by having them take turns on the same cores.
 
     \b
     Example:
@@ -56,13 +57,14 @@ def compare(
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     with Workbench(request, verdicts.say) as bench:
         standards = Standards(verdicts.load_targets(verdicts.target_paths(targets, bench.what.targets)))
-        sides = check_out(bench, Versions(base, head, base_python))
+        sides = check_out(bench, Versions(base, head, base_python, base_image))
         path = verdicts.results_path(out or cache / "bench-ci")
         # Commits, not names, so that the command still reruns this comparison after a branch has moved.
         repeated = {
             "base": "" if sides.same_source else sides.base_revision.commit[:12],
             "head": head and sides.head_revision.commit[:12],
             "base_python": base_python,
+            "base_image": base_image,
             "threshold": threshold,
             "compile_threshold": compile_threshold,
             "targets": targets,

@@ -1,6 +1,5 @@
 """`bench-ci doctor`: how small a change this machine can show."""
 
-import sys
 from typing import Annotated
 
 import typer
@@ -15,6 +14,7 @@ def doctor(
     device: Annotated[str | None, typer.Option(metavar="KIND", help="cpu, cuda or tpu.")] = None,
     threads: Annotated[str | None, typer.Option(metavar="N", help="A number, or all.")] = None,
     python: Annotated[str | None, typer.Option(metavar="PATH", help="The interpreter to measure with.")] = None,
+    image: Annotated[str | None, typer.Option(metavar="NAME", help="The Docker image to measure in.")] = None,
     pin: Annotated[bool, typer.Option("--pin", help="Keep to one NUMA node.")] = False,
     budget: Annotated[str, typer.Option(metavar="TIME", help="When to stop measuring.")] = "2m",
     as_json: verdicts.Json = False,
@@ -38,10 +38,12 @@ def doctor(
 
     seconds = parse_duration(budget)
     suite = str(SUITES / "_doctor.py")
-    request = build_request([suite], device=device, threads=[threads] if threads else None, python=python, pin=pin)
+    request = build_request(
+        [suite], device=device, threads=[threads] if threads else None, python=python, image=image, pin=pin
+    )
     other_load = health.idle_load_advice()
     with Workbench(request, verdicts.say) as bench:
-        base, head = (bench.side(name, python or sys.executable, bench.scratch) for name in ("base", "head"))
+        base, head = (bench.side(name, python, bench.scratch) for name in ("base", "head"))
         base.hash_seed = head.hash_seed
         sides = Sides(base, head, Revision(), Revision(), same_source=True)
         comparing = Comparing(bench, sides, paired.THRESHOLD, paired.COMPILE_THRESHOLD)

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -43,7 +42,8 @@ def build_request(
     pin: Annotated[bool, typer.Option("--pin", help="Keep to one NUMA node's physical cores and memory.")] = False,
     no_accuracy: Annotated[bool, typer.Option("--no-accuracy", help="Leave outputs unchecked, and say so.")] = False,
     timeout: Annotated[str | None, _text("TIME", "For each case in each round; 10m by default.")] = None,
-    python: Annotated[str | None, _text("PATH", "The interpreter to measure with; by default this one.")] = None,
+    python: Annotated[str | None, _text("PATH", "The interpreter to measure with, if not ours or the image's.")] = None,
+    image: Annotated[str | None, _text("NAME", "Measure in a Docker image: cpu, cuda, tpu, your own, or none.")] = None,
     setup: Annotated[str | None, _text("CMD", "Builds the code first, into an environment of its own.")] = None,
     runner: Annotated[str | None, _text("NAME", "Which of the matrix's runners this machine is.")] = None,
     shard: Annotated[str, _text("I/N", "Run one of N shares of the cases, counted from 1.")] = "1/1",
@@ -70,7 +70,7 @@ def build_request(
     repeated = {name: value for name, value in given.items() if name not in ("what", "keywords", "case", "shard")}
     return Request(
         what=what,
-        python=python or sys.executable,
+        python=python,
         device=device,
         runner=runner,
         keywords=keywords or [],
@@ -82,6 +82,7 @@ def build_request(
         pin=pin,
         accuracy=not no_accuracy,
         setup=setup,
+        image=image,
         command=[*what, *as_flags(repeated)],
     )
 

@@ -3,7 +3,7 @@
 import json
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, JsonValue, WithJsonSchema, create_model, model_validator
+from pydantic import BeforeValidator, ByteSize, Field, JsonValue, WithJsonSchema, create_model, model_validator
 
 from bench_ci.records.base import Config, Scalar, spell
 from bench_ci.records.case import Count, Settings
@@ -118,6 +118,11 @@ class Runner(Config):
     arch: Literal["x86_64", "arm64"] | None = None
     """The host's architecture, to tell apart runners with the same device."""
     image: str | None = None
+    """A Docker image to measure in: cpu, cuda or tpu for ours, or any with Python and torch."""
+    mounts: Names = []
+    """Files or folders that the image's containers may read, at the same paths. Relative to this file."""
+    memory: Annotated[ByteSize, Field(ge=2**26)] | None = None
+    """The most that each of the image's containers may use, such as 32GB."""
     shards: Count = 1
     pin: bool = False
     """Keep to the physical cores and the memory of one NUMA node."""

@@ -36,10 +36,16 @@ class What:
     runner: Runner | None = None
     targets: list[Path] = field(default_factory=list)
     setups: list[str] = field(default_factory=list)
+    mounts: list[Path] = field(default_factory=list)
 
 
 def suite_names() -> list[str]:
     return sorted(path.stem for path in SUITES.glob("[a-z]*") if path.suffix == ".py" or path.is_dir())
+
+
+def suite_of(file: Path) -> str:
+    """Nothing for a user's own file."""
+    return file.relative_to(SUITES).parts[0].removesuffix(".py") if file.is_relative_to(SUITES) else ""
 
 
 def resolve(arguments: list[str], runner: str | None, device: str | None) -> What:
@@ -62,6 +68,7 @@ def _add_matrix(what: What, file: YamlFile, runner: str | None, device: str | No
         raise InputError(f"{file.path} asks for another runner than the matrix before it; run them one at a time")
     if name:
         what.runner_name, what.runner = name, matrix.runners[name]
+        what.mounts += [Path(os.path.normpath(folder.resolve() / path)) for path in what.runner.mounts]
     for index, entry in enumerate(matrix.benchmarks):
         where = partial(file.where, "benchmarks", index)
         for unknown in set(entry.runners) - matrix.runners.keys():

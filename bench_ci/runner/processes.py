@@ -1,5 +1,6 @@
 """The controller's end of a worker: a parent process, and the children that it forks."""
 
+import abc
 import contextlib
 import json
 import os
@@ -50,11 +51,75 @@ class Channel:
         return message
 
 
-class Parent:
+class Parent(abc.ABC):
     """Starts at once and is waited for at the first fork, so that two can start side by side."""
 
-    def __init__(self, python: str, handover: Path, preload: list[str], env: dict[str, str], log: Path) -> None:
+    channel: Channel
+
+    def __init__(self, python: str, log: Path) -> None:
         self.python, self.log, self.ready = python, log, False
+        self._cut_off = False
+        """Whether an interrupt left an answer unread, which would be taken for the next one."""
+
+    @property
+    @abc.abstractmethod
+    def alive(self) -> bool: ...
+
+    @abc.abstractmethod
+    def _greet(self) -> None:
+        """Returns when the worker has said that it is ready, and raises OSError if it never does."""
+
+    @abc.abstractmethod
+    def signal(self, pid: int, number: int) -> None:
+        """Signals a child's process group."""
+
+    @abc.abstractmethod
+    def finish(self, pid: int, grace: float) -> dict[str, Any]:
+        """Ends a child, and tells how it ended."""
+
+    @abc.abstractmethod
+    def close(self) -> None: ...
+
+    def wait(self) -> None:
+        if self.ready:
+            return
+        try:
+            self._greet()
+        except OSError as error:
+            last = (log_tail(self.log.read_text(errors="replace")).splitlines() or ["it gave no reason"])[-1]
+            if "No module named 'torch'" in last:
+                raise InputError(
+                    f"{self.python} has no torch; install it there, or pass --python with an interpreter that has it"
+                ) from error
+            raise InputError(f"the worker does not start under {self.python}: {last}") from error
+        self.ready = True
+
+    def fork(self, timeout: float) -> "Child":
+        self.wait()
+        ours, theirs = socket.socketpair()
+        with theirs:
+            try:
+                socket.send_fds(self.channel.socket, [b"{}"], [theirs.fileno()])
+                pid = self.channel.receive(time.monotonic() + PARENT_TIMEOUT)["value"]
+            except OSError as error:
+                raise Failure("the worker's parent process died", self.log.read_text(errors="replace")) from error
+        return Child(self, pid, Channel(ours), timeout)
+
+    def _ask(self, **request: Any) -> Any:
+        if self._cut_off:
+            raise ConnectionResetError
+        self._cut_off = True
+        self.channel.send(request)
+        value = self.channel.receive(time.monotonic() + PARENT_TIMEOUT)["value"]
+        self._cut_off = False
+        return value
+
+
+class LocalParent(Parent):
+    """A process of this machine, outside any container."""
+
+    def __init__(self, python: str, handover: Path, preload: list[str], env: dict[str, str], log: Path) -> None:
+        super().__init__(python, log)
         ours, theirs = socket.socketpair()
         self.channel = Channel(ours)
         with theirs, log.open("wb") as output:
@@ -76,35 +141,16 @@ class Parent:
     def alive(self) -> bool:
         return self.process.poll() is None
 
-    def wait(self) -> None:
-        if self.ready:
-            return
-        try:
-            self.channel.receive(time.monotonic() + PARENT_TIMEOUT)
-        except OSError as error:
-            last = (log_tail(self.log.read_text(errors="replace")).splitlines() or ["it gave no reason"])[-1]
-            if "No module named 'torch'" in last:
-                raise InputError(
-                    f"{self.python} has no torch; install it there, or pass --python with an interpreter that has it"
-                ) from error
-            raise InputError(f"the worker does not start under {self.python}: {last}") from error
-        self.ready = True
+    def _greet(self) -> None:
+        self.channel.receive(time.monotonic() + PARENT_TIMEOUT)
 
-    def fork(self, timeout: float) -> "Child":
-        self.wait()
-        ours, theirs = socket.socketpair()
-        with theirs:
-            try:
-                socket.send_fds(self.channel.socket, [b"{}"], [theirs.fileno()])
-                pid = self.channel.receive(time.monotonic() + PARENT_TIMEOUT)["value"]
-            except OSError as error:
-                raise Failure("the worker's parent process died", self.log.read_text(errors="replace")) from error
-        return Child(self, pid, Channel(ours), timeout)
+    def signal(self, pid: int, number: int) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(pid, number)
 
     def finish(self, pid: int, grace: float) -> dict[str, Any]:
         try:
-            self.channel.send({"pid": pid, "grace": grace})
-            ending: dict[str, Any] = self.channel.receive(time.monotonic() + PARENT_TIMEOUT)["value"]
+            ending: dict[str, Any] = self._ask(pid=pid, grace=grace)
         except OSError:
             # The child dies with its parent.
             self.close()
@@ -174,8 +220,7 @@ class Child:
 
     def _signal(self, number: int) -> None:
         if not self._finished:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(self.pid, number)
+            self.parent.signal(self.pid, number)
 
     def _finish(self, grace: float) -> dict[str, Any]:
         self._finished = True
@@ -189,6 +234,8 @@ class Child:
 
 
 def _cause_of_death(ending: dict[str, Any]) -> str:
+    if "cause" in ending:
+        return str(ending["cause"])
     status = ending["status"]
     if ending["flooded"]:
         return "flooded its output, and was stopped; printing inside a workload is timed too"

@@ -9,11 +9,15 @@ from bench_ci.records.base import Scalar
 Say = Callable[[str], None]
 """Shows one line of progress."""
 
+NO_IMAGE = "none"
+"""As the name of an image: this machine itself."""
+
 
 @dataclass
 class Request:
     what: list[str]
-    python: str
+    python: str | None
+    """None is the image's own interpreter, or without an image ours."""
     device: str | None = None
     runner: str | None = None
     keywords: list[str] = field(default_factory=list)
@@ -25,6 +29,7 @@ class Request:
     pin: bool = False
     accuracy: bool = True
     setup: str | None = None
+    image: str | None = None
     command: list[str] = field(default_factory=list)
     """The same call, without the flags that choose cases or say where results go."""
 

@@ -1,6 +1,5 @@
 """Runs a set-up command so that whatever it installs belongs to one side alone."""
 
-import json
 import os
 import shlex
 import signal
@@ -9,12 +8,15 @@ from pathlib import Path
 
 from bench_ci.records.errors import InputError
 from bench_ci.runner.processes import log_tail
-from bench_ci.runner.side import Side, inherited_environment
+from bench_ci.runner.side import Side
 
-_SITE_FOLDERS = (
-    "import json, site, sys;"
-    "print(json.dumps([p for p in sys.path if p in site.getsitepackages() + [site.getusersitepackages()]]))"
-)
+# Run by the side's interpreter: writes a .pth file that adds that interpreter's own packages.
+_LINK_PACKAGES = """\
+import site, sys
+own = site.getsitepackages() + [site.getusersitepackages()]
+with open(sys.argv[1], "w") as file:
+    file.writelines("import site; site.addsitedir(%r)\\n" % path for path in sys.path if path in own)
+"""
 
 
 def set_up(side: Side, commands: list[str], name: str) -> None:
@@ -22,14 +24,10 @@ def set_up(side: Side, commands: list[str], name: str) -> None:
     if not commands:
         return
     layer = side.scratch / "environment"
-    env = inherited_environment()
-    _run([side.python, "-m", "venv", "--without-pip", str(layer)], side, env, f"making an environment for {name}")
+    env, purpose = side.environment(), f"making an environment for {name}"
+    _run([side.python, "-m", "venv", "--without-pip", str(layer)], side, env, purpose)
     packages = next(layer.glob("lib/python*/site-packages"))
-    asked = subprocess.run([side.python, "-c", _SITE_FOLDERS], capture_output=True, text=True, check=True)
-    underneath = json.loads(asked.stdout.splitlines()[-1])
-    (packages / "zz_measured.pth").write_text(
-        "".join(f"import site; site.addsitedir({path!r})\n" for path in underneath)
-    )
+    _run([side.python, "-c", _LINK_PACKAGES, str(packages / "zz_measured.pth")], side, env, purpose)
     tools = Path(side.python).parent
     side.python, side.built = str(layer / "bin/python"), [packages]
     for pip in (layer / "bin/pip", layer / "bin/pip3"):
@@ -47,10 +45,19 @@ def set_up(side: Side, commands: list[str], name: str) -> None:
 def _run(command: list[str], side: Side, env: dict[str, str], purpose: str) -> None:
     side.scratch.mkdir(parents=True, exist_ok=True)
     log = side.scratch / "setup.log"
+    if side.image:
+        code = side.image.run(command, env, side.root, log, purpose)
+    else:
+        code = _run_locally(command, env, side.root, log)
+    if code:
+        raise InputError(f"{purpose} failed with exit code {code}\n{log_tail(log.read_text(errors='replace'))}".strip())
+
+
+def _run_locally(command: list[str], env: dict[str, str], root: Path, log: Path) -> int:
     with log.open("wb") as output:
         process = subprocess.Popen(
             command,
-            cwd=side.root,
+            cwd=root,
             env=env,
             stdin=subprocess.DEVNULL,
             stdout=output,
@@ -58,10 +65,8 @@ def _run(command: list[str], side: Side, env: dict[str, str], purpose: str) -> N
             start_new_session=True,
         )
     try:
-        code = process.wait()
+        return process.wait()
     finally:
         if process.poll() is None:
             os.killpg(process.pid, signal.SIGKILL)
             process.wait()
-    if code:
-        raise InputError(f"{purpose} failed with exit code {code}\n{log_tail(log.read_text(errors='replace'))}".strip())

@@ -6,11 +6,14 @@ import random
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bench_ci.plan.what import SUITES
-from bench_ci.runner.processes import Child, Parent
+from bench_ci.runner.processes import Child, LocalParent, Parent
 from bench_ci.runner.topology import Cores
+
+if TYPE_CHECKING:
+    from bench_ci.runner.containers.image import Image
 
 # Measured code has no use for the job's credentials, or for the files that steer the workflow.
 _WITHHELD = {
@@ -74,6 +77,8 @@ class Side:
     """The user's own checkout, in which paths on the command line lie."""
     root: Path
     """The checkout that is measured: the repository itself, or a copy."""
+    image: "Image | None" = None
+    """Where the interpreter is, if not on this machine itself."""
     built: list[Path] = field(default_factory=list)
     """Where a set-up command installed to. It comes before the sources, which lack what was compiled."""
     off_limits: list[Path] = field(default_factory=list)
@@ -87,6 +92,9 @@ class Side:
             return self.handover / "bench_ci/suites" / path.relative_to(SUITES)
         return self.root / path.relative_to(self.repository) if path.is_relative_to(self.repository) else path
 
+    def environment(self) -> dict[str, str]:
+        return dict(self.image.variables) if self.image else inherited_environment()
+
     def start(self, launch: Launch) -> Parent:
         if self._parent:
             current, parent = self._parent
@@ -94,10 +102,18 @@ class Side:
                 return parent
         self.close()
         self.scratch.mkdir(parents=True, exist_ok=True)
-        env = inherited_environment() | {"PYTHONHASHSEED": str(self.hash_seed)} | launch.variables
-        parent = Parent(self.python, self.handover, launch.preload, env, self.scratch / "parent.log")
-        self._parent = (launch, parent)
-        return parent
+        self._parent = (launch, self._new_parent(launch))
+        return self._parent[1]
+
+    def _new_parent(self, launch: Launch) -> Parent:
+        env = self.environment() | {"PYTHONHASHSEED": str(self.hash_seed)} | launch.variables
+        log = self.scratch / "parent.log"
+        if not self.image:
+            return LocalParent(self.python, self.handover, launch.preload, env, log)
+        from bench_ci.runner.containers.parent import ContainerParent
+
+        command = [self.python, "-u", str(self.handover)]
+        return ContainerParent(self.image, command, launch.preload, env, self.root, log, launch.device, launch.cores)
 
     def next_round(self) -> None:
         """A new process has a new memory layout and hash order, and rounds must average over those."""
@@ -119,7 +135,8 @@ class Side:
             "allocator": launch.allocator,
             "threads": len(launch.cores.cpus),
             "cores": launch.cores.cpus,
-            "memory_node": launch.cores.memory_node,
+            # A container is confined to its node from outside, and may not bind memory itself.
+            "memory_node": None if self.image else launch.cores.memory_node,
         }
         with contextlib.closing(child):
             child.send("enter", **entry)

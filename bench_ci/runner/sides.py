@@ -8,6 +8,7 @@ from bench_ci.records.errors import InputError
 from bench_ci.records.results import Revision
 from bench_ci.runner import checkouts, git
 from bench_ci.runner.processes import Failure
+from bench_ci.runner.request import NO_IMAGE
 from bench_ci.runner.setup import set_up
 from bench_ci.runner.side import Side
 from bench_ci.runner.workbench import Workbench
@@ -20,6 +21,12 @@ class Versions:
     base: str | None = None
     head: str | None = None
     base_python: str | None = None
+    base_image: str | None = None
+
+    @property
+    def of_software(self) -> bool:
+        """Whether base has other software, in which case it has head's source unless it is given its own."""
+        return bool(self.base_python or self.base_image)
 
 
 @dataclass
@@ -36,16 +43,20 @@ class Sides:
 
 def check_out(bench: Workbench, versions: Versions) -> Sides:
     repository = bench.repository
-    if not bench.git_root and (versions.base or versions.head or not versions.base_python):
+    if not bench.git_root and (versions.base or versions.head or not versions.of_software):
         raise InputError(
-            f"{repository} is not a git repository, so only interpreters can be compared: pass --base-python"
+            f"{repository} is not a git repository, so only interpreters or images can be compared: "
+            "pass --base-python or --base-image"
         )
     head_commit = git.resolve(repository, versions.head) if versions.head else None
     base_commit = head_commit
-    if versions.base or not versions.base_python:
+    if versions.base or not versions.of_software:
         base_commit = git.resolve(repository, versions.base or git.default_base(repository, head_commit or "HEAD"))
+    # A path on this machine means nothing in an image, nor the reverse.
+    alike = ((versions.base_image or bench.image) == NO_IMAGE) == (bench.image == NO_IMAGE)
+    base_python = versions.base_python or (bench.request.python if alike else None)
     # The names are equally long, since even the length of a path shifts memory.
-    base = bench.side("base", versions.base_python or bench.request.python, bench.scratch / "base/tree")
+    base = bench.side("base", base_python, bench.scratch / "base/tree", versions.base_image)
     head = bench.side("head", bench.request.python, bench.scratch / "head/tree")
     for side, other, commit in ((base, head, base_commit), (head, base, head_commit)):
         if commit:
@@ -55,7 +66,7 @@ def check_out(bench: Workbench, versions: Versions) -> Sides:
         elif bench.setups:
             shutil.copytree(repository, side.root, symlinks=True)
         else:
-            side.root = repository
+            side.root = side.repository
             continue
         side.off_limits = [repository, other.root]
     base.hash_seed = head.hash_seed
@@ -73,7 +84,7 @@ def check_out(bench: Workbench, versions: Versions) -> Sides:
         Revision(commit=commit) if commit else working for commit in (base_commit, head_commit)
     )
     return Sides(
-        base, head, base_revision, head_revision, same_source=base_commit == head_commit and bool(versions.base_python)
+        base, head, base_revision, head_revision, same_source=base_commit == head_commit and versions.of_software
     )
 
 

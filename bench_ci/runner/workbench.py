@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import hashlib
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,7 +23,7 @@ from bench_ci.records.secrets import is_secret
 from bench_ci.runner import git, provenance, topology
 from bench_ci.runner.handover import hand_over
 from bench_ci.runner.processes import Child, Failure
-from bench_ci.runner.request import Request, Say
+from bench_ci.runner.request import NO_IMAGE, Request, Say
 from bench_ci.runner.side import Launch, Side
 
 DEFAULT_TIMEOUT = 600.0
@@ -36,8 +37,7 @@ class Workbench(contextlib.ExitStack):
         self.request, self.say = request, say
         self.what = whats.resolve(request.what, request.runner, request.device)
         runner = self.what.runner
-        if runner and runner.image:
-            raise InputError(f"the runner '{self.what.runner_name}' names an image, and this version cannot run in one")
+        self.image = request.image or (runner and runner.image) or NO_IMAGE
         self.device = request.device or (runner.device if runner else "auto")
         self.pin = request.pin or bool(runner and runner.pin)
         self.env = runner.env if runner else {}
@@ -55,13 +55,17 @@ class Workbench(contextlib.ExitStack):
         self.unreadable: dict[Path, Failure] = {}
         """Benchmark files that could not be imported, beside others that could."""
 
-    def side(self, name: str, python: str, root: Path | None = None) -> Side:
-        found = shutil.which(python)
-        if not found:
+    def side(self, name: str, python: str | None, root: Path | None = None, image: str | None = None) -> Side:
+        """`python` is a path inside the image, which by default is the command's."""
+        if (image := image or self.image) != NO_IMAGE:
+            from bench_ci.runner.containers.workspace import side_in_image
+
+            side = side_in_image(self, image, name, python, root)
+        elif found := shutil.which(python or sys.executable):
+            python = str(Path(found).absolute())
+            side = Side(python, self.handover, self.scratch / name, self.repository, root or self.repository)
+        else:
             raise InputError(f"there is no interpreter at {python}")
-        side = Side(
-            str(Path(found).absolute()), self.handover, self.scratch / name, self.repository, root or self.repository
-        )
         self.callback(side.close)
         return side
 
@@ -86,7 +90,7 @@ class Workbench(contextlib.ExitStack):
     def describe(self, side: Side) -> dict[str, Any]:
         xla = self.device == "tpu" or any(self.launch(one).xla for one in self.runnable)
         described: dict[str, Any] = self._survey(side, self.survey_launch(xla), "describe")
-        described["software"]["bench_ci"] = __version__
+        described["software"] |= {"bench_ci": __version__} | (side.image.software if side.image else {})
         return described
 
     def discover(self, side: Side, file: Path) -> tuple[list[Benchmark], list[str]]:
@@ -242,6 +246,7 @@ class Workbench(contextlib.ExitStack):
             planned=[*(one.case for one in self.cases), *(one.case for one in broken)],
             reruns={one.case.id: self.request.rerun(one.case.id) for one in self.cases}
             | {one.case.id: f"bench-ci list {one.case.benchmark}" for one in broken},
+            suites={one.case.benchmark: name for one in self.cases if (name := whats.suite_of(one.benchmark.file))},
             cases=[*broken, *skipped],
         )
 

@@ -69,7 +69,10 @@ class Parent:
                 if not message:
                     return
                 request = json.loads(message)
-                self.reply(self.start(descriptors[0]) if descriptors else self.finish(**request))
+                if descriptors:
+                    self.reply(self.start(descriptors[0]))
+                else:
+                    self.reply(_signal_group(**request) if "number" in request else self.finish(**request))
 
     def reply(self, value: Any) -> None:
         self.control.sendall(json.dumps({"value": value}).encode() + b"\n")
@@ -118,6 +121,23 @@ class Parent:
                 time.sleep(0.001)
 
 
+def _signal_group(pid: int, number: int) -> bool:
+    """For a controller outside this container, to which the pid means nothing."""
+    try:
+        os.killpg(pid, number)
+    except ProcessLookupError:
+        return False
+    return True
+
+
+def _connect(address: str) -> socket.socket:
+    if address.isdigit():
+        return socket.socket(fileno=int(address))
+    control = socket.socket(socket.AF_UNIX)
+    control.connect(address)
+    return control
+
+
 def _kill(pids: list[int]) -> bool:
     killed = False
     for pid in pids:
@@ -146,8 +166,8 @@ def _be_child(channel: int, output: int) -> NoReturn:
 
 
 def main() -> NoReturn:
-    """Arguments: the control socket's descriptor, then the modules to import before forking."""
-    parent = Parent(socket.socket(fileno=int(sys.argv[1])))
+    """Arguments: the control socket's descriptor or path, then the modules to import before forking."""
+    parent = Parent(_connect(sys.argv[1]))
     preload, sys.argv = sys.argv[2:], sys.argv[:1]
     for module in preload:
         importlib.import_module(module)

@@ -1,0 +1,29 @@
+# For Cloud TPUs, on x86_64. torch_xla must have torch's version, and 2.9.0 is its last.
+# From the repository's root: docker build -f images/tpu.Dockerfile -t bench-ci-tpu .
+ARG BASE=debian:bookworm-slim
+
+# All that --image needs. When bench-ci builds an image itself, it stops after this stage.
+FROM ${BASE} AS worker
+COPY images/install-system /images/
+RUN /images/install-system
+# torch asks for a user name and a home, and an arbitrary user id has neither.
+ENV PATH=/opt/venv/bin:$PATH HOME=/tmp USER=bench-ci LANG=C.UTF-8
+WORKDIR /work
+
+ARG TORCH=2.9.0
+ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+COPY images/install-torch /images/
+RUN /images/install-torch "$TORCH" "$TORCH_INDEX" "torch_xla[tpu]==${TORCH%.*}.*"
+
+ARG MODELS=""
+COPY images/install-requirements images/models.txt /images/
+# hadolint ignore=SC2086
+RUN /images/install-requirements $MODELS
+
+FROM worker
+COPY pyproject.toml /src/
+RUN python -c 'import tomllib; print(*tomllib.load(open("/src/pyproject.toml", "rb"))["project"]["dependencies"], sep="\n")' \
+    >/src/requirements.txt && /images/install-requirements -r /src/requirements.txt
+COPY . /src/
+RUN pip install --no-cache-dir --no-deps /src
+CMD ["bench-ci", "--help"]
