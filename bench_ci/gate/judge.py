@@ -7,6 +7,7 @@ from bench_ci.gate import paired, selection
 from bench_ci.gate.expectation import Expectation, hold
 from bench_ci.gate.rows import RowMaker, excuse_known_failure
 from bench_ci.gate.selection import Slot
+from bench_ci.gate.suite_summary import summarise_suites
 from bench_ci.gate.targets import DeviceTargets, Located, default_tolerance
 from bench_ci.records.case import Case
 from bench_ci.records.device import Device
@@ -37,6 +38,7 @@ def judge(everything: list[Results], standards: Standards) -> Report:
     tests = max(sum(len(slot.record.measurements) for slots in by_device.values() for slot in slots if slot.record), 1)
     for device, slots in by_device.items():
         _DeviceJudge(device, slots, standards, baselines.get(device, []), tests).add_to(report)
+        report.suites += summarise_suites(device.id, slots)
     report.notes += [note for results in everything for note in results.notes]
     if not report.measured:
         report.notes.append("Nothing was measured, and that is never a pass.")

@@ -165,4 +165,6 @@ class Results(Record):
     planned: list[Case] = []
     reruns: dict[str, str] = {}
     """The command that reruns each planned case, by its id."""
+    suites: dict[str, str] = {}
+    """The suite of each built-in benchmark, by its name."""
     cases: list[CaseResult] = []

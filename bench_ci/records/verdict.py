@@ -1,6 +1,6 @@
 """Verdicts: what the gate hands to the reports."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 Verdict = Literal[
@@ -42,10 +42,31 @@ class GeometricMean:
 
 
 @dataclass
+class Mean:
+    value: float
+    models: int
+
+
+@dataclass
+class SuiteSummary:
+    device: str
+    suite: str
+    settings: str
+    models: int
+    """Those that were planned and not skipped, so a crash or a lost result counts against the pass rate."""
+    passed: int
+    unchecked: int
+    speedup: Mean | None
+    compilation_time: Mean | None
+    memory_ratio: Mean | None
+
+
+@dataclass
 class Report:
     rows: list[Row] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     geomeans: list[GeometricMean] = field(default_factory=list)
+    suites: list[SuiteSummary] = field(default_factory=list)
 
     @property
     def measured(self) -> bool:
@@ -65,4 +86,5 @@ class Report:
             "rows": [{name: getattr(row, name) for name in Row.__slots__} for row in self.rows],
             "notes": self.notes,
             "geomeans": [vars(mean) for mean in self.geomeans],
+            "suites": [asdict(summary) for summary in self.suites],
         }

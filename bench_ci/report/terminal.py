@@ -9,6 +9,7 @@ from rich.text import Text
 
 from bench_ci.records.units import show
 from bench_ci.records.verdict import FAILING, UNSURE, WORST_FIRST, GeometricMean, Report, Row
+from bench_ci.report.suite_summary import suite_line
 
 MOST_CASES = 200
 MOST_FINDINGS = 100
@@ -39,7 +40,8 @@ def print_report(report: Report, stream: TextIO) -> None:
         lines += _finding(row, name_device=len(by_device) > 1)
     if len(findings) > MOST_FINDINGS:
         lines.append(_text(f"… and {len(findings) - MOST_FINDINGS:,} more; --json lists all"))
-    closing = [*map(_geometric_mean, report.geomeans), *report.notes]
+    suites = [suite_line(summary, name_device=len(by_device) > 1) for summary in report.suites]
+    closing = [*suites, *map(_geometric_mean, report.geomeans), *report.notes]
     lines += [Text(), *map(_text, closing), *([Text()] if closing else [])]
     counts = Counter(_overall(rows) for cases in by_device.values() for rows in cases.values())
     tally = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in WORST_FIRST if counts[verdict])
