@@ -10,6 +10,7 @@ import typer
 
 from bench_ci import __version__
 from bench_ci.cli import targets
+from bench_ci.cli.batch_size import batch_size
 from bench_ci.cli.compare import compare
 from bench_ci.cli.doctor import doctor
 from bench_ci.cli.export import export
@@ -33,6 +34,7 @@ app.command()(upload)
 app.command()(export)
 app.command()(rebuild)
 app.command()(doctor)
+app.command("batch-size")(batch_size)
 
 
 def _show_version(asked: bool) -> None:
