@@ -35,6 +35,7 @@ class Tasks:
     ) -> None:
         if allocator != "default" and not linux.has_loaded(f"lib{allocator}"):
             raise CaseError(f"the allocator {allocator} could not be loaded; install its shared library")
+        linux.be_killed_first()
         os.chdir(root)
         if memory_node is not None:
             linux.bind_memory(memory_node)
