@@ -44,7 +44,6 @@ def doctor(
     other_load = health.idle_load_advice()
     with Workbench(request, verdicts.say) as bench:
         base, head = (bench.side(name, python, bench.scratch) for name in ("base", "head"))
-        base.hash_seed = head.hash_seed
         sides = Sides(base, head, Revision(), Revision(), same_source=True)
         comparing = Comparing(bench, sides, paired.THRESHOLD, paired.COMPILE_THRESHOLD)
         comparing.run(seconds, save=lambda: None, exact_rounds=ROUNDS)

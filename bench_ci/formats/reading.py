@@ -23,7 +23,7 @@ from bench_ci.formats.table import Table, possible_headers
 from bench_ci.formats.text import MAX_CASES, Unreadable, Unrecognised, read_text
 from bench_ci.records.errors import InputError
 from bench_ci.records.results import FORMAT, Results
-from bench_ci.records.results_file import is_results, parse_results
+from bench_ci.records.results_file import STORE_MARKER, is_results, parse_results
 
 File = TypeVar("File", Table, JsonFile)
 
@@ -78,7 +78,8 @@ def _files_under(folder: Path, visited: set[Path]) -> Iterator[Path]:
                 continue
             if path.is_file() or not path.exists():
                 yield path
-            elif path.is_dir() and path.resolve() not in visited:
+            # A store is a SOURCE of its own, since not all that it holds counts.
+            elif path.is_dir() and path.resolve() not in visited and not (path / STORE_MARKER).exists():
                 yield from _files_under(path, visited)
     except OSError as error:
         raise InputError(f"cannot read {folder}: {error.strerror}") from error

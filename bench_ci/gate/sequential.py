@@ -48,7 +48,7 @@ def typical_ratio(one: PairedRound) -> float:
 
 
 def total_ratio(one: PairedRound) -> float:
-    return _log_ratio(math.fsum(one.head.long), math.fsum(one.base.long))
+    return _log_ratio(statistics.fmean(one.head.long), statistics.fmean(one.base.long))
 
 
 def _decision(verdict: Verdict, found: Estimate, reason: str = "") -> Decision:

@@ -9,6 +9,8 @@ from bench_ci.records.errors import InputError
 from bench_ci.records.files import write_atomically
 from bench_ci.records.results import FORMAT, VERSION, Results
 
+STORE_MARKER = "bench-ci-store.json"
+
 
 def is_results(document: Any) -> bool:
     return isinstance(document, dict) and document.get("format") == FORMAT

@@ -45,6 +45,8 @@ class Match:
 class Comparing:
     def __init__(self, bench: Workbench, sides: Sides, threshold: float, compile_threshold: float) -> None:
         self.bench, self.sides = bench, sides
+        sides.base.paired = sides.head.paired = True
+        sides.base.hash_seed = sides.head.hash_seed
         sides.base.start(bench.survey_launch())
         bench.plan(sides.head)
         share_definitions(bench, sides)
@@ -157,7 +159,7 @@ class Comparing:
         players = [
             player for player in self._players(launch, match, match.cache, len(pairing.rounds)) if player.tally.ok
         ]
-        played = turns.alternate(players) if pairing.alternated and len(players) == 2 else turns.take_turns(players)[0]
+        played = turns.alternate(players) if pairing.alternated else turns.take_turns(players)
         for player, readings in zip(players, played, strict=True):
             player.tally.latencies.append(readings.short)
         if len(players) == 2:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bench_ci.plan.what import SUITES
+from bench_ci.runner.allocators import allocator_variables
 from bench_ci.runner.processes import Child, LocalParent, Parent
 from bench_ci.runner.topology import Cores
 
@@ -23,15 +24,6 @@ _WITHHELD = {
 }
 _LOCAL_CACHES_ONLY = {
     f"TORCHINDUCTOR_{cache}_REMOTE_CACHE": "0" for cache in ("FX_GRAPH", "AUTOGRAD", "AUTOTUNE", "BUNDLED_AUTOTUNE")
-}
-_ALLOCATORS = {
-    "default": {},
-    # Freed memory is kept for the next call instead of going back to the system.
-    "jemalloc": {
-        "LD_PRELOAD": "libjemalloc.so.2",
-        "MALLOC_CONF": "oversize_threshold:1,metadata_thp:auto,dirty_decay_ms:-1,muzzy_decay_ms:-1",
-    },
-    "tcmalloc": {"LD_PRELOAD": "libtcmalloc_minimal.so.4"},
 }
 
 
@@ -61,7 +53,7 @@ class Launch:
             ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(len(self.cores.cpus))
         )
         hidden = {"CUDA_VISIBLE_DEVICES": ""} if self.device == "cpu" else {}
-        return threads | _LOCAL_CACHES_ONLY | _ALLOCATORS[self.allocator] | dict(self.env) | hidden
+        return threads | _LOCAL_CACHES_ONLY | dict(self.env) | hidden
 
 
 def inherited_environment() -> dict[str, str]:
@@ -79,6 +71,8 @@ class Side:
     """The checkout that is measured: the repository itself, or a copy."""
     image: "Image | None" = None
     """Where the interpreter is, if not on this machine itself."""
+    paired: bool = False
+    """Whether it takes turns with another side."""
     built: list[Path] = field(default_factory=list)
     """Where a set-up command installed to. It comes before the sources, which lack what was compiled."""
     off_limits: list[Path] = field(default_factory=list)
@@ -107,6 +101,7 @@ class Side:
 
     def _new_parent(self, launch: Launch) -> Parent:
         env = self.environment() | {"PYTHONHASHSEED": str(self.hash_seed)} | launch.variables
+        env |= allocator_variables(launch.allocator, self.paired, env)
         log = self.scratch / "parent.log"
         if not self.image:
             return LocalParent(self.python, self.handover, launch.preload, env, log)

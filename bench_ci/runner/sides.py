@@ -69,7 +69,6 @@ def check_out(bench: Workbench, versions: Versions) -> Sides:
             side.root = side.repository
             continue
         side.off_limits = [repository, other.root]
-    base.hash_seed = head.hash_seed
     # A benchmark that git does not know yet is still what the user asked for.
     for selection in bench.what.selections:
         if not bench.files(head, selection):

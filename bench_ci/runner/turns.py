@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import statistics
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -11,10 +12,12 @@ from bench_ci.runner.processes import Child, Failure
 from bench_ci.runner.tally import Tally
 
 # The shortest slices are the quietest, but blind to cost that is not in every call, which the long ones catch.
-SHORT_SECONDS, SHORT_PAIRS = 0.001, 24
-LONG_SECONDS, LONG_PAIRS = 0.025, 4
-SHORT_BUDGET = 0.25
-FEWEST_PAIRS = 4
+SHORT_SECONDS, LONG_SECONDS = 0.001, 0.025
+FEWEST_SHORT_PAIRS, MOST_SHORT_PAIRS, LONG_PAIRS = 8, 24, 4
+# Short pairs go on until their median is this precise, which is about what separates one process from the next.
+PRECISE_ENOUGH = 0.007
+# Calls so slow that the fewest pairs would take longer than this get only LONG_PAIRS.
+SLOW_ROUND_SECONDS = 4.0
 WARM_UP_SECONDS = 0.015
 
 
@@ -33,25 +36,6 @@ class Player:
         except Failure as failure:
             self.tally.fail(failure)
             raise
-
-
-@dataclass(frozen=True)
-class Schedule:
-    """Calls in each slice. Both sides follow the same one."""
-
-    short: list[int]
-    long: list[int]
-
-    @classmethod
-    def for_cost(cls, seconds: float) -> "Schedule":
-        calls = math.ceil(SHORT_SECONDS / seconds)
-        pairs = min(max(2 * round(SHORT_BUDGET / (4 * calls * seconds)), FEWEST_PAIRS), SHORT_PAIRS)
-        # A call that outlasts a long slice serves as both kinds.
-        return cls([calls] * pairs, [math.ceil(LONG_SECONDS / seconds)] * LONG_PAIRS if seconds < LONG_SECONDS else [])
-
-    def turns(self, readings: list[float]) -> Turns:
-        short, long = readings[: len(self.short)], readings[len(self.short) :]
-        return Turns(short=short, long=long or short)
 
 
 @contextlib.contextmanager
@@ -75,23 +59,38 @@ def ready(players: list[Player]) -> Iterator[tuple[list[Child], float]]:
         yield children, max(costs)
 
 
-def take_turns(players: list[Player], schedule: Schedule | None = None) -> tuple[list[Turns], Schedule]:
+def take_turns(players: list[Player]) -> list[Turns]:
+    """Nobody goes twice in a row, or that turn would find its data in the caches. Rounds swap who starts."""
+    played = [Turns(short=[], long=[]) for _ in players]
     with ready(players) as (children, cost):
-        schedule = schedule or Schedule.for_cost(cost)
-        seats: list[tuple[Player, Child, list[float]]] = [(*pair, []) for pair in zip(players, children, strict=True)]
-        for index, calls in enumerate([*schedule.short, *schedule.long]):
-            # A B, B A, A B, …: a drift then favours neither.
-            for player, child, readings in seats[:: -1 if index % 2 else 1]:
-                readings.append(_ask(player, child, "turn", calls=calls))
-        for player, child, _ in seats:
+        seats = list(zip(players, children, played, strict=True))
+        # A call that outlasts a long slice serves as both kinds.
+        brief = cost < LONG_SECONDS
+        fewest = FEWEST_SHORT_PAIRS if 2 * FEWEST_SHORT_PAIRS * cost < SLOW_ROUND_SECONDS else LONG_PAIRS
+        for pairs in range(1, (MOST_SHORT_PAIRS if brief else fewest) + 1):
+            for player, child, readings in seats:
+                readings.short.append(_ask(player, child, "turn", calls=math.ceil(SHORT_SECONDS / cost), lead_in=brief))
+            if pairs >= fewest and len(played) == 2 and _precise(played[0].short, played[1].short):
+                break
+        for _ in range(LONG_PAIRS if brief else 0):
+            for player, child, readings in seats:
+                readings.long.append(_ask(player, child, "turn", calls=math.ceil(LONG_SECONDS / cost)))
+        for player, child, readings in seats:
+            readings.long = readings.long or readings.short
             player.tally.add_state(_ask(player, child, "state"), our_processes=len(players))
-    return [schedule.turns(readings) for _, _, readings in seats], schedule
+    return played
+
+
+def _precise(first: list[float], second: list[float]) -> bool:
+    """Looks at the spread of the ratios and never at their size, so stopping here favours no verdict."""
+    ratios = [math.log(max(one, 1e-12) / max(other, 1e-12)) for one, other in zip(first, second, strict=True)]
+    lower, _, upper = statistics.quantiles(ratios)
+    return 0.93 * (upper - lower) / math.sqrt(len(ratios)) < PRECISE_ENOUGH  # the standard error of a median
 
 
 def alternate(players: list[Player]) -> list[Turns]:
     """For a device that holds one side at a time."""
-    first, schedule = take_turns(players[:1])
-    return first + take_turns(players[1:], schedule)[0]
+    return [take_turns([player])[0] for player in players]
 
 
 def profile(players: list[Player]) -> list[dict[str, list[float]]]:

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 
 from bench_ci.records.device import Device
 from bench_ci.records.results import Job, Results
+from bench_ci.records.results_file import STORE_MARKER
 
 FORMAT = "bench-ci-store"
 VERSION = 1
-MARKER = "bench-ci-store.json"
+MARKER = STORE_MARKER
 RUNS = "runs/"
 PROPOSED = "proposed/"
 DATES = "dates/"

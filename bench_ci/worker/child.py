@@ -68,7 +68,10 @@ class Tasks:
         linux.pin(self.cores)
         return self.session.warm_up(**options)
 
-    def turn(self, calls: int, reference: bool = False) -> float:
+    def turn(self, calls: int, reference: bool = False, lead_in: bool = False) -> float:
+        """`lead_in` makes one untimed call first, to win back the caches from whoever ran before."""
+        if lead_in:
+            self.session.turn(1, reference)
         return self.session.turn(calls, reference)
 
     def state(self) -> dict[str, Any]:
