@@ -1,8 +1,12 @@
+import contextlib
 import json
 import os
 import subprocess
 import sys
+import textwrap
+import time
 from dataclasses import dataclass
+from pathlib import Path
 
 COMMAND = [sys.executable, "-m", "bench_ci"]
 
@@ -39,3 +43,46 @@ def bench_ci(*arguments, cwd=None, env=None, timeout=900):
     )
     assert done.returncode != 4, done.stderr
     return Finished(done.returncode, done.stdout, done.stderr)
+
+
+PRELUDE = "import os, sys, time\nimport torch\nfrom torch import nn\nfrom bench_ci import Workload, benchmark\n"
+
+
+def write(path, text, prelude=""):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(prelude + textwrap.dedent(text))
+    return path
+
+
+def write_benchmarks(path, text):
+    return write(path, text, PRELUDE)
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "protocol.file.allow=always"]
+    return subprocess.run(["git", *identity, *arguments], cwd=folder, check=True, capture_output=True, text=True).stdout
+
+
+def commit_all(folder):
+    if not (folder / ".git").exists():
+        git(folder, "init", "-qb", "main")
+    git(folder, "add", "-A")
+    git(folder, "commit", "-qm", "change")
+    return git(folder, "rev-parse", "HEAD").strip()
+
+
+def processes_mentioning(text):
+    """Ids of the live processes whose command line holds this."""
+    found = []
+    for file in Path("/proc").glob("[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):
+            if str(text).encode() in file.read_bytes():
+                found.append(int(file.parent.name))
+    return found
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)

@@ -1,0 +1,146 @@
+import math
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from made_up import record, results
+
+from bench_ci.gate.judge import Standards, judge
+from bench_ci.gate.sequential import LOOKS, PASS_ERROR_RATE, decide_repeats, decide_timing
+from bench_ci.records.results import Check, Comparison, Outcome, PairedRound, Pairing, Revision, Shard, Turns
+
+RATE = 0.01 / 12
+seeded = settings(derandomize=True, deadline=None)
+
+
+def one_round(typical, total=None, build=0, unit=1e-3):
+    head = Turns(short=[unit * typical], long=[unit * (total or typical)])
+    return PairedRound(base=Turns(short=[unit], long=[unit]), head=head, build=build)
+
+
+def noisy(count, ratio=1.0, spread=0.005, seed=0, **fields):
+    draw = random.Random(seed)
+    return [one_round(ratio * math.exp(draw.gauss(0, spread)), **fields) for _ in range(count)]
+
+
+def decide(rounds, compiled=False):
+    return decide_timing(rounds, 0.03, RATE, compiled)
+
+
+@pytest.mark.parametrize(
+    ("rounds", "verdict"),
+    [
+        (noisy(8), "pass"),
+        (noisy(8, 1.05), "regressed"),
+        (noisy(8, 0.9), "improved"),
+        (noisy(12, 1.02), "pass"),
+        (noisy(3, 2.0), "missing"),
+        (noisy(8, spread=0.2), "inconclusive"),
+        ([*noisy(7), one_round(9.0)], "pass"),
+        ([*noisy(7, 1.1), one_round(0.1)], "regressed"),
+    ],
+)
+def test_verdicts(rounds, verdict):
+    assert decide(rounds).verdict == verdict
+
+
+def test_inconclusive_says_what_could_have_been_seen():
+    assert "the smallest change that 8 rounds could have shown is" in decide(noisy(8, spread=0.2)).reason
+
+
+def test_cost_that_is_not_in_every_call_is_caught():
+    decision = decide(noisy(8, total=1.2))
+    assert (decision.verdict, decision.change) == ("regressed", pytest.approx(0.2))
+    assert "periodic or background" in decision.reason
+
+
+def test_compiled_code_fails_only_after_a_second_compilation():
+    suspect = noisy(8, 1.1)
+    assert (decide(suspect, compiled=True).verdict, decide(suspect, compiled=True).recompile) == ("inconclusive", True)
+    assert decide(suspect + noisy(4, 1.1, build=1), compiled=True).verdict == "regressed"
+    assert decide(suspect + noisy(4, build=1), compiled=True).verdict == "pass"
+
+
+ROUNDS = st.builds(noisy, st.sampled_from(LOOKS), st.floats(0.8, 1.25), st.floats(0, 0.05), st.integers(0, 999))
+
+
+@seeded
+@given(ROUNDS)
+def test_swapping_the_sides_mirrors_the_verdict(rounds):
+    straight, swapped = decide(rounds), decide([PairedRound(base=one.head, head=one.base) for one in rounds])
+    assert (straight.verdict == "regressed") == (swapped.verdict == "improved")
+    assert (straight.verdict == "improved") == (swapped.verdict == "regressed")
+    assert (1 + straight.change) * (1 + swapped.change) == pytest.approx(1)
+
+
+@seeded
+@given(st.floats(0.8, 1.25), st.integers(0, 999), st.sampled_from([1e-9, 1e-6, 1.0, 1e6]))
+def test_units_and_scale_do_not_matter(ratio, seed, unit):
+    one, other = decide(noisy(10, ratio, 0.02, seed)), decide(noisy(10, ratio, 0.02, seed, unit=unit))
+    assert (one.verdict, one.change) == (other.verdict, pytest.approx(other.change, abs=1e-9))
+
+
+def test_constant_and_zero_values():
+    assert decide([one_round(1.0)] * 4).verdict == "pass"
+    assert decide([one_round(1.05)] * 4).verdict == "regressed"
+    assert decide([one_round(1.0, unit=0.0)] * 4).verdict == "pass"
+    assert decide_repeats([0], [0], 0.03, 0, RATE).verdict == "pass"
+    grown = decide_repeats([0] * 3, [9] * 3, 0.03, 0, RATE)
+    assert (grown.verdict, grown.change) == ("regressed", None)
+
+
+def run_to_the_end(rounds):
+    return next((one for look in LOOKS if not (one := decide(rounds[:look])).open), decide(rounds)).verdict
+
+
+def test_the_stated_error_rate_of_a_pass_holds_across_looks():
+    verdicts = [run_to_the_end(noisy(LOOKS[-1], 1.03, 0.015, seed)) for seed in range(500)]
+    assert verdicts.count("pass") / len(verdicts) <= PASS_ERROR_RATE
+
+
+def test_one_slow_compilation_fails_nothing():
+    assert decide_repeats([10], [20], 0.3, 0.5, RATE).verdict == "inconclusive"
+    assert decide_repeats([10, 10, 10], [20, 10, 10], 0.3, 0.5, RATE).verdict == "pass"
+    assert decide_repeats([10] * 5, [20, 21, 20, 19, 20], 0.3, 0.5, RATE).verdict == "regressed"
+
+
+def compared(name, rounds, base=None, outputs=None, **metrics):
+    pairing = Pairing(base=base or Outcome(measurements=record().measurements), rounds=rounds, outputs=outputs)
+    return record(name, fields={"pairing": pairing, "accuracy": Check(status="pass")}, **metrics)
+
+
+def report(*records, **fields):
+    rule = Comparison(base=Revision(), threshold=0.03, compile_threshold=0.3, removed=["gone"])
+    return judge([results(*records, comparison=rule, **fields)], Standards())
+
+
+def test_the_error_rate_is_shared_with_the_other_shards():
+    case = compared("a", noisy(8, 1.05, 0.012))
+    assert report(case).rows[0].verdict == "regressed"
+    assert report(case, shard=Shard(count=9, cases=5000)).rows[0].verdict == "inconclusive"
+
+
+def test_a_case_that_base_cannot_run_is_new_unless_all_are():
+    added = compared("added", [], Outcome(status="error", reason="ImportError: x"))
+    some = report(compared("a", noisy(4, 0.98)), compared("b", noisy(9, 0.5)), added)
+    assert (some.verdict, some.rows[-2].verdict, some.rows[-2].reason) == (
+        "pass",
+        "new",
+        "does not run on base: ImportError: x",
+    )
+    assert "Removed since base: gone." in some.notes
+    (mean,) = some.geomeans
+    assert (mean.cases, mean.left_out, mean.change) == (2, 1, pytest.approx(-0.3, abs=0.01))
+    assert mean.low < mean.change < mean.high
+    assert report(added).verdict == "fail"
+
+
+def test_graph_breaks_compare_exactly_and_outputs_count():
+    base = Outcome(measurements=record(graph_breaks=100).measurements)
+    rows = report(compared("a", noisy(8, 0.5), base, Check(status="wrong"), graph_breaks=101)).rows
+    assert {row.metric: row.verdict for row in rows} == {
+        "latency": "improved",
+        "graph_breaks": "regressed",
+        "accuracy": "wrong",
+    }

@@ -1,0 +1,42 @@
+import gc
+import sys
+import uuid
+
+import pytest
+import torch
+from helpers import write_benchmarks
+
+from bench_ci.records.case import Settings
+from bench_ci.worker.devices.base import Device
+from bench_ci.worker.session import Session
+
+
+@pytest.fixture
+def session(tmp_path):
+    """Builds the benchmark called `case` in this process, as a worker would."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+
+    def build(source, device=None, tolerance=None, **settings):
+        if "torch._dynamo" in sys.modules:
+            torch.compiler.reset()
+            torch._dynamo.utils.counters.clear()
+        return Session(
+            device or Device(),
+            file=str(write_benchmarks(tmp_path / f"{uuid.uuid4().hex}.py", source)),
+            benchmark="case",
+            params={},
+            settings=Settings(**settings).model_dump(),
+            compile={},
+            tolerance=tolerance,
+            accuracy=None,
+        )
+
+    yield build
+    gc.unfreeze()
+    torch.set_num_threads(threads)
+
+
+@pytest.fixture
+def accuracy(session):
+    return lambda source, **settings: session(source, **settings).check(accuracy=True)["accuracy"]
