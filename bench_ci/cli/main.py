@@ -19,6 +19,7 @@ from bench_ci.cli.list_cases import list_cases
 from bench_ci.cli.rebuild import rebuild
 from bench_ci.cli.run import run
 from bench_ci.cli.upload import upload
+from bench_ci.cli.verdicts import INTERRUPTED
 from bench_ci.records.errors import BenchError
 from bench_ci.records.secrets import redact
 
@@ -66,6 +67,10 @@ def main() -> None:
     except BenchError as error:
         print(redact(f"error: {error}"), file=sys.stderr)
         sys.exit(error.exit_code)
+    except SystemExit as ending:
+        if ending.code == INTERRUPTED:
+            print("Interrupted. Any cases that had finished are in the results.", file=sys.stderr)
+        raise
     except Exception:
         print(redact(traceback.format_exc()), file=sys.stderr)
         print("This is a bug in bench-ci. Please report it with the lines above.", file=sys.stderr)

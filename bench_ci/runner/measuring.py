@@ -119,7 +119,7 @@ class Measuring:
     def _probe(self, launch: Launch, planned: Planned) -> dict[str, float]:
         """In a process of its own: code that slowed the probes too would pass for a slow machine."""
         try:
-            if self._prober is None:
+            if self._prober is None or not self._prober.parent.alive:
                 self._prober = self._probing.enter_context(self.side.child(launch, PROBES_TIMEOUT))
                 self._prober.send("start_probes")
             with self._prober.running():
