@@ -34,7 +34,7 @@ class Image:
         found = sources.obtain(self._engine, name, say)
         # Containers start from the id, so moving the tag during a run changes nothing.
         self._id: str = found["Id"]
-        self.software = {"image": name, "image_digest": _digest(name, found)}
+        self.software = {"image": name, "image_digest": digest_of(name, found)}
         with engine.asking("describe itself"):
             rootless = "name=rootless" in (self._engine.info().get("SecurityOptions") or [])
         # A rootless engine maps a container's root to the user who runs it.
@@ -116,7 +116,7 @@ class Image:
                 raise
 
 
-def _digest(name: str, found: dict[str, Any]) -> str:
+def digest_of(name: str, found: dict[str, Any]) -> str:
     """The digest by which a registry knows the image, or the id of one that was never in a registry."""
     known = [entry.partition("@") for entry in found.get("RepoDigests") or []]
     known.sort(key=lambda entry: not name.startswith(entry[0]))

@@ -34,14 +34,13 @@ def obtain(engine: docker.APIClient, name: str, say: Say) -> dict[str, Any]:
     """The engine's description of the image. One that the engine already has is never pulled again."""
     if name not in OWN_IMAGES:
         return _look_up(engine, name) or _pull(engine, name, say)
-    arguments = _build_arguments()
-    if (registry := _registry()) and not arguments:
+    if registry := _registry():
         published = f"{registry}/bench-ci-{name}:{__version__}"
         try:
             return _look_up(engine, published) or _pull(engine, published, say)
         except BenchError as error:
             say(redact(f"building instead, since {error}"))
-    return _build(engine, name, arguments, say)
+    return _build(engine, name, say)
 
 
 def _registry() -> str:
@@ -98,10 +97,10 @@ def _pull_error(name: str, cause: str) -> BenchError:
     return ServiceError(f"the image {name} is not here, and pulling it failed: {cause}")
 
 
-def _build(engine: docker.APIClient, name: str, arguments: dict[str, str], say: Say) -> dict[str, Any]:
+def _build(engine: docker.APIClient, name: str, say: Say) -> dict[str, Any]:
     """Leaves bench-ci itself out of the image, since the worker is handed over."""
     kind, _, with_models = name.partition("-")
-    arguments = ({"MODELS": "-r /images/models.txt"} if with_models else {}) | arguments
+    arguments = ({"MODELS": "-r /images/models.txt"} if with_models else {}) | _build_arguments()
     context = _context()
     recipe = hashlib.sha256(context + repr(sorted(arguments.items())).encode()).hexdigest()[:12]
     tag = f"bench-ci-{name}:{recipe}"
