@@ -1,12 +1,12 @@
 """`bench-ci gate`: judge results."""
 
 import shlex
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from bench_ci.cli import verdicts
+from bench_ci.cli.baseline import add_baseline
 from bench_ci.cli.options import as_flags
 from bench_ci.cli.sources import load_sources
 
@@ -47,7 +47,7 @@ def gate(
         for rule in filter(None, (results.comparison for results in everything)):
             rule.threshold = standards.threshold
     if baseline is not None:
-        standards.baseline = _load_baseline(baseline, everything)
+        add_baseline(standards, baseline, everything)
     report = judge(everything, standards)
     report.rows += lost_shards(everything)
     if baseline is not None and not standards.baseline:
@@ -67,12 +67,3 @@ def load_current(sources: list[str]) -> "list[Results]":
             raise InputError(f"{source} holds no results")
         found |= {results.id: results for results in (newest_commit(loaded) if is_store(source) else loaded)}
     return list(found.values())
-
-
-def _load_baseline(source: str, everything: "list[Results]") -> "list[Results]":
-    from bench_ci.store import find_baseline, is_store
-
-    if not is_store(source):
-        return load_sources([source])
-    one_for_each_device = {results.device: results for results in everything}.values()
-    return [found for results in one_for_each_device for found in find_baseline(source, results, Path.cwd())]
