@@ -1,5 +1,6 @@
 """Verdicts: what the gate hands to the reports."""
 
+import re
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
@@ -9,6 +10,12 @@ Verdict = Literal[
 FAILING = ("wrong", "error", "missing", "regressed")
 UNSURE = ("incomparable", "inconclusive")
 WORST_FIRST = (*FAILING, *UNSURE, "improved", "pass", "new", "skipped")
+_ONLY_WHEN_SET = ("commit", "raised_at")
+
+
+def short(commit: str) -> str:
+    """A hash as people quote it. Any other name stays whole."""
+    return commit[:10] if re.fullmatch(r"[0-9a-f]{40,64}", commit) else commit
 
 
 @dataclass(slots=True)
@@ -29,6 +36,14 @@ class Row:
     rerun: str = ""
     details: list[str] = field(default_factory=list)
     """Further lines: the end of a log, or the operators that changed."""
+    commit: str | None = None
+    """In a history or a bisection, the first commit with the change."""
+    raised_at: str | None = None
+    """In a replay, the commit at which the change would first have been reported."""
+
+    def as_json(self) -> dict[str, Any]:
+        fields = {name: getattr(self, name) for name in self.__slots__}
+        return {name: value for name, value in fields.items() if value is not None or name not in _ONLY_WHEN_SET}
 
 
 @dataclass
@@ -83,7 +98,7 @@ class Report:
         return {
             "version": 1,
             "verdict": self.verdict,
-            "rows": [{name: getattr(row, name) for name in Row.__slots__} for row in self.rows],
+            "rows": [row.as_json() for row in self.rows],
             "notes": self.notes,
             "geomeans": [vars(mean) for mean in self.geomeans],
             "suites": [asdict(summary) for summary in self.suites],

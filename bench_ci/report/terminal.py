@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from bench_ci.records.units import show
-from bench_ci.records.verdict import FAILING, UNSURE, WORST_FIRST, GeometricMean, Report, Row
+from bench_ci.records.verdict import FAILING, UNSURE, WORST_FIRST, GeometricMean, Report, Row, short
 from bench_ci.report.suite_summary import suite_line
 
 MOST_CASES = 200
@@ -61,7 +61,7 @@ def _overall(rows: list[Row]) -> str:
 
 
 def _needs_words(row: Row) -> bool:
-    return row.verdict in (*FAILING, *UNSURE) or bool(row.reason)
+    return row.verdict in (*FAILING, *UNSURE) or bool(row.reason or row.commit)
 
 
 def _table(device: str, cases: dict[str, list[Row]]) -> list[Text]:
@@ -119,6 +119,8 @@ def _finding(row: Row, name_device: bool) -> list[Text]:
         subject += f" {row.metric} {show(row.value, row.unit)}" + (f", {_change(row)}" if _change(row) else "")
     elif row.metric not in ("latency", "upload"):
         subject += f" {row.metric}"
+    subject += f" since {short(row.commit)}" if row.commit else ""
+    subject += f" (raised at {short(row.raised_at)})" if row.raised_at else ""
     reason = row.reason.replace("\n", "\n    ")
     lines = [Text.assemble((row.verdict, _STYLES[row.verdict]), _text(f"  {subject}: {reason}".rstrip(": ")))]
     lines += [_text(f"    | {line}", "dim") for line in row.details]
