@@ -64,7 +64,7 @@ class Matrix(nn.Module):
         if self.scales is not None and _has_int8_kernel(x):
             vectors = x.expand(*indices.shape, -1).flatten(0, 1)
             picked = zip(vectors, self.weight[indices.flatten()], self.scales[indices.flatten()], strict=True)
-            return torch.stack([_multiply(*one) for one in picked]).unflatten(0, indices.shape)
+            return torch.stack([_multiply(*one) for one in picked]).view(*indices.shape, -1)
         product = (self.weight[indices].to(x.dtype) @ x[..., None])[..., 0]
         return product if self.scales is None else product * self.scales[indices]
 
