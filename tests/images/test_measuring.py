@@ -52,8 +52,10 @@ def test_each_commit_is_set_up_in_the_image_and_the_repository_is_only_read(proj
     write(project.folder / "library.in", library(1))
     commit_all(project.folder)
     write(project.folder / "library.in", "def work(x): return x + 1")
+    write(project.folder / "gha-creds-1f.json", "hunter2")
     setup = """
         test -d /opt/venv
+        if grep hunter2 "$BENCH_CI_REPOSITORY"/gha-* ../../*/tree/gha-*; then exit 1; fi
         if touch "$BENCH_CI_REPOSITORY/stray"; then exit 1; fi
         cp library.in "$(python -c 'import site, torch; print(site.getsitepackages()[0])')/library.py"
     """
@@ -83,6 +85,7 @@ def test_the_waiting_child_is_stopped_and_resumed(project, image):
 def test_a_container_gets_what_the_matrix_gives_it_and_no_credentials(project, image, tmp_path):
     data = write(tmp_path / "private/weights.txt", "private")
     unmounted = write(tmp_path / "other/key.txt", "key")
+    write(project.folder / "gha-creds-1f.json", "hunter2")
     project.benchmarks(f"""
         import json, shutil
         from pathlib import Path
@@ -94,6 +97,7 @@ def test_a_container_gets_what_the_matrix_gives_it_and_no_credentials(project, i
                 "data": Path({str(data)!r}).read_text(),
                 "data_read_only": bool(os.statvfs({str(data)!r}).f_flag & os.ST_RDONLY),
                 "unmounted": Path({str(unmounted)!r}).exists(),
+                "key": Path("gha-creds-1f.json").read_text(),
                 "cpus": sorted(os.sched_getaffinity(1)),
                 "shared_memory": shutil.disk_usage("/dev/shm").total,
             }}
@@ -104,7 +108,7 @@ def test_a_container_gets_what_the_matrix_gives_it_and_no_credentials(project, i
     done = project.run(matrix, env={"HF_TOKEN": "hunter2-a", "UNREMARKABLE": "hunter2-b", "TPU_API_KEY": "hunter2-c"})
     assert done.code == 0, done.err
     seen = json.loads((project.folder / "seen.json").read_text())
-    assert "hunter2" not in json.dumps(seen["env"])
+    assert "hunter2" not in json.dumps(seen)
     assert seen["env"]["FROM_MATRIX"] == "yes"
     assert (seen["data"], seen["data_read_only"], seen["unmounted"]) == ("private", True, False)
     assert seen["cpus"] == project.results["cases"][0]["state"]["cpus"]
@@ -127,11 +131,13 @@ def test_someone_elses_image_works(project, derive):
     assert done.row(metric="latency")["value"] > 0
 
 
-def test_list_and_doctor_take_an_image_and_none_overrides_a_matrix(project, image, closed_address):
+def test_other_commands_take_an_image_and_none_overrides_a_matrix(project, image, closed_address):
     project.benchmarks(DOUBLE + "    assert os.path.exists('/opt/venv') == (os.environ.get('OUTSIDE') is None)\n")
     assert project.call("list", "bench.py", "--image", image).out == "double\n"
     matrix = project.matrix(image=f"{closed_address}/absent")
     assert project.call("list", matrix, "--image", "none", env={"OUTSIDE": "1"}).out == "double\n"
+    refused = project.call("batch-size", "bench.py", "--image", image, "--python", "/absent")
+    assert f"the image {image} has no /absent" in refused.err
     refused = project.call("doctor", "--image", image, "--python", sys.executable)
     assert f"the image {image} has no {sys.executable}" in refused.err
 

@@ -15,6 +15,8 @@ SHARED_MEMORY = "16g"
 NVIDIA_DRIVER_FILES = (Path("/dev/nvidiactl"), Path("/dev/dxg"))
 # All that a container inherits: the variables that say which of the machine's accelerators to use.
 _INHERITED = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "PJRT_DEVICE", "TPU_")
+# Google's sign-in action leaves its key in the workspace, under this name.
+_KEY_FILES = "gha-creds-*.json"
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,12 @@ class Access:
         read_only = dict.fromkeys(self.readable, True) | {self.scratch: False}
         if not root.is_relative_to(self.scratch):
             read_only[root] = False
-        options: dict[str, Any] = {
-            "mounts": [Mount(str(path), str(path), "bind", read_only=flag) for path, flag in read_only.items()],
-            "shm_size": SHARED_MEMORY,
-        }
+        mounts = [Mount(str(path), str(path), "bind", read_only=flag) for path, flag in read_only.items()]
+        # A comparison copies the workspace into the scratch folder, once for each side.
+        folders = {*read_only, *self.scratch.glob("*/tree")}
+        keys = [file for folder in folders for file in folder.glob(_KEY_FILES)]
+        mounts += [Mount(str(file), str(self._blank()), "bind", read_only=True) for file in keys]
+        options: dict[str, Any] = {"mounts": mounts, "shm_size": SHARED_MEMORY}
         if self.memory:
             # Equal limits leave no swap, in which a case would be slow instead of failing.
             options |= {"mem_limit": self.memory, "memswap_limit": self.memory}
@@ -53,6 +57,10 @@ class Access:
             if cores.memory_node is not None:
                 options["cpuset_mems"] = str(cores.memory_node)
         return options | _device_options(device)
+
+    def _blank(self) -> Path:
+        (blank := self.scratch / "blank").touch()
+        return blank
 
 
 def _device_options(device: str) -> dict[str, Any]:
