@@ -34,6 +34,13 @@ def test_the_cpu_image_is_under_2_gb(engine, image):
     assert engine.images.get(image).attrs["Size"] < 2e9
 
 
+@pytest.mark.parametrize("folder", ["images", "matrices"])
+def test_the_installed_package_carries_the_folder(engine, image, folder):
+    code = f"import bench_ci, os; print(*os.listdir(bench_ci.__path__[0] + '/{folder}'))"
+    carried = engine.containers.run(image, ["python", "-c", code], network_mode="none", remove=True)
+    assert set(carried.decode().split()) == {path.name for path in (ROOT / folder).iterdir()}
+
+
 def test_the_cpu_image_compiles_alone_as_any_user(engine, image):
     code, out, err = alone(engine, image, *LAYER_NORM, "--backend", "inductor")
     assert code == 0, err
