@@ -74,9 +74,15 @@ def _has_int8_kernel(x: Tensor) -> bool:
     return x.device.type == "cpu" and x.dtype == torch.bfloat16
 
 
+def _fuses_as_sum(x: Tensor) -> bool:
+    """For one float32 vector on the CPU, a compiled loop reads the matrix up to twice as fast as the BLAS call."""
+    one_vector = x.numel() == x.shape[-1]
+    return torch.compiler.is_compiling() and one_vector and x.device.type == "cpu" and x.dtype == torch.float32
+
+
 def _multiply(x: Tensor, weight: Tensor, scales: Tensor | None) -> Tensor:
     if scales is None:
-        return functional.linear(x, weight)
+        return (x[..., None, :] * weight).sum(-1) if _fuses_as_sum(x) else functional.linear(x, weight)
     if _has_int8_kernel(x):
         return torch._weight_int8pack_mm(x.reshape(-1, x.shape[-1]), weight, scales).view(*x.shape[:-1], -1)
     return functional.linear(x, weight.to(x.dtype)) * scales
