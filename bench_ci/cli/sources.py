@@ -4,24 +4,66 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from bench_ci.records.errors import InputError
+
 if TYPE_CHECKING:
     from bench_ci.records.results import Results
+    from bench_ci.records.timeline import Timeline
 
 
 def load_sources(sources: list[str]) -> list["Results"]:
     """The results in these files, folders and stores. Results that several of them hold count once."""
     from bench_ci.formats.reading import read_path, without_repeats
-    from bench_ci.records.errors import InputError
     from bench_ci.store import is_store
 
-    if not all(sources):
-        # As a path it would be the current folder, and an unset variable is the likelier cause.
-        raise InputError("a SOURCE is empty; give a file, a folder or a store")
+    _refuse_empty(sources)
     return without_repeats(
         results
         for source in sources
         for results in (_from_store(source) if is_store(source) else read_path(Path(source)))
     )
+
+
+def load_timelines(sources: list[str], branch: str | None = None) -> "tuple[list[Timeline], list[str]]":
+    """The same results as one branch's history on each device, with notes on what is left out."""
+    from bench_ci.formats.reading import read_each, read_file, without_cycle_collection
+    from bench_ci.records.ledger import Ledger
+    from bench_ci.records.nights import choose_runs, timelines
+    from bench_ci.records.outline import Outline, outline_of
+    from bench_ci.store import is_store
+    from bench_ci.store.layout import is_proposing
+    from bench_ci.store.reading import read_outlines
+
+    ledger, proposed = Ledger(), set()
+
+    def take(outline: Outline) -> None:
+        if outline["comparison"] or is_proposing(outline["job"]):
+            proposed.add(outline["id"])
+        else:
+            ledger.add(outline)
+
+    def read(path: Path) -> None:
+        from bench_ci.formats.plain_columns import read_columns
+
+        for results in () if read_columns(path, ledger) else read_file(path):
+            take(outline_of(results))
+
+    _refuse_empty(sources)
+    with without_cycle_collection():
+        for source in dict.fromkeys(sources):
+            if is_store(source):
+                ledger.notes += read_outlines(source, take)
+            else:
+                list(read_each(Path(source), read))
+    if proposed:
+        ledger.notes.append(f"Runs of pull requests and comparisons, which are left out: {len(proposed):,}.")
+    return timelines(ledger, choose_runs(ledger, branch)), ledger.notes
+
+
+def _refuse_empty(sources: list[str]) -> None:
+    if not all(sources):
+        # As a path it would be the current folder, and an unset variable is the likelier cause.
+        raise InputError("a SOURCE is empty; give a file, a folder or a store")
 
 
 def _from_store(url: str) -> list["Results"]:

@@ -19,18 +19,18 @@ REQUIRED = ("benchmark", "metric", "value", "unit")
 _OPTIONAL = ("device", "commit", "timestamp", "target")
 # These notes carry what the other columns cannot, so that a failure survives an export.
 _READ_NOTES = ("meta.status", "meta.reason", "meta.better", "meta.known_failure")
-_OWN = (*REQUIRED, *_OPTIONAL, *_READ_NOTES)
+OWN = (*REQUIRED, *_OPTIONAL, *_READ_NOTES)
 _FAILED = ("error", "fail", "failed", "failure", "crash", "crashed", "timeout", "oom")
-_SETTING = "setting."
-_DIRECTIONS: dict[str, Better | None] = {"": None, "lower": "lower", "higher": "higher"}
+SETTING = "setting."
+DIRECTIONS: dict[str, Better | None] = {"": None, "lower": "lower", "higher": "higher"}
 
 
 def recognises(keys: list[str]) -> bool:
     return set(REQUIRED) <= set(keys)
 
 
-def _key(cell: str, keep_case: bool = True) -> str:
-    if fold(cell) in _OWN or fold(cell) in DEFAULTS:
+def column_key(cell: str, keep_case: bool = True) -> str:
+    if fold(cell) in OWN or fold(cell) in DEFAULTS:
         return fold(cell)
     name = unprotect(cell)
     if name.lower().startswith("meta."):
@@ -40,15 +40,15 @@ def _key(cell: str, keep_case: bool = True) -> str:
 
 def read(table: Table, collector: Collector) -> None:
     # M and m can be two parameters, but under a header typed as BENCHMARK or Benchmark the case means nothing.
-    key = partial(_key, keep_case="benchmark" in map(str.strip, table.header.cells))
-    others = [name for name in map(key, table.header.cells) if name and name not in _OWN]
+    key = partial(column_key, keep_case="benchmark" in map(str.strip, table.header.cells))
+    others = [name for name in map(key, table.header.cells) if name and name not in OWN]
     notes = [name for name in others if name.startswith("meta.")]
     settings = [name for name in others if name not in notes]
     for row in table.rows(["value", "target"], key):
         timestamp = table.dates.read(row.get("timestamp", "").strip())
         run = collector.run(unprotect(row.get("device", "")), unprotect(row.get("commit", "")), timestamp)
         chosen = {
-            name.removeprefix(_SETTING): table.setting(row[name]) for name in settings if row.get(name, "").strip()
+            name.removeprefix(SETTING): table.setting(row[name]) for name in settings if row.get(name, "").strip()
         }
         draft = collector.case(run, unprotect(row["benchmark"]), chosen)
         for name in notes:
@@ -74,10 +74,10 @@ def _read_row(table: Table, row: Row, draft: Draft) -> None:
         draft.fail(reason or f"the file records {metric} as '{row['value'].strip()}', not as a number")
     else:
         better = row.get("meta.better", "").strip().lower()
-        if better not in _DIRECTIONS:
+        if better not in DIRECTIONS:
             raise InputError(f"meta.better is '{better:.60}'; write higher or lower")
         try:
-            draft.add(meaning(metric, unit, _DIRECTIONS[better]), value, target)
+            draft.add(meaning(metric, unit, DIRECTIONS[better]), value, target)
         except NoDirection as error:
             raise InputError(f"{error}; add a column meta.better that says higher or lower") from error
         if status == "wrong":
@@ -96,7 +96,7 @@ def _accuracy_status(value: float, unit: str, target: float) -> str:
 def write(all_results: list[Results]) -> str:
     rows = [_row(line) for line in lines(all_results)]
     used = {name for row in rows for name, cell in row.items() if cell}
-    others = sorted(used - set(_OWN), key=lambda name: (name.startswith("meta."), name))
+    others = sorted(used - set(OWN), key=lambda name: (name.startswith("meta."), name))
     columns = [*REQUIRED, *(name for name in (*_OPTIONAL, *others, *_READ_NOTES) if name in used)]
     return write_rows([[protect(name) for name in columns], *([row.get(name, "") for name in columns] for row in rows)])
 
@@ -104,7 +104,7 @@ def write(all_results: list[Results]) -> str:
 def _row(line: Line) -> Row:
     results, result = line.results, line.result
     texts = {
-        **{f"meta.{name}": note for name, note in result.meta.items() if fold(f"meta.{name}") not in _OWN},
+        **{f"meta.{name}": note for name, note in result.meta.items() if fold(f"meta.{name}") not in OWN},
         "benchmark": result.case.benchmark,
         "metric": line.metric,
         "value": "" if line.value is None else spell(line.value),
@@ -124,5 +124,5 @@ def _row(line: Line) -> Row:
 
 
 def _column(setting: str) -> str:
-    taken = setting in _OWN or setting.startswith(("meta.", _SETTING)) or _key(protect(setting)) != setting
-    return _SETTING + setting if taken or not setting else setting
+    taken = setting in OWN or setting.startswith(("meta.", SETTING)) or column_key(protect(setting)) != setting
+    return SETTING + setting if taken or not setting else setting

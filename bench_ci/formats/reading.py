@@ -26,6 +26,7 @@ from bench_ci.records.results import FORMAT, Results
 from bench_ci.records.results_file import STORE_MARKER, is_results, parse_results
 
 File = TypeVar("File", Table, JsonFile)
+Read = TypeVar("Read")
 
 _TABLES = {
     "csv": (plain_csv.recognises, plain_csv.read),
@@ -44,12 +45,19 @@ _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson", "data.js")
 
 def read_path(path: Path) -> list[Results]:
     """The results in a file of any format that we know, or in all such files under a folder."""
+    return without_repeats(results for found in read_each(path, read_file) for results in found)
+
+
+def read_each(path: Path, read: Callable[[Path], Read]) -> Iterator[Read]:
+    """What `read` makes of a file, or of each file of results under a folder."""
     if not os.path.isdir(path):  # noqa: PTH112 - unlike Path.is_dir, it never raises
-        return without_repeats(_read_file(path))
-    found: list[Results] = []
+        yield read(path)
+        return
+    found = False
     for file in _files_under(path, set()):
         try:
-            found += _read_file(file)
+            yield read(file)
+            found = True
         except Unrecognised:
             continue
         except Unreadable:
@@ -57,7 +65,6 @@ def read_path(path: Path) -> list[Results]:
                 raise
     if not found:
         raise InputError(f"there are no results in {path}")
-    return without_repeats(found)
 
 
 def without_repeats(all_results: Iterable[Results]) -> list[Results]:
@@ -100,7 +107,7 @@ def _named(path: Path, *suffixes: str) -> bool:
 
 
 @contextmanager
-def _without_cycle_collection() -> Iterator[None]:
+def without_cycle_collection() -> Iterator[None]:
     """Searching the growing records for cycles, of which they have none, took a third of the time of reading."""
     enabled = gc.isenabled()
     gc.disable()
@@ -111,12 +118,12 @@ def _without_cycle_collection() -> Iterator[None]:
             gc.enable()
 
 
-@_without_cycle_collection()
-def _read_file(path: Path) -> list[Results]:
+@without_cycle_collection()
+def read_file(path: Path) -> list[Results]:
     text = read_text(path)
     if not is_json(text):
         try:
-            return _read_table(str(path), text)
+            return read_table(str(path), text)
         except Unrecognised:
             # JSON that is damaged at its very start shows only by its name.
             if not _named(path, *_JSON_SUFFIXES):
@@ -139,7 +146,7 @@ def _read_json(file: JsonFile) -> list[Results]:
     raise Unrecognised(f"{file.name} holds no results in a format that we read: bench-ci, {', '.join(_DOCUMENTS)}")
 
 
-def _read_table(name: str, text: str) -> list[Results]:
+def read_table(name: str, text: str) -> list[Results]:
     for header in possible_headers(text):
         for format_name, (recognises, read) in _TABLES.items():
             if recognises(header.keys):

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from bench_ci.gate import intervals
+from bench_ci.records.alert import Change
 from bench_ci.records.results import Measurement
 from bench_ci.records.units import show
 from bench_ci.records.verdict import Row
@@ -17,6 +18,22 @@ STALE = 0.10
 
 
 @dataclass
+class Past:
+    """What a series' history says, up to and with the run that is being judged."""
+
+    level: float
+    nights: int
+    noise: intervals.Estimate
+    """Of one night's logarithm."""
+    worst: float
+    probes: Mapping[str, float]
+    change: Change | None = None
+    """A lasting change for the worse that was found of late. The other fields are then from before it."""
+    sure: bool = False
+    """Whether that change holds at the false-alarm rate of a whole run."""
+
+
+@dataclass
 class Expectation:
     value: float
     tolerance: float
@@ -24,6 +41,7 @@ class Expectation:
     probes: Mapping[str, float] = field(default_factory=dict)
     """The machine's rates when `value` was measured."""
     rounds: Sequence[float] = ()
+    past: Past | None = None
 
     def shortfall(self, value: float, better: str) -> float:
         """How much worse a value is, as a share of the expected one."""
@@ -38,6 +56,23 @@ class Expectation:
 
 def hold(row: Row, measured: Measurement, expected: Expectation, probes: Mapping[str, list[float]], tests: int) -> Row:
     """Fills in the row. `tests` is how many such judgements share the run's false-alarm rate."""
+    _hold_alone(row, measured, expected, probes, tests)
+    if expected.past and (change := expected.past.change) and change.new is not None:
+        # A run that is back at the old level is the cure.
+        halfway = Expectation((expected.value + change.new) / 2, 0)
+        if not halfway.met_by(measured.value, measured.better):
+            row.commit = change.commit
+            if row.verdict != "regressed":
+                row.verdict = "regressed" if expected.past.sure else "inconclusive"
+                doubt = change.reason or "among so many series, that may still be chance"
+                row.reason = f"has stayed worse than {show(expected.value, measured.unit)}"
+                row.reason += "" if expected.past.sure else f", but {doubt}"
+    return row
+
+
+def _hold_alone(
+    row: Row, measured: Measurement, expected: Expectation, probes: Mapping[str, list[float]], tests: int
+) -> None:
     row.baseline, row.change = expected.value, intervals.change(measured.value, expected.value)
     noise = _log_ratio(measured, expected)
     if noise:
@@ -49,16 +84,25 @@ def hold(row: Row, measured: Measurement, expected: Expectation, probes: Mapping
         row.verdict = "improved" if far_better else "pass"
         if far_better and expected.source == "target":
             row.reason = f"far better than {wanted}, which is stale; `bench-ci targets update` tightens it"
-        return row
+        return
     missed = f"misses {wanted}" + (f" by more than {expected.tolerance:.0%}" if expected.tolerance else "")
     row.verdict = "inconclusive"
     if excuse := _slow_machine(measured, expected, probes):
         row.reason = f"{missed}, but {excuse}"
+    elif expected.past and not _unheard_of(measured, expected.past, tests):
+        row.reason = f"{missed}, but this series is too noisy for one run to tell"
     elif not _beyond_noise(measured, expected, noise, tests):
         row.reason = f"{missed}, but its {len(measured.rounds)} rounds disagree too much to be sure"
     else:
         row.verdict, row.reason = "regressed", missed
-    return row
+
+
+def _unheard_of(measured: Measurement, past: Past, tests: int) -> bool:
+    if Expectation(past.worst, 0).met_by(measured.value, measured.better):
+        return False
+    if min(measured.value, past.level) <= 0:
+        return True
+    return abs(math.log(measured.value) - math.log(past.level)) > past.noise.margin(intervals.FALSE_ALARM_RATE / tests)
 
 
 def is_stale(measured: Measurement, expected: Expectation) -> bool:

@@ -4,7 +4,7 @@ import statistics
 from dataclasses import dataclass, field
 
 from bench_ci.gate import paired, selection
-from bench_ci.gate.expectation import Expectation, hold
+from bench_ci.gate.expectation import Expectation, Past, hold
 from bench_ci.gate.rows import RowMaker, excuse_known_failure
 from bench_ci.gate.selection import Slot
 from bench_ci.gate.suite_summary import summarise_suites
@@ -27,6 +27,8 @@ class Standards:
     own_targets: bool = True
     """Whether a target that came with a foreign row counts."""
     baseline: list[Results] = field(default_factory=list)
+    pasts: dict[tuple[str, str], dict[tuple[str, str], Past]] = field(default_factory=dict)
+    """By device and runner, then by case and metric. Where a series has one, it stands in for the baseline."""
     threshold: float = BASELINE_THRESHOLD
     update_command: str = "bench-ci targets update"
 
@@ -90,7 +92,11 @@ class _DeviceJudge:
         if record.status != "ok":
             return [make.not_measured(record)]
         targets = self.targets.by_case.get(make.id, {})
-        rows = [self._metric_row(make, record, one, targets.get(one.metric)) for one in record.measurements]
+        pasts = self.standards.pasts.get((self.device, slot.results.shard.runner), {})
+        rows = [
+            self._metric_row(make, record, one, targets.get(one.metric), pasts.get((make.id, one.metric)))
+            for one in record.measurements
+        ]
         if record.pairing and slot.results.comparison:
             return paired.case_rows(record, slot.results, make, against_targets={row.metric: row for row in rows})
         lacking = {metric: f"has a target at {located.where}" for metric, located in targets.items()}
@@ -103,14 +109,23 @@ class _DeviceJudge:
         ]
         return [*rows, make.accuracy(record.accuracy)] if record.accuracy else rows
 
-    def _metric_row(self, make: RowMaker, record: CaseResult, measured: Measurement, target: Located | None) -> Row:
+    def _metric_row(
+        self, make: RowMaker, record: CaseResult, measured: Measurement, target: Located | None, past: Past | None
+    ) -> Row:
         expectations = [target.expectation(measured)] if target else []
         if not target and measured.target is not None and self.standards.own_targets:
             expectations.append(Expectation(measured.target, default_tolerance(measured)))
         earlier = self.baseline.get(make.id)
         old = earlier.measurement(measured.metric) if earlier and measured.metric != "duration" else None
         rows = []
-        if earlier and old and record.definition and earlier.definition not in ("", record.definition):
+        if past:
+            tolerance = self._tolerance(record, measured)
+            probes = {
+                name: rate for name in record.probes for kind, rate in past.probes.items() if name.startswith(kind)
+            }
+            source = f"last {past.nights} runs' median"
+            expectations.append(Expectation(past.level, tolerance, source, probes, past=past))
+        elif earlier and old and record.definition and earlier.definition not in ("", record.definition):
             rows.append(make.measured(measured))
             rows[0].verdict, rows[0].reason = "incomparable", "its definition changed since the baseline"
         elif earlier and old:
@@ -118,10 +133,13 @@ class _DeviceJudge:
         rows += [hold(make.measured(measured), measured, one, record.probes, self.tests) for one in expectations]
         return min(rows, key=lambda row: WORST_FIRST.index(row.verdict)) if rows else make.measured(measured)
 
+    def _tolerance(self, record: CaseResult, measured: Measurement) -> float:
+        if measured.metric == "compilation_time" and record.definition:
+            return max(self.standards.threshold, paired.COMPILE_THRESHOLD)
+        return 0.0 if measured.unit == "count" else self.standards.threshold
+
     def _from_baseline(self, earlier: CaseResult, old: Measurement, unit: str) -> Expectation:
-        tolerance = 0.0 if old.unit == "count" else self.standards.threshold
-        if old.metric == "compilation_time" and earlier.definition:
-            tolerance = max(tolerance, paired.COMPILE_THRESHOLD)
+        tolerance = self._tolerance(earlier, old)
         probes = {name: statistics.median(rates) for name, rates in earlier.probes.items() if rates}
         rounds = [convert(value, old.unit, unit) for value in old.rounds]
         return Expectation(convert(old.value, old.unit, unit), tolerance, "baseline", probes, rounds)

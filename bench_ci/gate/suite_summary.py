@@ -49,10 +49,15 @@ def _value(record: CaseResult | None, metric: str) -> float | None:
     return measured.value if measured else None
 
 
+def eager_twin(case: Case) -> str:
+    """The id of the same case without a compiler."""
+    settings = {name: value for name, value in case.settings.items() if name not in _OF_THE_COMPILER}
+    return Case(benchmark=case.benchmark, settings=settings).id
+
+
 def _memory_ratio(record: CaseResult, by_case: dict[str, CaseResult]) -> float | None:
     """The peak of the same case run eagerly, over this one's."""
-    settings = {name: value for name, value in record.case.settings.items() if name not in _OF_THE_COMPILER}
-    eager = by_case.get(Case(benchmark=record.case.benchmark, settings=settings).id)
+    eager = by_case.get(eager_twin(record.case))
     before, after = _value(eager, "peak_memory"), _value(record, "peak_memory")
     return before / after if before and after and eager is not record else None
 

@@ -23,8 +23,8 @@ _HEADINGS = {
     "peak_memory": "memory",
     "graph_breaks": "breaks",
 }
-_STYLES = dict.fromkeys((*FAILING, "fail"), "bold red") | dict.fromkeys(UNSURE, "yellow")
-_STYLES |= {"pass": "green", "improved": "bold green", "new": "cyan", "skipped": "dim"}
+STYLES = dict.fromkeys((*FAILING, "fail"), "bold red") | dict.fromkeys(UNSURE, "yellow")
+STYLES |= {"pass": "green", "improved": "bold green", "new": "cyan", "skipped": "dim"}
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
@@ -37,19 +37,19 @@ def print_report(report: Report, stream: TextIO) -> None:
     findings = sorted(filter(_needs_words, report.rows), key=lambda row: WORST_FIRST.index(row.verdict))
     lines += [Text()] if findings else []
     for row in findings[:MOST_FINDINGS]:
-        lines += _finding(row, name_device=len(by_device) > 1)
+        lines += finding(row, name_device=len(by_device) > 1)
     if len(findings) > MOST_FINDINGS:
-        lines.append(_text(f"… and {len(findings) - MOST_FINDINGS:,} more; --json lists all"))
+        lines.append(plain(f"… and {len(findings) - MOST_FINDINGS:,} more; --json lists all"))
     suites = [suite_line(summary, name_device=len(by_device) > 1) for summary in report.suites]
     closing = [*suites, *map(_geometric_mean, report.geomeans), *report.notes]
-    lines += [Text(), *map(_text, closing), *([Text()] if closing else [])]
+    lines += [Text(), *map(plain, closing), *([Text()] if closing else [])]
     counts = Counter(_overall(rows) for cases in by_device.values() for rows in cases.values())
     tally = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in WORST_FIRST if counts[verdict])
-    lines.append(Text.assemble((report.verdict.upper(), _STYLES[report.verdict]), f": {tally or 'no cases'}"))
+    lines.append(Text.assemble((report.verdict.upper(), STYLES[report.verdict]), f": {tally or 'no cases'}"))
     console.print(Text("\n").join([*lines, Text()]), end="")
 
 
-def _text(words: str, style: str = "") -> Text:
+def plain(words: str, style: str = "") -> Text:
     """Names and logs are the user's, and must not steer the terminal."""
     return Text(_CONTROL.sub(" ", words), style)
 
@@ -75,21 +75,21 @@ def _table(device: str, cases: dict[str, list[Row]]) -> list[Text]:
     checked = any(row.metric == "accuracy" for _, rows in shown for row in rows)
     headings = [_HEADINGS.get(metric, metric) for metric in metrics]
     headings[1:1] = ["change"] * changes
-    grid = [[_text(heading, "bold") for heading in ("case", *headings, *["output"] * checked, "verdict")]]
+    grid = [[plain(heading, "bold") for heading in ("case", *headings, *["output"] * checked, "verdict")]]
     for case, rows in shown:
         by_metric = {row.metric: row for row in sorted(rows, key=lambda row: -WORST_FIRST.index(row.verdict))}
         cells = [_cell(by_metric.get(metric)) for metric in metrics]
-        cells[1:1] = [_text(_change(by_metric.get(metrics[0])))] if changes else []
+        cells[1:1] = [plain(_change(by_metric.get(metrics[0])))] if changes else []
         verdict = _overall(rows)
         grid.append(
-            [_text(case), *cells, *[_output(by_metric.get("accuracy"))] * checked, _text(verdict, _STYLES[verdict])]
+            [plain(case), *cells, *[_output(by_metric.get("accuracy"))] * checked, plain(verdict, STYLES[verdict])]
         )
     widths = [max(cell.cell_len for cell in column) for column in zip(*grid, strict=True)]
     for cells in grid:
         for position, cell in enumerate(cells[:-1]):
             (cell.pad_left if position else cell.pad_right)(widths[position] - cell.cell_len)
-    left_out = [_text(f"… and {len(cases) - len(shown):,} more cases")] if len(cases) > len(shown) else []
-    return [Text(), _text(device, "bold"), *(Text("  ").join(cells) for cells in grid), *left_out]
+    left_out = [plain(f"… and {len(cases) - len(shown):,} more cases")] if len(cases) > len(shown) else []
+    return [Text(), plain(device, "bold"), *(Text("  ").join(cells) for cells in grid), *left_out]
 
 
 def _cell(row: Row | None) -> Text:
@@ -98,12 +98,12 @@ def _cell(row: Row | None) -> Text:
     words = show(row.value, "" if _HEADINGS.get(row.metric) == row.unit else row.unit)
     if row.metric == "flops_utilization":
         words = f"{row.value:.0%}" if row.value >= 0.1 else f"{row.value:.1%}"
-    return _text(words, "" if row.verdict in ("pass", "new") else _STYLES[row.verdict])
+    return plain(words, "" if row.verdict in ("pass", "new") else STYLES[row.verdict])
 
 
 def _output(row: Row | None) -> Text:
     words = {"pass": "ok", "improved": "ok", "skipped": "unchecked", "incomparable": "unsure"}
-    return _text(words.get(row.verdict, row.verdict), _STYLES[row.verdict]) if row else Text()
+    return plain(words.get(row.verdict, row.verdict), STYLES[row.verdict]) if row else Text()
 
 
 def _change(row: Row | GeometricMean | None) -> str:
@@ -113,7 +113,7 @@ def _change(row: Row | GeometricMean | None) -> str:
     return f"{row.change:+.1%}{interval}"
 
 
-def _finding(row: Row, name_device: bool) -> list[Text]:
+def finding(row: Row, name_device: bool) -> list[Text]:
     subject = f"{row.case} on {row.device}" if name_device else row.case
     if row.value is not None and row.metric != "accuracy":
         subject += f" {row.metric} {show(row.value, row.unit)}" + (f", {_change(row)}" if _change(row) else "")
@@ -122,9 +122,9 @@ def _finding(row: Row, name_device: bool) -> list[Text]:
     subject += f" since {short(row.commit)}" if row.commit else ""
     subject += f" (raised at {short(row.raised_at)})" if row.raised_at else ""
     reason = row.reason.replace("\n", "\n    ")
-    lines = [Text.assemble((row.verdict, _STYLES[row.verdict]), _text(f"  {subject}: {reason}".rstrip(": ")))]
-    lines += [_text(f"    | {line}", "dim") for line in row.details]
-    return [*lines, _text(f"    rerun: {row.rerun}")] if row.rerun and row.verdict in (*FAILING, *UNSURE) else lines
+    lines = [Text.assemble((row.verdict, STYLES[row.verdict]), plain(f"  {subject}: {reason}".rstrip(": ")))]
+    lines += [plain(f"    | {line}", "dim") for line in row.details]
+    return [*lines, plain(f"    rerun: {row.rerun}")] if row.rerun and row.verdict in (*FAILING, *UNSURE) else lines
 
 
 def _geometric_mean(mean: GeometricMean) -> str:

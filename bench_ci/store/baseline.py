@@ -2,16 +2,20 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from bench_ci.records.errors import InputError
+from bench_ci.records.outline import Outline
 from bench_ci.records.results import Results
 from bench_ci.store.git import GitError, git_text
 from bench_ci.store.layout import Entry, device_tag, is_commit, tag
 from bench_ci.store.location import open_store
-from bench_ci.store.reading import fetch_all, list_history
+from bench_ci.store.objects import Objects
+from bench_ci.store.reading import fetch_all, fetch_outlines, list_history
 
+ANCESTORS = 90
 _FULL_CLONE = "fetch more history (`git fetch --unshallow`, or `fetch-depth: 0` for actions/checkout)"
 
 
@@ -21,11 +25,7 @@ def find_baseline(url: str, results: Results, repository: Path) -> list[Results]
     Empty only when there are none. Whatever keeps us from telling is an error.
     """
     with open_store(url) as objects:
-        by_commit = defaultdict(list)
-        device, run = device_tag(results.device), tag(results.id)
-        for entry in list_history(objects)[0]:
-            if entry.device == device and entry.run != run:
-                by_commit[entry.commit].append(entry)
+        by_commit = _on_same_device(objects, results)
         unreadable = []
         for entries, is_own in _nearest_first(by_commit, results, repository) if by_commit else ():
             found, damaged = fetch_all(objects, entries)
@@ -37,6 +37,29 @@ def find_baseline(url: str, results: Results, repository: Path) -> list[Results]
     if unreadable:
         raise InputError(f"no baseline can be read: {'; '.join(unreadable)}")
     return []
+
+
+def read_ancestry(url: str, results: Results, repository: Path, take: Callable[[Outline], object]) -> None:
+    """Hands over the runs of the nearest ancestors on the same device. `find_baseline` reports what is in the way."""
+    with open_store(url) as objects:
+        by_commit = _on_same_device(objects, results)
+        wanted: list[Entry] = []
+        with suppress(InputError):
+            for count, (entries, _) in enumerate(_nearest_first(by_commit, results, repository), 1):
+                wanted += entries
+                if count == ANCESTORS:
+                    break
+        for message in fetch_outlines(objects, wanted, take):
+            logging.getLogger(__name__).warning("warning: %s", message)
+
+
+def _on_same_device(objects: Objects, results: Results) -> dict[str, list[Entry]]:
+    by_commit = defaultdict(list)
+    device, run = device_tag(results.device), tag(results.id)
+    for entry in list_history(objects)[0]:
+        if entry.device == device and entry.run != run:
+            by_commit[entry.commit].append(entry)
+    return by_commit
 
 
 def _is_earlier_run(other: Results, results: Results) -> bool:

@@ -1,10 +1,11 @@
 """Reading results back, each checked against the checksum in its name."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime, timezone
 
 from bench_ci.records.errors import InputError
+from bench_ci.records.outline import Outline, outline_of, read_outline
 from bench_ci.records.results import Results
 from bench_ci.records.results_file import parse_results
 from bench_ci.store.layout import FORMAT, MARKER, RUNS, VERSION, Entry, checksum, current, parse_key
@@ -58,14 +59,22 @@ def _is_hidden(key: str) -> bool:
     return key.endswith("/") or key.rpartition("/")[2].startswith(".")
 
 
-def fetch(objects: Objects, entry: Entry) -> Results:
-    """Raises InputError for a damaged object, and ServiceError when the store does not answer."""
+def _download(objects: Objects, entry: Entry) -> bytes:
     name = objects.address(entry.key)
     data = objects.read(entry.key)
     if data is None:
         raise InputError(f"{name} has disappeared")
     if checksum(data) != entry.checksum:
         raise InputError(f"{name} is damaged: its content does not match the checksum in its name")
+    return data
+
+
+def fetch(objects: Objects, entry: Entry) -> Results:
+    """Raises InputError for a damaged object, and ServiceError when the store does not answer."""
+    return _parse(_download(objects, entry), objects.address(entry.key))
+
+
+def _parse(data: bytes, name: str) -> Results:
     try:
         document = json.loads(data)
     except ValueError as error:
@@ -86,3 +95,30 @@ def fetch_all(objects: Objects, entries: Iterable[Entry]) -> tuple[dict[Entry, R
     objects.map(collect, entries)
     in_order = sorted(found, key=lambda entry: (found[entry].timestamp or _LONG_AGO, entry.key))
     return {entry: found[entry] for entry in in_order}, sorted(damaged)
+
+
+def fetch_outlines(objects: Objects, entries: Iterable[Entry], take: Callable[[Outline], object]) -> list[str]:
+    """Hands over one run at a time, so that a long history is never held whole. Names the damaged ones."""
+    damaged = []
+
+    def collect(entry: Entry) -> Outline | None:
+        try:
+            data = _download(objects, entry)
+            return read_outline(data) or outline_of(_parse(data, objects.address(entry.key)))
+        except InputError as error:
+            damaged.append(str(error))
+            return None
+
+    ordered = sorted(entries, key=lambda entry: entry.key)
+    batch = 2 * objects.requests_at_once
+    for first in range(0, len(ordered), batch):
+        for outline in filter(None, objects.map(collect, ordered[first : first + batch])):
+            take(outline)
+    return sorted(damaged)
+
+
+def read_outlines(url: str, take: Callable[[Outline], object]) -> list[str]:
+    """As `read_store`, for a reader that needs no samples."""
+    with open_store(url) as objects:
+        entries, strays = list_history(objects)
+        return strays + fetch_outlines(objects, entries, take)

@@ -1,0 +1,65 @@
+"""`bench-ci history`: lasting changes over time."""
+
+import json
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bench_ci.cli import verdicts
+from bench_ci.cli.sources import load_timelines
+
+if TYPE_CHECKING:
+    from bench_ci.gate.history.review import Review
+
+Sources = Annotated[list[str], typer.Argument(metavar="SOURCE...", help="Stores, results files or folders.")]
+Branch = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Whose history; by default main, or the branch with the most runs.")
+]
+Threshold = Annotated[str | None, typer.Option(metavar="N%", help="The smallest change to report; 3% by default.")]
+SuiteWide = Annotated[
+    bool,
+    typer.Option("--suite-wide", help="Allow one false alert a month in all, not one in 1,000 nights of each series."),
+]
+
+
+def history(
+    sources: Sources,
+    replay: Annotated[bool, typer.Option("--replay", help="Show what each night would have reported.")] = False,
+    branch: Branch = None,
+    threshold: Threshold = None,
+    suite_wide: SuiteWide = False,
+    as_json: verdicts.Json = False,
+    strict: verdicts.Strict = False,
+) -> None:
+    """Find lasting changes: steps, drift, and cases that start to fail or disappear. Fails while an alert is open.
+
+    \b
+    Example:
+      bench-ci history .bench-ci/store
+    """
+    from bench_ci.report.alerts import print_history
+
+    found, notes = review_sources(sources, branch, threshold, suite_wide)
+    report, alerts = found.report(replay), found.alerts()
+    report.notes[:0] = notes
+    series = len({(row.device, row.case, row.metric) for row in report.rows})
+    nights = max((len(timeline.nights) for timeline in found.timelines), default=0)
+    extent = f"{series:,} series over {nights:,} night{'s' * (nights != 1)}"
+    print_history(report, alerts, extent, replay, sys.stderr if as_json else sys.stdout)
+    if as_json:
+        print(json.dumps(report.as_json() | {"alerts": [alert.as_json() for alert in alerts]}, allow_nan=False))
+    raise typer.Exit(int(report.verdict == "fail" or (strict and report.verdict == "inconclusive")))
+
+
+def review_sources(
+    sources: list[str], branch: str | None = None, threshold: str | None = None, suite_wide: bool = False
+) -> "tuple[Review, list[str]]":
+    """With notes on what was left out or damaged."""
+    from bench_ci.gate.history.changes import THRESHOLD
+    from bench_ci.gate.history.review import review
+    from bench_ci.records.units import parse_percent
+
+    smallest = THRESHOLD if threshold is None else parse_percent(threshold)
+    timelines, notes = load_timelines(sources, branch)
+    return review(timelines, smallest, suite_wide), notes

@@ -1,0 +1,126 @@
+"""The judgement of a whole history: its changes, as alerts and as a report."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bench_ci.gate import intervals
+from bench_ci.gate.history.changes import THRESHOLD, find_changes, is_judged, superseded
+from bench_ci.gate.history.finding import Finding
+from bench_ci.gate.history.levels import rounded
+from bench_ci.gate.history.scan import LASTING, LEARNING, RATE
+from bench_ci.records.alert import Alert, Change, is_alarming
+from bench_ci.records.timeline import Timeline
+from bench_ci.records.units import show
+from bench_ci.records.verdict import WORST_FIRST, Report, Row, short
+
+MONTH = 30
+
+
+@dataclass
+class Review:
+    timelines: list[Timeline]
+    findings: list[list[Finding]]
+    """Those of each timeline."""
+
+    def alerts(self) -> list[Alert]:
+        """Open ones first, and then the newest first."""
+        groups: dict[str, list[tuple[str, int, Change]]] = defaultdict(list)
+        for timeline, findings in zip(self.timelines, self.findings, strict=True):
+            for one in filter(lambda one: is_alarming(one.change), findings):
+                time = timeline.nights[one.night].time
+                groups[one.change.commit].append((time.isoformat() if time else "", one.night, one.change))
+        alerts = [
+            Alert(commit, min(time for time, _, _ in group), sorted((change for *_, change in group), key=_urgency))
+            for commit, group in sorted(groups.items(), key=lambda item: min(one[:2] for one in item[1]), reverse=True)
+        ]
+        return sorted(alerts, key=lambda alert: alert.status != "open")
+
+    def report(self, replay: bool = False) -> Report:
+        """A row for each change, and one for each series that has none open."""
+        report = Report()
+        for timeline, findings in zip(self.timelines, self.findings, strict=True):
+            report.rows += [_as_raised(one) if replay else _as_it_stands(one.change) for one in findings]
+            report.rows += _quiet_rows(timeline, findings)
+        report.notes += _silent_devices(self.timelines)
+        if not report.measured:
+            report.notes.append("Nothing was measured, and that is never a pass.")
+        return report
+
+
+def review(timelines: list[Timeline], threshold: float = THRESHOLD, suite_wide: bool = False) -> Review:
+    """`suite_wide` holds all series together to one false alert a month, instead of each to one in 1,000 nights."""
+    count = sum(len({(one.case, one.metric) for one in timeline.series if is_judged(one)}) for timeline in timelines)
+    rate = min(RATE, 1 / (MONTH * max(count, 1))) if suite_wide else RATE
+    return Review(timelines, [find_changes(timeline, threshold, rate) for timeline in timelines])
+
+
+def _urgency(change: Change) -> tuple[bool, int, float]:
+    size = abs(math.log(change.ratio)) if change.ratio and change.ratio > 0 else math.inf
+    return change.status != "open", WORST_FIRST.index(change.verdict), -size
+
+
+def explain(change: Change) -> str:
+    was = "" if change.old is None else show(change.old, change.unit)
+    parts = [was and (f"drifted from {was}" if change.kind == "drift" else f"was {was}"), change.reason]
+    parts += [f"eager {change.eager_ratio - 1:+.1%}"] if change.eager_ratio else []
+    parts += [f"{name} {old or 'none'} → {new or 'none'}" for name, (old, new) in change.software.items()]
+    return "; ".join(filter(None, parts))
+
+
+def _row(change: Change) -> Row:
+    moved = None if change.old is None or change.new is None else intervals.change(change.new, change.old)
+    row = Row(change.benchmark, change.case, change.device, change.metric, change.verdict, change.new, change.unit)
+    row.change, row.baseline, row.commit, row.rerun = moved, change.old, change.commit, change.rerun
+    row.reason = explain(change)
+    return row
+
+
+def _as_raised(finding: Finding) -> Row:
+    row = _row(replace(finding.change, new=finding.first_estimate, eager_ratio=finding.first_eager_ratio))
+    row.raised_at = finding.change.raised_at
+    return row
+
+
+def _as_it_stands(change: Change) -> Row:
+    row = _row(change)
+    if change.status == "ended":
+        row.verdict, row.reason = "skipped", f"{row.reason}; no longer measured in that form".lstrip("; ")
+    elif change.status == "recovered":
+        since = f" at {short(change.recovered_at)}" if change.recovered_at else " since"
+        undone = "undone" if change.verdict == "improved" else "recovered"
+        row.verdict, row.reason = "pass", f"{row.reason}; {undone}{since}".lstrip("; ")
+    return row
+
+
+def _quiet_rows(timeline: Timeline, findings: list[Finding]) -> Iterator[Row]:
+    troubled = [one for one in findings if one.change.status == "open" and one.change.verdict != "pass"]
+    spoken_for = superseded(timeline) | {one.series for one in troubled}
+    failing = {one.case for one in troubled if one.change.kind == "failure"}
+    absent = {one.case for one in findings if one.change.kind == "absence" and one.change.status != "recovered"}
+    for place, series in enumerate(timeline.series):
+        nights = np.flatnonzero(timeline.values[place] == timeline.values[place])
+        if place in spoken_for or series.case in failing or not is_judged(series) or not len(nights):
+            continue
+        lacking = len(timeline.nights) - 1 - int(nights[-1])
+        if lacking and series.case in absent:
+            continue
+        benchmark, value = timeline.cases[series.case].benchmark, rounded(timeline.values[place, nights[-1]])
+        row = Row(benchmark, timeline.ids[series.case], timeline.name, series.metric, "pass", value, series.unit)
+        if len(nights) < LEARNING + LASTING:
+            row.verdict = "new"
+        elif 0 < lacking < LASTING and np.diff(nights).max() == 1 and not timeline.states[series.case, -1]:
+            row.verdict, row.reason = "inconclusive", f"has no result since {short(timeline.commit(int(nights[-1])))}"
+        yield row
+
+
+def _silent_devices(timelines: list[Timeline]) -> Iterator[str]:
+    """No alert, since a hosted runner's processor model changes without notice."""
+    times = {one.name: [night.time for night in one.nights if night.time] for one in timelines}
+    newest = max((own[-1] for own in times.values() if own), default=None)
+    for name, own in times.items():
+        if newest and len(own) > 1 and newest - own[-1] > LASTING * (own[-1] - own[0]) / (len(own) - 1):
+            yield f"{name} has had no results since {own[-1]:%Y-%m-%d}."

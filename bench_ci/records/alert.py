@@ -1,0 +1,67 @@
+"""Lasting changes, and the alerts that gather them. docs/history.md describes the fields."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from bench_ci.records.verdict import FAILING, Verdict
+
+Status = Literal["open", "recovered", "ended"]
+"""A change has ended when its case was redefined, listed as a known failure or removed, so it can never recover."""
+
+
+@dataclass
+class Change:
+    benchmark: str
+    case: str
+    device: str
+    metric: str
+    kind: Literal["step", "drift", "failure", "absence"]
+    verdict: Verdict
+    """What it was when it was raised. It stays when the change recovers."""
+    commit: str
+    """The likeliest first commit with the change."""
+    raised_at: str
+    good: str
+    bad: str
+    """The change is well between `good` and `bad`, which lie further apart where noise blurs its start."""
+    old: float | None = None
+    new: float | None = None
+    unit: str = ""
+    eager_ratio: float | None = None
+    """The latency of the reference run, or of the same case run eagerly: new over old."""
+    software: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """The versions that differ between `good` and `bad`."""
+    rerun: str = ""
+    reason: str = ""
+    status: Status = "open"
+    recovered_at: str = ""
+
+    @property
+    def ratio(self) -> float | None:
+        if self.new is None or not self.old or abs(self.new / self.old) > 1e300:
+            return None
+        return self.new / self.old
+
+
+@dataclass
+class Alert:
+    """All that got worse at one commit, on any device."""
+
+    commit: str
+    """Identifies the alert from night to night."""
+    time: str
+    """When that commit was measured, in ISO 8601. Empty if the results have no time."""
+    changes: list[Change]
+    """The open ones first, and of those the worst."""
+
+    @property
+    def status(self) -> Status:
+        found = {change.status for change in self.changes}
+        return "open" if "open" in found else "recovered" if "recovered" in found else "ended"
+
+    def as_json(self) -> dict[str, Any]:
+        return {"status": self.status, **asdict(self)}
+
+
+def is_alarming(change: Change) -> bool:
+    return change.verdict in FAILING

@@ -1,0 +1,192 @@
+"""Arranges a ledger's runs into nights, and those into a timeline for each device."""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+from datetime import datetime, timedelta, timezone
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bench_ci.records.errors import InputError, suggestion
+from bench_ci.records.ledger import Column, Ledger
+from bench_ci.records.timeline import PROBES, Night, Timeline
+
+Array = NDArray[Any]
+ONE_NIGHT = timedelta(hours=12)
+MOST_CELLS = 100_000_000
+_LONG_AGO = datetime.min.replace(tzinfo=timezone.utc)
+
+
+def in_order(ledger: Ledger) -> list[int]:
+    """By time, and where that does not tell, as they were read."""
+    runs = ledger.runs.items
+    return sorted(range(len(runs)), key=lambda number: runs[number].time or _LONG_AGO)
+
+
+def choose_runs(ledger: Ledger, branch: str | None) -> list[int]:
+    """The runs of one line of development, oldest first. What is left out goes into the ledger's notes."""
+    runs = ledger.runs.items
+    chosen = in_order(ledger)
+    branches = Counter(runs[number].revision.branch for number in reversed(chosen))
+    del branches[""]
+    if branch is not None and branch not in branches:
+        known = suggestion(branch, branches) if branches else "these results name no branch"
+        raise InputError(f"--branch: there are no results of '{branch}'; {known}")
+    if len(branches) > 1:
+        branch = branch or next((name for name in ("main", "master") if name in branches), branches.most_common()[0][0])
+        chosen = [number for number in chosen if runs[number].revision.branch in ("", branch)]
+        others = ", ".join(sorted(branches.keys() - {branch})[:5]) + (", …" if len(branches) > 6 else "")
+        ledger.notes.append(f"This is the history of {branch}; --branch chooses another ({others}).")
+    clean = [number for number in chosen if not runs[number].revision.dirty]
+    if 0 < len(clean) < len(chosen):
+        ledger.notes.append(f"Runs with uncommitted changes, which are left out: {len(chosen) - len(clean):,}.")
+    return clean or chosen
+
+
+def timelines(ledger: Ledger, chosen: list[int], last: frozenset[int] = frozenset()) -> list[Timeline]:
+    """`chosen` are runs in order. Those in `last` end their device's timeline, as one night."""
+    runs = ledger.runs.items
+    runners = Counter(device for device, runner in {(runs[n].device.id, runs[n].runner) for n in chosen} if runner)
+    groups: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for number in chosen:
+        device = runs[number].device.id
+        groups[device, runs[number].runner if runners[device] > 1 else ""].append(number)
+    built = ((_Builder(ledger, groups[key], last), key[1]) for key in sorted(groups))
+    return [replace(builder.timeline(), runner=runner) for builder, runner in built if len(builder.cases)]
+
+
+class _Builder:
+    def __init__(self, ledger: Ledger, numbers: list[int], last: frozenset[int]) -> None:
+        self.ledger, self.runs = ledger, [ledger.runs.items[number] for number in numbers]
+        self.place = np.full(len(ledger.runs.items), -1, np.int32)
+        self.place[numbers] = np.arange(len(numbers))
+        runs, cases, self.found = self._ours(ledger.states)
+        self.cases = np.flatnonzero(np.bincount(cases))
+        self.case_row = np.zeros(len(ledger.cases.items), np.int32)
+        self.case_row[self.cases] = np.arange(len(self.cases))
+        self.state_runs, self.state_rows = runs, self.case_row[cases]
+        self.sittings = self._sittings([number in last for number in numbers])
+        self.repeats: tuple[Array, Array] | None = None
+        if len(set(self.sittings.tolist())) < len(self.runs) and len(self.cases):
+            self._split_repeats()
+
+    def _ours(self, column: Column) -> tuple[Array, Array, Array]:
+        runs = self.place[np.asarray(column.runs)]
+        ours = runs >= 0
+        return runs[ours], np.asarray(column.keys)[ours], np.asarray(column.found)[ours]
+
+    def _sittings(self, is_last: list[bool]) -> Array:
+        """For each run, the first run of its commit that came shortly before it."""
+        first: dict[str | None, int] = {}
+        found = []
+        for place, run in enumerate(self.runs):
+            key = None if is_last[place] else run.revision.commit
+            began = self.runs[first.setdefault(key, place)].time
+            if key is not None and (run.time or _LONG_AGO) - (began or _LONG_AGO) > ONE_NIGHT:
+                first[key] = place
+            found.append(first[key])
+        return np.array(found, np.int64)
+
+    def _split_repeats(self) -> None:
+        """Shards of one sitting are one night, but a case that is measured again in it begins another."""
+        pairs = np.unique(self._pair(self.state_runs, self.state_rows))
+        rows, runs = np.divmod(pairs, len(self.runs))
+        groups = rows * len(self.runs) + self.sittings[runs]
+        order = np.argsort(groups, kind="stable")
+        turns = np.empty_like(order)
+        turns[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+        _, nights = np.unique(self.sittings[runs] * len(self.runs) + turns, return_inverse=True)
+        began = np.full(nights.max() + 1, len(self.runs))
+        np.minimum.at(began, nights, runs)
+        self.repeats = pairs, np.argsort(np.argsort(began, kind="stable"))[nights]
+
+    def _pair(self, runs: Array, rows: Array) -> Array:
+        return np.asarray(rows.astype(np.int64) * len(self.runs) + runs)
+
+    def _night(self, runs: Array, rows: Array) -> Array:
+        if self.repeats is None:
+            return runs
+        pairs, nights = self.repeats
+        return np.asarray(nights[np.searchsorted(pairs, self._pair(runs, rows))])
+
+    def _nights(self) -> list[Night]:
+        if self.repeats is None:
+            return [Night(run.revision.commit, run.time, run.software) for run in self.runs]
+        pairs, columns = self.repeats
+        nights: dict[int, Night] = {}
+        for key in np.unique(columns * len(self.runs) + pairs % len(self.runs)).tolist():
+            column, run = key // len(self.runs), self.runs[key % len(self.runs)]
+            nights.setdefault(column, Night(run.revision.commit, run.time)).software |= run.software
+        return list(nights.values())
+
+    def timeline(self) -> Timeline:
+        ledger, nights = self.ledger, self._nights()
+        runs, keys, found = self._ours(ledger.values)
+        numbers = np.flatnonzero(np.bincount(keys))
+        if max(len(numbers), len(self.cases)) * len(nights) > MOST_CELLS:
+            raise InputError(
+                f"{self.runs[0].device.id} has {len(numbers):,} series over {len(nights):,} nights, beyond the limit "
+                f"of {MOST_CELLS:,} values; rows of one night must have the same commit"
+            )
+        states = np.zeros((len(self.cases), len(nights)), np.uint8)
+        np.maximum.at(states, (self.state_rows, self._night(self.state_runs, self.state_rows)), self.found)
+        series = [ledger.series.items[number] for number in numbers.tolist()]
+        series = [replace(one, case=int(self.case_row[one.case])) for one in series]
+        case_of = np.array([one.case for one in series], np.int32)
+        row_of = np.zeros(len(ledger.series.items), np.int32)
+        row_of[numbers] = np.arange(len(numbers))
+        rows = row_of[keys]
+        values = _medians((len(series), len(nights)), rows, self._night(runs, case_of[rows]), found)
+        runs, keys, found = self._ours(ledger.targets)
+        order = np.argsort(runs, kind="stable")
+        for row, target in dict(zip(row_of[keys[order]].tolist(), found[order].tolist(), strict=True)).items():
+            series[row].target = target
+        cases = [ledger.cases.items[number] for number in self.cases.tolist()]
+        ids = [case.id for case in cases]
+        commands = {name: command for run in self.runs for name, command in run.reruns.items()}
+        reruns = [commands.get(name, "") for name in ids]
+        timeline = Timeline(
+            self.runs[0].device,
+            nights,
+            cases,
+            ids,
+            reruns,
+            series,
+            values,
+            states,
+            self._reasons(),
+            self._probes(states),
+        )
+        values[~timeline.ran[case_of]] = np.nan
+        return timeline
+
+    def _reasons(self) -> dict[tuple[int, int], str]:
+        ours = {key: reason for key, reason in self.ledger.reasons.items() if self.place[key[0]] >= 0}
+        runs, cases = np.array(list(ours), np.int64).reshape(-1, 2).T
+        rows = self.case_row[cases]
+        cells = zip(rows.tolist(), self._night(self.place[runs], rows).tolist(), strict=True)
+        return dict(zip(cells, ours.values(), strict=True))
+
+    def _probes(self, states: Array) -> NDArray[np.float32] | None:
+        columns = [self._ours(self.ledger.probes[name]) for name in PROBES]
+        if not any(len(runs) for runs, _, _ in columns):
+            return None
+        probes = np.full((*states.shape, len(PROBES)), np.nan, np.float32)
+        for layer, (runs, cases, found) in enumerate(columns):
+            rows = self.case_row[cases]
+            probes[rows, self._night(runs, rows), layer] = found
+        return probes
+
+
+def _medians(shape: tuple[int, int], rows: Array, columns: Array, found: Array) -> NDArray[np.float64]:
+    """The values as a table. Several in one cell are rounds, and their median counts."""
+    table = np.full(shape, np.nan)
+    table[rows, columns] = found
+    if np.count_nonzero(table == table) < len(found):
+        cells = rows.astype(np.int64) * shape[1] + columns
+        ordered = found[np.lexsort((found, cells))]
+        distinct, counts = np.unique(cells, return_counts=True)
+        first = np.cumsum(counts) - counts
+        table.flat[distinct] = ordered[first + (counts - 1) // 2] / 2 + ordered[first + counts // 2] / 2
+    return table
