@@ -53,6 +53,10 @@ def timm(ctx: Any, model: str, pretrained: bool) -> Workload:
     create = functools.partial(library.create_model, name, **(cut.small if cut else {}))
     _models.require_room_for(ctx, name, create)
     network = create(pretrained=pretrained)
+    for module in network.modules():
+        # Stochastic depth saves no work, and would make the output of training random.
+        if isinstance(module, library.layers.DropPath):
+            module.drop_prob = 0.0
     image = (3, SMALL_SIDE, SMALL_SIDE) if cut else network.pretrained_cfg["input_size"]
     if cut:
         _drop_repeated_blocks(network)

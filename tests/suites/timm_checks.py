@@ -21,6 +21,10 @@ for name in suite.LISTED:
     assert (first - second).norm() > 1e-2 * first.norm(), f"{name}: the output hardly depends on the image"
     print(name)
 
+training_ctx = SimpleNamespace(**vars(ctx) | {"mode": "training", "batch_size": 64})
+training = suite.timm(training_ctx, "swin_base_patch4_window7_224", False)
+assert torch.equal(training.fn(*training.args), training.fn(*training.args)), "stochastic depth is on"
+
 with TestCase().assertRaisesRegex(LookupError, "did you mean resnet18"):
     suite.timm(ctx, "resnet18x", False)
 
