@@ -1,6 +1,7 @@
 """`bench-ci gate`: judge results."""
 
 import shlex
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -23,6 +24,10 @@ def gate(
     threshold: Annotated[
         str | None, typer.Option(metavar="N%", help="How much worse than the baseline still passes; 10% by default.")
     ] = None,
+    plan: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="What `plan --json` printed; each of its jobs must have results."),
+    ] = None,
     as_json: verdicts.Json = False,
     strict: verdicts.Strict = False,
 ) -> None:
@@ -33,13 +38,21 @@ def gate(
       bench-ci gate .bench-ci/results --targets matrices/targets
     """
     from bench_ci.gate.judge import Standards, judge
-    from bench_ci.gate.selection import lost_shards
+    from bench_ci.gate.roll_call import call_roll
+    from bench_ci.gate.selection import lost_shards, newest_attempts
+    from bench_ci.records.plan import read_plan
     from bench_ci.records.units import parse_percent
 
-    everything = load_current(sources)
+    planned = read_plan(plan) if plan else None
+    if planned:
+        everything, absent = call_roll(planned, load_current([name for name in sources if not _is_empty(name)]))
+    else:
+        everything = newest_attempts(load_current(sources))
+        absent = lost_shards(everything)
+    of_matrix = list(map(Path, planned.targets)) if planned else []
     # A foreign file is not judged by targets that merely lie in the default place.
     foreign = all(results.imported_from for results in everything)
-    paths = [] if foreign and not targets else verdicts.target_paths(targets, [])
+    paths = [] if foreign and not targets else verdicts.target_paths(targets, of_matrix)
     standards = Standards(verdicts.load_targets(paths), own_targets=targets is None)
     standards.update_command = shlex.join(["bench-ci", "targets", "update", *sources, *as_flags({"targets": targets})])
     if threshold:
@@ -49,10 +62,15 @@ def gate(
     if baseline is not None:
         add_baseline(standards, baseline, everything)
     report = judge(everything, standards)
-    report.rows += lost_shards(everything)
+    report.rows += absent
     if baseline is not None and not standards.baseline:
         report.notes.append("The baseline has no results of an earlier commit on the same device.")
     verdicts.conclude(report, as_json, strict)
+
+
+def _is_empty(source: str) -> bool:
+    """With a plan, a folder that no shard reached means lost shards, and not a wrong call."""
+    return bool(source) and Path(source).is_dir() and not any(path.is_file() for path in Path(source).rglob("*"))
 
 
 def load_current(sources: list[str]) -> "list[Results]":

@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -47,11 +48,16 @@ def build_request(
     setup: Annotated[str | None, _text("CMD", "Builds the code first, into an environment of its own.")] = None,
     runner: Annotated[str | None, _text("NAME", "Which of the matrix's runners this machine is.")] = None,
     shard: Annotated[str, _text("I/N", "Run one of N shares of the cases, counted from 1.")] = "1/1",
+    history: Annotated[str | None, _text("SOURCE", "Earlier results, whose durations balance the shards.")] = None,
+    plan: Annotated[Path | None, _text("FILE", "Take labels and durations from what `plan --json` printed.")] = None,
+    review: Annotated[bool, typer.Option("--review", hidden=True)] = False,
 ) -> "Request":
     given = dict(locals())
+    from bench_ci.cli.plan import load_history
     from bench_ci.plan.shards import parse_shard
     from bench_ci.records.case import DEFAULTS, Settings
     from bench_ci.records.device import KINDS
+    from bench_ci.records.plan import read_plan
     from bench_ci.records.units import parse_duration
     from bench_ci.runner.request import Request
 
@@ -67,7 +73,10 @@ def build_request(
         if not equals:
             raise InputError(f"--param takes NAME=VALUE, not '{assignment}'")
         params.setdefault(name, []).append(_scalar(value))
-    repeated = {name: value for name, value in given.items() if name not in ("what", "keywords", "case", "shard")}
+    if plan and history is not None:
+        raise InputError("a plan has its own durations; give --history to `bench-ci plan` instead")
+    choosing = ("what", "keywords", "case", "shard", "history", "plan", "review")
+    repeated = {name: value for name, value in given.items() if name not in choosing}
     return Request(
         what=what,
         python=python,
@@ -78,6 +87,9 @@ def build_request(
         axes=axes,
         params=params,
         shard=parse_shard(shard),
+        plan=read_plan(plan) if plan else None,
+        history=load_history(history),
+        review=review,
         timeout=parse_duration(timeout) if timeout else None,
         pin=pin,
         accuracy=not no_accuracy,

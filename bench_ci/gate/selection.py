@@ -38,8 +38,10 @@ def newest(everything: list[Results]) -> dict[Device, list[Slot]]:
         by_case = kept[results.device]
         order = {case.id: position for position, case in enumerate(results.planned)}
         for name, slot in sorted(slots(results), key=lambda item: order.get(item[0], len(order))):
-            earlier = by_case.get(name, [])
-            by_case[name] = [*earlier, slot] if earlier and age(earlier[0].results) == age(results) else [slot]
+            # Two runners of a plan may have the same processor, and one must not hide the other.
+            key = f"{results.shard.runner} {name}" if results.shard.plan else name
+            earlier = by_case.get(key, [])
+            by_case[key] = [*earlier, slot] if earlier and age(earlier[0].results) == age(results) else [slot]
     return {device: [slot for same in by_case.values() for slot in same] for device, by_case in kept.items()}
 
 
@@ -49,14 +51,28 @@ def newest_commit(history: list[Results]) -> list[Results]:
     return [results for results in history if results.revision.commit == last[results.device]]
 
 
+def newest_attempts(everything: list[Results]) -> list[Results]:
+    """A CI job that was run again replaces its earlier attempts, even if it was given another processor."""
+
+    def job(results: Results) -> tuple[object, ...]:
+        return results.job.repository, results.job.run, results.job.name, results.shard.index, *_split(results)
+
+    last = {job(results): results.job.attempt for results in sorted(everything, key=lambda one: one.job.attempt)}
+    return [results for results in everything if results.job.attempt == last[job(results)]]
+
+
+def _split(results: Results) -> tuple[str, str, str, str, str, str, int]:
+    """What the shards of one run share. They may run on different processor models, so that is left out."""
+    shard, device = results.shard, results.device
+    arch = device.arch if device.kind == "cpu" else ""
+    return results.revision.commit, device.kind, arch, shard.runner, shard.fingerprint, shard.split, shard.count
+
+
 def lost_shards(everything: list[Results]) -> list[Row]:
-    """Shards of one plan may run on different processor models, so the device does not tell plans apart."""
-    plans: dict[tuple[str, str, str, str, int], list[Results]] = defaultdict(list)
+    """Without a plan, a shard is missed only through the others of its runner."""
+    plans: dict[tuple[str, str, str, str, str, str, int], list[Results]] = defaultdict(list)
     for results in everything:
-        shard = results.shard
-        plans[(results.revision.commit, results.device.kind, shard.runner, shard.fingerprint, shard.count)].append(
-            results
-        )
+        plans[_split(results)].append(results)
     rows = []
     for (*_, count), shards in plans.items():
         lost = sorted(set(range(1, count + 1)) - {results.shard.index for results in shards})

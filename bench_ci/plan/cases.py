@@ -32,6 +32,8 @@ class Benchmark:
     modes: list[str]
     compare_outputs: bool
     definition: str
+    tolerance: float | None = None
+    accuracy: bool = True
 
 
 @dataclass
@@ -42,6 +44,14 @@ class Planned:
     settings: Settings
     options: Options
     skip: str
+
+    @property
+    def checks_accuracy(self) -> bool:
+        return self.benchmark.accuracy if self.options.accuracy is None else self.options.accuracy
+
+    @property
+    def tolerance(self) -> float:
+        return (self.benchmark.tolerance if self.options.tolerance is None else self.options.tolerance) or 0.0
 
     @property
     def recorded_options(self) -> dict[str, Any]:

@@ -103,7 +103,7 @@ class Entry(Options):
     runners: Names = []
     """The runners that this entry is for; all by default."""
     pr_labels: Names = []
-    """Pull-request labels that choose this entry."""
+    """In a pull request, this entry runs only with one of these labels, or bench/all."""
 
     @model_validator(mode="before")
     @classmethod
@@ -124,11 +124,14 @@ class Runner(Config):
     memory: Annotated[ByteSize, Field(ge=2**26)] | None = None
     """The most that each of the image's containers may use, such as 32GB."""
     shards: Count = 1
+    """How many jobs share the cases."""
+    shard_time: Duration | None = None
+    """How long one job should take, such as 20m. It replaces `shards` once durations are recorded."""
     pin: bool = False
     """Keep to the physical cores and the memory of one NUMA node."""
     env: dict[str, Variable] = {}
     pr_labels: Names = []
-    """Pull-request labels that choose this runner."""
+    """In a pull request, this runner runs only with one of these labels, or bench/all."""
 
 
 class Matrix(Config):

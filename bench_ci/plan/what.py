@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from bench_ci.plan.labels import Labels, runs_on
 from bench_ci.plan.matrix import Entry, Matrix, Runner
 from bench_ci.records.device import canonical_arch
 from bench_ci.records.errors import InputError, suggestion
@@ -48,11 +49,15 @@ def suite_of(file: Path) -> str:
     return file.relative_to(SUITES).parts[0].removesuffix(".py") if file.is_relative_to(SUITES) else ""
 
 
-def resolve(arguments: list[str], runner: str | None, device: str | None) -> What:
+def is_matrix(argument: str) -> bool:
+    return Path(argument).suffix.lower() in (".yaml", ".yml")
+
+
+def resolve(arguments: list[str], runner: str | None, device: str | None, labels: Labels = None) -> What:
     what = What()
     for argument in arguments:
-        if Path(argument).suffix.lower() in (".yaml", ".yml"):
-            _add_matrix(what, YamlFile(Path(argument)), runner, device)
+        if is_matrix(argument):
+            _add_matrix(what, YamlFile(Path(argument)), runner, device, labels)
         else:
             path = _locate(argument, Path(), "")
             what.selections.append(Selection(Entry(what=argument), path, lambda *_, name=argument: name))
@@ -61,7 +66,7 @@ def resolve(arguments: list[str], runner: str | None, device: str | None) -> Wha
     return what
 
 
-def _add_matrix(what: What, file: YamlFile, runner: str | None, device: str | None) -> None:
+def _add_matrix(what: What, file: YamlFile, runner: str | None, device: str | None, labels: Labels) -> None:
     matrix, folder = file.validate(Matrix), file.path.parent
     name = _choose_runner(matrix, file, runner, device)
     if name and what.runner not in (None, matrix.runners[name]):
@@ -75,7 +80,7 @@ def _add_matrix(what: What, file: YamlFile, runner: str | None, device: str | No
             raise InputError(
                 f"{where('runners')}: no runner is called '{unknown}'; {suggestion(unknown, matrix.runners)}"
             )
-        if not entry.runners or name in entry.runners:
+        if runs_on(entry, name, labels):
             what.selections.append(Selection(entry, _locate(entry.what, folder, f"{where('what')}: "), where))
     if matrix.targets:
         if not (folder / matrix.targets).exists():

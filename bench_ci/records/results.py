@@ -129,9 +129,13 @@ class Shard(Record):
     index: int = Field(default=1, ge=1)
     count: int = Field(default=1, ge=1)
     cases: int = 0
-    """The number of cases in all shards together."""
+    """How many cases share a comparison's error rate: those of all shards, times the runners of the plan."""
     fingerprint: str = ""
-    """A hash of their ids: shards of one plan share it."""
+    """A hash of the ids of all shards' cases, which the shards of one runner share."""
+    split: str = ""
+    """A hash of which shard has which case. Where the shards share it, each case has exactly one."""
+    plan: str = ""
+    """The id of the plan that was followed, if any."""
 
 
 class Comparison(Record):
@@ -143,6 +147,13 @@ class Comparison(Record):
     compile_threshold: float
     removed: list[str] = []
     """Benchmarks that base has and head has not."""
+
+
+class Loosening(Record):
+    """One way in which a change asks less of itself than its base did."""
+
+    subject: str
+    change: str
 
 
 class Results(Record):
@@ -159,6 +170,10 @@ class Results(Record):
     software: dict[str, str] = {}
     machine: dict[str, JsonValue] = {}
     comparison: Comparison | None = None
+    loosened: list[Loosening] = []
+    """In a pull request, what head's matrix and benchmark files ask less than base's."""
+    redefined: list[str] = []
+    """In a pull request, the benchmarks whose source differs from base's."""
     notes: list[str] = []
     finished: bool = True
     """False while the run goes on, and for good if it was killed."""

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import hashlib
+import os
 import shutil
 import sys
 import tempfile
@@ -12,7 +13,8 @@ from typing import Any
 
 from bench_ci import __version__
 from bench_ci.plan import what as whats
-from bench_ci.plan.cases import Benchmark, Choices, Planned, expand, require_unique_names
+from bench_ci.plan.cases import Benchmark, Choices, Planned, expand
+from bench_ci.plan.durations import recorded_durations
 from bench_ci.plan.shards import take_shard
 from bench_ci.plan.support import XLA_BACKENDS, is_compiled
 from bench_ci.records.case import Case
@@ -21,9 +23,11 @@ from bench_ci.records.errors import InputError, suggestion
 from bench_ci.records.results import CaseResult, Results, Revision
 from bench_ci.records.secrets import is_secret
 from bench_ci.runner import git, provenance, topology
+from bench_ci.runner.discovery import asked_backends, discover_all, files_of
 from bench_ci.runner.handover import hand_over
 from bench_ci.runner.processes import Child, Failure
-from bench_ci.runner.request import NO_IMAGE, Request, Say
+from bench_ci.runner.request import DEFAULT_PYTHON, NO_IMAGE, Request, Say
+from bench_ci.runner.review import Review, review
 from bench_ci.runner.side import Launch, Side
 
 DEFAULT_TIMEOUT = 600.0
@@ -35,7 +39,7 @@ class Workbench(contextlib.ExitStack):
     def __init__(self, request: Request, say: Say) -> None:
         super().__init__()
         self.request, self.say = request, say
-        self.what = whats.resolve(request.what, request.runner, request.device)
+        self.what = whats.resolve(request.what, request.runner, request.device, request.labels)
         runner = self.what.runner
         self.image = request.image or (runner and runner.image) or NO_IMAGE
         self.device = request.device or (runner.device if runner else "auto")
@@ -54,6 +58,9 @@ class Workbench(contextlib.ExitStack):
         self.cases: list[Planned] = []
         self.unreadable: dict[Path, Failure] = {}
         """Benchmark files that could not be imported, beside others that could."""
+        self._base: Side | None = None
+        self._review = Review()
+        self._notes: list[str] = []
 
     def side(self, name: str, python: str | None, root: Path | None = None, image: str | None = None) -> Side:
         """`python` is a path inside the image, which by default is the command's."""
@@ -61,12 +68,14 @@ class Workbench(contextlib.ExitStack):
             from bench_ci.runner.containers.workspace import side_in_image
 
             side = side_in_image(self, image, name, python, root)
-        elif found := shutil.which(python or sys.executable):
+        elif found := shutil.which(python := python or os.environ.get(DEFAULT_PYTHON) or sys.executable):
             python = str(Path(found).absolute())
             side = Side(python, self.handover, self.scratch / name, self.repository, root or self.repository)
         else:
             raise InputError(f"there is no interpreter at {python}")
         self.callback(side.close)
+        if name == "base":
+            self._base = side
         return side
 
     def survey_launch(self, xla: bool = False) -> Launch:
@@ -104,50 +113,42 @@ class Workbench(contextlib.ExitStack):
             found = child.ask("discover", file=str(side.locate(file)), backends=unusual)
         return [Benchmark(file=file, **fields) for fields in found["benchmarks"]], found["backends"]
 
-    def files(self, side: Side | None, selection: whats.Selection) -> list[Path]:
-        """The benchmark files that the side has, by their paths in the user's repository."""
-        copy = side.locate(selection.path) if side else selection.path
-        return [selection.path / file.relative_to(copy) for file in whats.benchmark_files(copy)]
+    files = staticmethod(files_of)
 
     def _asked_backends(self) -> set[str]:
-        entries = [one.entry for one in self.what.selections]
-        changes = [change for one in entries for change in (*one.include, *(rule.settings for rule in one.overrides))]
-        listed = [name for one in entries for name in one.axes.backend]  # type: ignore[attr-defined]
-        return set(map(str, self.request.axes.get("backend") or [*listed, *(change.backend for change in changes)]))
+        return set(map(str, self.request.axes.get("backend") or asked_backends(self.what.selections)))
 
     def plan(self, side: Side) -> None:
         if self.device == "auto":
             self.device = self.describe(side)["device"]["kind"]
-        found = self._discover_all(side)
-        choices = Choices(self.device, self.what.runner_name, self.env, self.request.axes, self.request.params)
-        cases = self._chosen(expand(found, choices))
-        for one in cases:
-            if not one.skip and not self._cores(one.settings.threads):
+        request, name, runner = self.request, self.what.runner_name, self.what.runner
+        choices = Choices(self.device, name, self.env, request.axes, request.params)
+        cases = self._chosen(expand(self._discover_all(side), choices))
+        # Every shard would find the same, so the first speaks for all.
+        if request.review and self._base and request.shard[0] == 1:
+            self._review = review(self._base, cases, list(self.unreadable), request, choices, self.discover)
+        durations = recorded_durations(request.history, name, self.device, (runner and runner.arch) or "")
+        share = take_shard(cases, *request.shard, name, durations, request.plan)
+        self.cases, self.shard, self._notes = share.cases, share.shard, self._review.notes
+        if share.note:
+            self.say(share.note)
+            self._notes = [*self._notes, share.note]
+        # After the split, which must not depend on the machine that a shard was given.
+        for one in self.runnable:
+            if not self._cores(one.settings.threads):
                 one.skip = f"asks for {one.settings.threads} threads, and this machine allows fewer"
-        self.cases, self.shard = take_shard(cases, *self.request.shard, self.what.runner_name)
 
     def _discover_all(self, side: Side) -> list[tuple[whats.Selection, list[Benchmark]]]:
-        files = [self.files(side, selection) for selection in self.what.selections]
-        by_file: dict[Path, list[Benchmark]] = {}
-        backends: set[str] = set()
-        for file in dict.fromkeys(file for some in files for file in some):
-            try:
-                by_file[file], known = self.discover(side, file)
-                backends.update(known)
-            except Failure as failure:
-                self.unreadable[file] = failure
-        self.benchmarks = [benchmark for some in by_file.values() for benchmark in some]
-        require_unique_names(self.benchmarks)
-        found = []
-        for selection, some in zip(self.what.selections, files, strict=True):
-            found.append((selection, [benchmark for file in some for benchmark in by_file.get(file, [])]))
-            if not found[-1][1]:
-                self.require_readable(some)
+        found = discover_all(side, self.what.selections, self.discover)
+        self.benchmarks, self.unreadable = found.benchmarks, found.unreadable
+        for selection, benchmarks in found.selected:
+            if not benchmarks:
+                self.require_readable(files_of(side, selection))
                 raise InputError(f"{selection.entry.what} has no benchmarks; mark a function with @bench_ci.benchmark")
-        for name in self._asked_backends() - backends if backends else ():
+        for name in self._asked_backends() - found.backends if found.backends else ():
             if ":" not in name:
-                raise InputError(f"unknown backend '{name}'; {suggestion(name, backends)}")
-        return found
+                raise InputError(f"unknown backend '{name}'; {suggestion(name, found.backends)}")
+        return found.selected
 
     def require_readable(self, files: list[Path]) -> None:
         for file in files:
@@ -162,12 +163,7 @@ class Workbench(contextlib.ExitStack):
         for wanted in set(self.request.case_ids).difference(ids):
             self.require_readable(list(self.unreadable))
             raise InputError(f"there is no case {wanted}; {suggestion(wanted, ids)}")
-        chosen = [
-            one
-            for one, name in zip(cases, ids, strict=True)
-            if name in (self.request.case_ids or (name,))
-            and any(word.lower() in name.lower() for word in keywords or [""])
-        ]
+        chosen = [one for one, name in zip(cases, ids, strict=True) if self.request.chooses(name)]
         if not chosen:
             cause = f"no case's id contains '{' or '.join(keywords)}'" if cases else "the matrix leaves out every case"
             raise InputError(f"no cases selected: {cause}; `bench-ci list` shows what there is")
@@ -242,6 +238,9 @@ class Workbench(contextlib.ExitStack):
             shard=self.shard,
             software=described["software"],
             machine=described["machine"] | {"cpu_quota": self.topology.quota, "pinned": self.pin},
+            loosened=self._review.loosened,
+            redefined=self._review.redefined,
+            notes=self._notes,
             finished=False,
             planned=[*(one.case for one in self.cases), *(one.case for one in broken)],
             reruns={one.case.id: self.request.rerun(one.case.id) for one in self.cases}

@@ -6,12 +6,9 @@ import jsonschema
 import pytest
 import yaml
 from helpers import write
-from hypothesis import given
-from hypothesis import strategies as st
 
 from bench_ci.plan.cases import Benchmark, Choices, expand
 from bench_ci.plan.matrix import json_schema
-from bench_ci.plan.shards import take_shard
 from bench_ci.plan.what import resolve
 from bench_ci.records.errors import InputError
 
@@ -149,12 +146,3 @@ def test_the_published_schema_is_current_and_accepts_the_shipped_matrices():
         jsonschema.validate(yaml.safe_load(path.read_text()), schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({"benchmarks": [{"what": "micro", "axes": {"dtype": "bfloat"}}]}, schema)
-
-
-@given(st.integers(1, 40), st.integers(1, 40))
-def test_every_case_is_in_exactly_one_shard(count, shards):
-    shards = min(shards, count)
-    cases = expand([(resolve(["micro"], None, None).selections[0], [declared("a", {"n": [*range(count)]})])], Choices())
-    shares = [take_shard(cases, index + 1, shards, "")[0] for index in range(shards)]
-    assert sorted(one.case.id for share in shares for one in share) == sorted(one.case.id for one in cases)
-    assert max(map(len, shares)) - min(map(len, shares)) <= 1

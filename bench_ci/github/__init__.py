@@ -1,0 +1,1 @@
+"""GitHub: events, the runner's files and commands, the REST API, and the comment."""

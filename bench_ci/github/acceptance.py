@@ -1,0 +1,118 @@
+"""The label with which a maintainer accepts a regression or a loosening. It covers what was reported before it."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from datetime import datetime
+from urllib.parse import quote
+
+from bench_ci.github.api import Api, ApiError
+from bench_ci.plan.labels import ACCEPT
+from bench_ci.records.judgement import Judgement
+from bench_ci.records.results import Loosening
+from bench_ci.records.verdict import Row
+
+MOST_SIGHTINGS = 800
+# Another measurement of the same code may fall a little outside the first one's interval.
+_SLACK = 1.05
+
+Sighting = tuple[str, float, int]
+"""A finding's hash, the largest size that still counts as the same, and when it was first reported."""
+
+
+@dataclass
+class Approval:
+    by: str
+    at: float
+
+
+@dataclass(frozen=True)
+class _Finding:
+    key: str
+    least: float = 0.0
+    most: float = 0.0
+
+
+def find_approval(api: Api, number: int) -> tuple[Approval | None, list[str]]:
+    """Who put the label on and when, and notes. It is asked of GitHub, since a re-run gets the old event."""
+    events = [
+        event
+        for event in api.items(f"issues/{number}/events")
+        if event["event"] in ("labeled", "unlabeled") and event["label"]["name"].casefold() == ACCEPT
+    ]
+    if not events or events[-1]["event"] == "unlabeled":
+        return None, []
+    login = (events[-1]["actor"] or {}).get("login", "ghost")
+    try:
+        permission = api.get(f"collaborators/{quote(login)}/permission")["permission"]
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        permission = "none"
+    if permission not in ("admin", "write"):
+        return None, [f"The label {ACCEPT} counts for nothing, since {login} has no write access."]
+    given = datetime.fromisoformat(events[-1]["created_at"].replace("Z", "+00:00"))
+    return Approval(login, given.timestamp()), []
+
+
+def accept(judgement: Judgement, seen: list[Sighting], approval: Approval | None) -> Judgement:
+    """Moves what the label covers out of the verdict. Errors, wrong outputs and lost shards never are covered."""
+    if approval is None:
+        return judgement
+    covering = _limits([sighting for sighting in seen if sighting[2] <= approval.at])
+
+    def covered(finding: _Finding) -> bool:
+        return finding.least <= covering.get(finding.key, -1)
+
+    rows, accepted = [], []
+    for row in judgement.report.rows:
+        if row.verdict == "regressed" and covered(_of_row(row)):
+            accepted.append(row)
+            row = replace(row, verdict="pass")
+        rows.append(row)
+    left = [one for one in judgement.loosened if not covered(_of_loosening(one))]
+    return judgement.model_copy(
+        update={
+            "report": replace(judgement.report, rows=rows),
+            "loosened": left,
+            "accepted_rows": accepted,
+            "accepted_loosenings": [one for one in judgement.loosened if covered(_of_loosening(one))],
+            "accepted_by": approval.by,
+        }
+    )
+
+
+def sightings(judgement: Judgement, seen: list[Sighting], approval: Approval | None, now: float) -> list[Sighting]:
+    """What the next comment remembers: all that is accepted, and whatever it shows. `judgement` has been to `accept`.
+
+    A finding that has dropped out of the comment is forgotten, as a maintainer who labels now cannot see it.
+    """
+    kept = [sighting for sighting in seen if approval and sighting[2] <= approval.at]
+    earlier = {sighting[0]: sighting for sighting in seen}
+    regressed = [row for row in judgement.report.rows if row.verdict == "regressed"]
+    for finding in [*map(_of_loosening, judgement.loosened), *map(_of_row, regressed)]:
+        known = earlier.get(finding.key)
+        kept.append(known if known and finding.least <= known[1] else (finding.key, finding.most, int(now)))
+    return list(dict.fromkeys(kept))[-MOST_SIGHTINGS:]
+
+
+def _limits(seen: list[Sighting]) -> dict[str, float]:
+    return {key: most for key, most, _ in sorted(seen)}
+
+
+def _key(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:16]
+
+
+def _of_loosening(loosening: Loosening) -> _Finding:
+    return _Finding(_key("loosened", loosening.subject, loosening.change))
+
+
+def _of_row(row: Row) -> _Finding:
+    """The next run may be given another processor model, so that is no part of the key."""
+    key = _key("regressed", *row.device.split("/")[:2], row.case, row.metric)
+    if row.unit == "count" or row.change is None:
+        return _Finding(key, abs(row.value or 0), abs(row.value or 0))
+    ends = [abs(1 + change) for change in (row.low, row.change, row.high) if change is not None]
+    ratio = abs(1 + row.change)
+    # A wide interval must not become a licence, so the excess over base may at most double.
+    return _Finding(key, min(ends), round(min(max(ends), max(2 * ratio - 1, ratio)) * _SLACK, 3))

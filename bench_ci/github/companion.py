@@ -1,0 +1,114 @@
+"""Comments for a run that was not allowed to: a fork's. All that such a run left behind is untrusted data."""
+
+import io
+import re
+import shlex
+import zipfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from bench_ci.gate.roll_call import run_error
+from bench_ci.github.api import Api
+from bench_ci.github.event import Event
+from bench_ci.github.pull_request import PullRequest, Run
+from bench_ci.records.errors import InputError
+from bench_ci.records.judgement import Judgement
+
+LETTER = "comment.json"
+MOST_COMMENTS = 20
+_MAX_BYTES = 32 * 2**20
+_NAME = re.compile(r"bench-ci-comment-(?P<key>[0-9a-f]{12})-(?P<attempt>\d{1,4})-[0-9a-f]+")
+_REMARK = "The pull request's own workflow produced these numbers."
+
+
+class Letter(BaseModel):
+    """What the run would have said, before any label is applied."""
+
+    judgement: Judgement
+    pull_request: int
+
+
+def artifact_name(key: str, attempt: int, unique: str) -> str:
+    return f"bench-ci-comment-{key}-{attempt}-{unique}"
+
+
+def post_for(api: Api, event: Event) -> Iterator[str]:
+    """Says what it did, line by line."""
+    run = event.get("workflow_run")
+    if event.name != "workflow_run" or not run:
+        raise InputError(f"the `comment` action runs on workflow_run, not on {event.name}")
+    artifacts = _newest_artifacts(api, run["id"]) if run["event"].startswith("pull_request") else {}
+    numbers = _pull_requests(api, run) if artifacts else []
+    if not numbers:
+        yield "No open pull request is at that run's commit." if artifacts else "That run left no comment to post."
+        return
+    for key, artifact in list(artifacts.items())[:MOST_COMMENTS]:
+        letter = _open(api.download(f"actions/artifacts/{artifact}/zip", _MAX_BYTES))
+        # One branch may be proposed to several bases. The letter may only choose among those.
+        pull = PullRequest(api, letter.pull_request if letter.pull_request in numbers else numbers[0], key)
+        judgement = pull.accept(_cleaned(letter.judgement))
+        remark = _REMARK
+        if not judgement.fails and run["conclusion"] != "success":
+            if len(artifacts) == 1:
+                judgement = _contradicted(judgement, run["conclusion"])
+            remark += " The run as a whole did not succeed."
+        yield pull.tell(judgement, Run(run["id"], run.get("run_attempt", 1), run["head_sha"]), remark)
+
+
+def _newest_artifacts(api: Api, run: int) -> dict[str, int]:
+    """The id of the last attempt's artifact, for each comment."""
+    found = [
+        (int(name["attempt"]), artifact["id"], name["key"])
+        for artifact in api.items(f"actions/runs/{run}/artifacts", under="artifacts")
+        if (name := _NAME.fullmatch(artifact["name"])) and not artifact["expired"]
+    ]
+    return {key: artifact for _, artifact, key in sorted(found)}
+
+
+def _pull_requests(api: Api, run: dict[str, Any]) -> list[int]:
+    """The event's own list is empty for a fork."""
+    source = (run.get("head_repository") or {}).get("full_name", "")
+    return [
+        pull["number"]
+        for pull in api.items("pulls", state="open", head=f"{source.partition('/')[0]}:{run['head_branch']}")
+        if pull["head"]["sha"] == run["head_sha"] and (pull["head"]["repo"] or {}).get("full_name") == source
+    ]
+
+
+def _open(archive: bytes) -> Letter:
+    """Nothing is unpacked to disk."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(archive)) as opened, opened.open(LETTER) as file:
+            data = file.read(_MAX_BYTES + 1)
+        if len(data) > _MAX_BYTES:
+            raise InputError(f"the run's {LETTER} is larger than the limit of {_MAX_BYTES // 2**20} MiB")
+        return Letter.model_validate_json(data)
+    except (zipfile.BadZipFile, zlib.error, KeyError, RuntimeError, EOFError, OSError, ValidationError) as error:
+        raise InputError(f"the run's artifact holds no valid {LETTER}, so nothing is posted") from error
+
+
+def _cleaned(claimed: Judgement) -> Judgement:
+    """Only a label can accept anything, and a command to rerun is one call of ours."""
+    rows = [replace(row, rerun=_one_call(row.rerun)) for row in claimed.report.rows]
+    report = replace(claimed.report, rows=rows, suites=[one for one in claimed.report.suites if one.models > 0])
+    return Judgement(
+        report=report, loosened=claimed.loosened, strict=claimed.strict, asked=claimed.asked, proposed=True
+    )
+
+
+def _one_call(command: str) -> str:
+    try:
+        words = shlex.split(command) if len(command) < 2000 else []
+    except ValueError:
+        return ""
+    return shlex.join(words) if words[:1] == ["bench-ci"] else ""
+
+
+def _contradicted(judgement: Judgement, conclusion: str) -> Judgement:
+    reason = f"the run reported no failure, but its conclusion is '{conclusion}'"
+    rows = [*judgement.report.rows, run_error("(run)", reason)]
+    return judgement.model_copy(update={"report": replace(judgement.report, rows=rows)})

@@ -1,0 +1,50 @@
+"""The variables of a step: which to keep from benchmarks, and which git needs."""
+
+import base64
+import os
+from pathlib import Path
+
+from bench_ci.records.secrets import is_secret
+from bench_ci.runner import git
+
+# Beside those that are named like secrets: ways to credentials, and the files that steer later steps.
+_WITHHELD_PREFIXES = (
+    "ACTIONS_",
+    "BENCH_CI_INPUT_",
+    "INPUT_",
+    "STATE_",
+    "AWS_CONTAINER_",
+    "CLOUDSDK_AUTH_",
+    "GOOGLE_GHA_",
+)
+_WITHHELD = {
+    *("GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STEP_SUMMARY", "GITHUB_STATE", "GITHUB_ARTIFACTS"),
+    *("AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_SHARED_CREDENTIALS_FILE", "GOOGLE_APPLICATION_CREDENTIALS", "SSH_AUTH_SOCK"),
+}
+
+
+def withhold_credentials() -> None:
+    """From this process, and so from every set-up command and worker that it starts."""
+    for name in list(os.environ):
+        if is_secret(name) or name in _WITHHELD or name.startswith(_WITHHELD_PREFIXES):
+            del os.environ[name]
+
+
+def trust_workspace() -> None:
+    """In a `container:` job the checkout belongs to another user, and git refuses to read it."""
+    if workspace := os.environ.get("GITHUB_WORKSPACE"):
+        _configure_git("safe.directory", workspace)
+
+
+def sign_git_in(token: str) -> None:
+    """For this process only, and only where the checkout has not kept credentials of its own."""
+    server = f"{os.environ.get('GITHUB_SERVER_URL') or 'https://github.com'}/"
+    if token and not git.ask(Path(), "config", "--get-urlmatch", "http.extraheader", server):
+        basic = base64.b64encode(f"x-access-token:{token}".encode()).decode()
+        _configure_git(f"http.{server}.extraheader", f"Authorization: Basic {basic}")
+
+
+def _configure_git(name: str, value: str) -> None:
+    count = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+    os.environ.update({f"GIT_CONFIG_KEY_{count}": name, f"GIT_CONFIG_VALUE_{count}": value})
+    os.environ["GIT_CONFIG_COUNT"] = str(count + 1)

@@ -1,0 +1,128 @@
+"""From the files that the measuring steps left to a judgement. Whatever goes wrong on the way is part of it."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from bench_ci.formats.reading import read_path, without_repeats
+from bench_ci.gate.judge import Standards, judge
+from bench_ci.gate.loosened import newly_skipped
+from bench_ci.gate.roll_call import call_roll, run_error
+from bench_ci.github.base import fetch_base
+from bench_ci.github.event import Event
+from bench_ci.github.inputs import Inputs
+from bench_ci.github.review import review_files
+from bench_ci.plan.jobs import read_matrix
+from bench_ci.plan.what import is_matrix
+from bench_ci.records.errors import BenchError, InputError
+from bench_ci.records.files import read_bytes, write_atomically
+from bench_ci.records.judgement import Judgement
+from bench_ci.records.plan import Plan, read_plan
+from bench_ci.records.results import Results
+from bench_ci.records.secrets import redact
+from bench_ci.records.targets import TargetFile
+from bench_ci.records.verdict import Report
+from bench_ci.runner.provenance import current_job
+
+_LONGEST_CAUSE = 2000
+
+
+def leave_cause(inputs: Inputs, cause: str) -> None:
+    """Beside the results that it stands in for, so that the gate can tell why they are lacking."""
+    file = Path(inputs.required("results"), f"stopped-{current_job().attempt:04}.txt")
+    write_atomically(file, f"{inputs['name']}\n{redact(cause)[:_LONGEST_CAUSE]}".encode(errors="replace"))
+
+
+class Gating:
+    def __init__(
+        self,
+        event: Event,
+        inputs: Inputs,
+        load_targets: Callable[[list[Path]], list[TargetFile]],
+        default_targets: Path,
+    ) -> None:
+        self.event, self.inputs, self.load_targets, self.default_targets = event, inputs, load_targets, default_targets
+        self.judgement = Judgement(report=Report(), proposed=event.proposes)
+        self.results: list[Results] = []
+        self.plan: Plan | None = None
+        self.exit_code = 0
+
+    @contextlib.contextmanager
+    def reporting_failure(self, subject: str) -> Iterator[None]:
+        """Without this, the comment of an earlier run would stay, and might say `pass`."""
+        try:
+            yield
+        except BenchError as error:
+            self._fail(subject, str(error))
+            self.exit_code = self.exit_code or error.exit_code
+
+    def _fail(self, subject: str, cause: str) -> None:
+        self.judgement.report.rows.append(run_error(subject, cause))
+
+    def judge(self) -> Judgement:
+        with self.reporting_failure("(gate)"):
+            self.judgement.strict = self.inputs.arguments.strict
+            self._gather()
+            if self.results:
+                self._judge_results()
+            if self.event.proposes:
+                self._review()
+        outcome = self.inputs["outcome"]
+        failing = any(row.verdict in ("error", "missing") for row in self.judgement.report.rows)
+        if self.judgement.asked and outcome != "success" and not failing:
+            # The results may be those of an attempt before the one that broke.
+            self._fail("(run)", f"measuring did not succeed, but ended as '{outcome}'; see its log")
+        return self.judgement
+
+    def _gather(self) -> None:
+        if self.inputs["matrix"]:
+            if not Path(self.inputs["plan"]).is_file():
+                raise InputError("there is no plan, so nothing was measured; the plan job's log tells why")
+            self.plan = read_plan(Path(self.inputs["plan"]))
+        folder, report = Path(self.inputs.required("results")), self.judgement.report
+        # How deep they lie depends on how many artifacts there were.
+        for file in sorted(folder.rglob("results-*.json")):
+            try:
+                self.results += read_path(file)
+            except InputError as error:
+                report.notes.append(str(error))
+        self.results = without_repeats(self.results)
+        stops = sorted(folder.rglob("stopped-*.txt"), key=lambda file: file.name)
+        texts = (read_bytes(file, 2**20).decode(errors="replace").partition("\n") for file in stops)
+        causes = {name: cause for name, _, cause in texts}
+        if self.plan:
+            self.results, absent = call_roll(self.plan, self.results, causes)
+            report.rows += absent
+            report.notes += self.plan.notes
+            self.judgement.asked = bool(self.plan.runners)
+        elif causes or not self.results:
+            self._fail("(run)", next(iter(causes.values()), "there are no results"))
+
+    def _judge_results(self) -> None:
+        standards = Standards(self._targets_in(Path()), update_command="bench-ci targets update, on the run's artifact")
+        before, report = self.judgement.report, judge(self.results, standards)
+        report.rows += before.rows
+        report.notes += before.notes
+        self.judgement.report = report
+
+    def _review(self) -> None:
+        found = [*(one for results in self.results for one in results.loosened), *newly_skipped(self.results)]
+        base = fetch_base(self.event, Path.cwd())
+        in_files, notes = review_files(base, self._matrices, self.plan.labels if self.plan else None, self._targets_in)
+        self.judgement.loosened = list({(one.subject, one.change): one for one in (*found, *in_files)}.values())
+        self.judgement.report.notes += notes
+
+    @property
+    def _matrices(self) -> list[str]:
+        return list(filter(is_matrix, self.inputs.what))
+
+    def _targets_in(self, root: Path) -> list[TargetFile]:
+        """As `run` chooses them. Base may lack any of the files."""
+        given = self.inputs.arguments.valued.get("targets") or self.inputs["targets"]
+        matrices = [(root / name, read_matrix(root / name)) for name in self._matrices if (root / name).is_file()]
+        named = [Path(os.path.normpath(path.parent / matrix.targets)) for path, matrix in matrices if matrix.targets]
+        paths = [root / given] if given else list(dict.fromkeys(named))
+        if root != Path() or not paths:
+            paths = [path for path in paths or [root / self.default_targets] if path.exists()]
+        return self.load_targets(paths)

@@ -1,0 +1,97 @@
+"""A step's inputs, and the command line that they stand for."""
+
+import argparse
+import functools
+import hashlib
+import os
+import shlex
+from dataclasses import dataclass
+from typing import NoReturn
+
+from bench_ci.github.event import workflow_path
+from bench_ci.records.errors import InputError
+
+_COMPARE_ONLY = ("base", "head", "base-python", "base-image", "budget", "threshold", "compile-threshold")
+_RUN_ONLY = ("rounds",)
+_OURS = ("out", "store", "plan")
+
+
+def _words(text: str, name: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise InputError(f"`{name}` is split into words as by a shell, and has a fault: {error}") from error
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"`args`: {message}")
+
+
+@dataclass
+class Arguments:
+    """The input `args`. One text serves every event, so a flag that only the other command has is left out."""
+
+    valued: dict[str, str]
+    strict: bool
+    rest: list[str]
+
+    @classmethod
+    def parse(cls, text: str) -> "Arguments":
+        parser = _Parser(add_help=False, allow_abbrev=False)
+        for name in (*_COMPARE_ONLY, *_RUN_ONLY, *_OURS, "targets"):
+            parser.add_argument(f"--{name}", dest=name)
+        parser.add_argument("--strict", action="store_true")
+        known, rest = parser.parse_known_args(_words(text, "args"))
+        valued = {name: value for name, value in vars(known).items() if isinstance(value, str)}
+        for name in valued.keys() & _OURS:
+            raise InputError(f"`args` cannot hold --{name}" + ("; use the input `store`" if name == "store" else ""))
+        return cls(valued, known.strict, rest)
+
+    def flags(self, comparing: bool) -> list[str]:
+        others = _RUN_ONLY if comparing else _COMPARE_ONLY
+        return [
+            *(word for name, value in self.valued.items() if name not in others for word in (f"--{name}", value)),
+            *self.rest,
+        ]
+
+
+class Inputs:
+    def __init__(self) -> None:
+        self._given = dict(os.environ)  # the measuring step takes them out of its environment
+
+    def __getitem__(self, name: str) -> str:
+        return self._given.get(f"BENCH_CI_INPUT_{name.upper().replace('-', '_')}", "").strip()
+
+    def required(self, name: str) -> str:
+        """GitHub itself does not enforce `required`."""
+        if not self[name]:
+            raise InputError(f"the input `{name}` is required")
+        return self[name]
+
+    def paths(self, name: str) -> list[str]:
+        """Several, between spaces or on lines of their own. A single one needs no quotes, whatever is in its name."""
+        text = self.required(name)
+        return [text] if os.path.exists(text) else _words(text, name)  # noqa: PTH110 - pathlib's raises on long text
+
+    @functools.cached_property
+    def arguments(self) -> Arguments:
+        return Arguments.parse(self["args"])
+
+    @property
+    def what(self) -> list[str]:
+        return [self["matrix"]] if self["matrix"] else self.paths("benchmarks")
+
+    def key(self, *names: str) -> str:
+        """The same in every run of one call of ours, so that its comment or its artifacts are found again."""
+        parts = [workflow_path() or os.environ.get("GITHUB_WORKFLOW", ""), *(self[name] for name in names)]
+        return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:12]
+
+    def command(self, comparing: bool) -> list[str]:
+        named = ("targets", "device", "image", "python", "setup", "plan", "runner", "shard")
+        return [
+            *(("compare", "--review", "--base", self.required("base")) if comparing else ("run",)),
+            *(f"--{name}={self[name]}" for name in named if self[name]),
+            *self.arguments.flags(comparing),
+            *("--json", "--out", self.required("results"), "--", *self.what),
+        ]

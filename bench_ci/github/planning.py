@@ -1,0 +1,46 @@
+"""A plan as a job's `strategy.matrix`, and the events that are no reason to make one."""
+
+from typing import Any
+
+from bench_ci.github.event import Event
+from bench_ci.plan.labels import ACCEPT, known_labels
+from bench_ci.plan.matrix import Matrix
+from bench_ci.records.errors import InputError
+from bench_ci.records.plan import Plan, PlannedRunner
+
+_HOSTED = {"": "ubuntu-24.04", "x86_64": "ubuntu-24.04", "arm64": "ubuntu-24.04-arm"}
+
+
+def is_unrelated_label(event: Event, matrix: Matrix) -> bool:
+    """Taking away a label that chose jobs is unrelated too: it must not turn their failure into a pass."""
+    label = str(event.get("label", "name") or "").casefold()
+    if not event.proposes or label == ACCEPT:
+        return False
+    action = event.get("action")
+    return action == "unlabeled" or (action == "labeled" and label not in known_labels(matrix))
+
+
+def matrix_jobs(plan: Plan) -> list[dict[str, Any]]:
+    """Durations stay out of it: a job's outputs are small, and GitHub drops one that spells a secret."""
+    if not plan.runners and plan.labels is None:
+        raise InputError(f"{plan.matrix} has no jobs")
+    return [
+        {
+            "number": number,
+            "name": runner.shard_name(index),
+            "runner": runner.name,
+            "shard": f"{index}/{runner.shards}",
+            "runs-on": _runs_on(runner, plan.matrix),
+            "device": runner.device,
+            "in-image": runner.image not in ("", "none"),
+        }
+        for number, (runner, index) in enumerate(plan.jobs, 1)
+    ]
+
+
+def _runs_on(runner: PlannedRunner, matrix: str) -> list[str]:
+    if not runner.runs_on and runner.device != "cpu":
+        raise InputError(
+            f"{matrix}: the runner '{runner.name}' needs `labels`, as GitHub's own have no {runner.device}"
+        )
+    return runner.runs_on or [_HOSTED[runner.arch]]

@@ -1,0 +1,71 @@
+"""A judgement meets its pull request: the accepting label is applied, and the comment is brought up to date."""
+
+from dataclasses import dataclass, replace
+
+from bench_ci.github import acceptance
+from bench_ci.github.api import Api, ApiError
+from bench_ci.github.comment import COMMENT_BYTES, Comment, Memory
+from bench_ci.github.event import Event, run_url
+from bench_ci.records.judgement import Judgement
+from bench_ci.report.markdown import render
+from bench_ci.runner.provenance import current_job
+
+
+@dataclass
+class Run:
+    id: int
+    attempt: int
+    head: str
+    """The pull request's own commit."""
+
+    @property
+    def footer(self) -> str:
+        commit = f"Commit {self.head[:12]}, " if self.head else ""
+        return f"{commit}[run {self.id}]({run_url(self.id)})" + f", attempt {self.attempt}" * (self.attempt > 1) + "."
+
+
+def current_labels(api: Api, event: Event) -> tuple[list[str], list[str]]:
+    """The labels, and warnings. A re-run gets the old event, and a merge queue's has no labels at all."""
+    if event.number is None:
+        return event.labels, []
+    try:
+        now = [label["name"] for label in api.get(f"pulls/{event.number}").get("labels", [])]
+    except ApiError as error:
+        if event.in_queue:
+            raise ApiError(f"{error}; in a merge queue the job needs `pull-requests: read`", error.status) from error
+        return event.labels, [f"The labels are those of the event, and may be out of date: {error}"]
+    return (now if current_job().attempt > 1 else list(dict.fromkeys([*event.labels, *now]))), []
+
+
+class PullRequest:
+    def __init__(self, api: Api, number: int, key: str) -> None:
+        self.api, self.number = api, number
+        self.comment = Comment(api, number, key)
+        try:
+            self.approval, self.notes = acceptance.find_approval(api, number)
+        except ApiError as error:
+            self.approval, self.notes = None, [f"The labels' history cannot be read, so nothing is accepted: {error}"]
+
+    def accept(self, judgement: Judgement) -> Judgement:
+        report = replace(judgement.report, notes=[*judgement.report.notes, *self.notes])
+        return acceptance.accept(
+            judgement.model_copy(update={"report": report}), self.comment.memory.seen, self.approval
+        )
+
+    def tell(self, judgement: Judgement, run: Run, remark: str = "") -> str:
+        """Takes what `accept` gave, and says what became of it."""
+        if judgement.verdict == "skipped" and self.comment.id is None:
+            return "There is nothing to comment on."
+        # Of several runs on one commit the last to end has the word, since it has cancelled or outlived the others.
+        if self._has_moved_on(run.head):
+            return "The pull request has moved on, so this run leaves the comment alone."
+        seen = acceptance.sightings(judgement, self.comment.memory.seen, self.approval, self.api.now)
+        first = self.comment.first_line(Memory(seen=seen))
+        self.comment.write(first + render(judgement, COMMENT_BYTES - len(first.encode()), f"{run.footer} {remark}"))
+        return f"Commented on pull request {self.number}."
+
+    def _has_moved_on(self, head: str) -> bool:
+        try:
+            return bool(head) and self.api.get(f"pulls/{self.number}")["head"]["sha"] != head
+        except ApiError:
+            return False  # The comment names its commit, so a late one is better than none.

@@ -1,0 +1,81 @@
+"""Where head's matrix and benchmarks ask less than base's did."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from bench_ci.plan.cases import Planned
+from bench_ci.plan.labels import Labels, chosen_runners, runs_on
+from bench_ci.plan.matrix import Entry, Matrix, Options
+from bench_ci.records.results import Loosening
+
+
+def loosened_cases(base: list[Planned], head: list[Planned]) -> list[Loosening]:
+    """What holds for every case of a benchmark is said once, of the benchmark."""
+    now = {one.case.id: one for one in head}
+    names = {one.case.benchmark for one in head}
+    measured: dict[str, int] = defaultdict(int)
+    changed: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for old in (one for one in base if not one.skip):
+        name = old.case.benchmark
+        measured[name] += 1
+        for change in _changes(old, now.get(old.case.id)) if name in names else ["is removed"]:
+            changed[name, change].append(old.case.id)
+    return [
+        Loosening(subject=subject, change=change)
+        for (name, change), ids in changed.items()
+        for subject in ([name] if len(ids) == measured[name] else ids)
+    ]
+
+
+def _changes(old: Planned, new: Planned | None) -> Iterator[str]:
+    if new is None:
+        yield "no longer runs with the settings that it had"
+        return
+    if new.skip:
+        yield f"is now skipped: {new.skip}"
+        return
+    if old.checks_accuracy and not new.checks_accuracy:
+        yield "switches its accuracy check off"
+    if new.tolerance > old.tolerance:
+        yield f"raises its accuracy tolerance from {old.tolerance:g} to {new.tolerance:g}"
+    if old.benchmark.compare_outputs and not new.benchmark.compare_outputs:
+        yield "opts out of comparing its outputs with base's"
+    if new.options.known_failure and not old.options.known_failure:
+        yield f"is now a known failure: {new.options.known_failure}"
+
+
+def loosened_matrix(base: Matrix, head: Matrix, labels: Labels) -> list[Loosening]:
+    """What no job of this run can see: runners that are gone, and entries that no chosen runner has."""
+    before, now = chosen_runners(base, labels), chosen_runners(head, labels)
+    found = [
+        Loosening(subject=f"runner {name}", change="is removed") for name in base.runners if name not in head.runners
+    ]
+    found += [
+        Loosening(subject=f"runner {name}".rstrip(), change="no longer runs for these labels")
+        for name in before
+        if name not in now and (name in head.runners or not (name or now))
+    ]
+    seen_by_jobs = before.keys() & now.keys()
+    for old in base.benchmarks:
+        if any(runs_on(old, name, labels) for name in seen_by_jobs) or old in head.benchmarks:
+            continue
+        had = {phrase for entry in base.benchmarks if entry.what == old.what for phrase in _opt_outs(entry)}
+        heirs = [entry for entry in head.benchmarks if entry.what == old.what]
+        changes = sorted({phrase for entry in heirs for phrase in _opt_outs(entry)} - had) if heirs else ["is removed"]
+        if heirs and all(entry.select for entry in heirs):
+            dropped = set(old.select or ["*"]).difference(*(entry.select for entry in heirs))
+            changes += [f"no longer selects {pattern}" for pattern in sorted(dropped)]
+        found += [Loosening(subject=f"entry {old.what}", change=change) for change in changes]
+    return found
+
+
+def _opt_outs(entry: Entry) -> Iterator[str]:
+    yield from (f"now excludes {rule}" for rule in entry.exclude)
+    scopes: list[tuple[Options, str]] = [(entry, ""), *((one, f" for {one.match}") for one in entry.overrides)]
+    for options, scope in scopes:
+        if options.accuracy is False:
+            yield f"switches the accuracy check off{scope}"
+        if options.tolerance:
+            yield f"has a new accuracy tolerance of {options.tolerance:g}{scope}"
+        if options.known_failure:
+            yield f"has a new known failure{scope}"

@@ -1,0 +1,20 @@
+# Measures the default branch every night, and keeps the results on the branch bench-results.
+name: Nightly benchmarks
+
+on:
+  schedule:
+    - cron: "23 2 * * *"
+  workflow_dispatch:
+
+permissions: {}
+
+jobs:
+  bench:
+    permissions:
+      contents: write # for the store; the jobs that measure can only read
+    uses: org/bench-ci/.github/workflows/bench.yml@v1
+    with:
+      matrix: matrices/bench.yaml
+      store: git:bench-results
+      python-version: "3.12"
+      install: pip install torch numpy # and whatever else your code imports

@@ -1,0 +1,21 @@
+# Compares each pull request with its base. Require the check "bench / gate".
+name: Benchmarks
+
+on:
+  pull_request:
+    types: [opened, reopened, synchronize, labeled, unlabeled]
+  merge_group:
+
+permissions: {}
+
+jobs:
+  bench:
+    if: ${{ !github.event.label || startsWith(github.event.label.name, 'bench/') }}
+    permissions:
+      contents: read
+      pull-requests: write # for the comment
+    uses: org/bench-ci/.github/workflows/bench.yml@v1
+    with:
+      matrix: matrices/bench.yaml
+      python-version: "3.12"
+      install: pip install torch numpy # and whatever else your code imports

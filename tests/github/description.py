@@ -1,0 +1,70 @@
+"""Holds requests and answers against GitHub's OpenAPI description, which `.ci/act-tier` installs."""
+
+import functools
+import json
+import re
+from pathlib import Path
+
+import jsonschema
+from github.local_api import PREFIX
+
+FILE = Path(__file__).parents[2] / ".tools/act/api.github.com.json"
+
+
+@functools.cache
+def _description():
+    return json.loads(FILE.read_bytes())
+
+
+def _follow(node):
+    while "$ref" in node:
+        node = functools.reduce(dict.get, node["$ref"].split("/")[1:], _description())
+    return node
+
+
+def _check(value, schema, complete):
+    """Every field must be one that GitHub knows. Our answers need not be `complete`, but our requests must."""
+    schema = _follow(schema)
+    if value is None and schema.get("nullable"):
+        return
+    if alternatives := schema.get("anyOf") or schema.get("oneOf"):
+        assert any(_fits(value, one, complete) for one in alternatives), f"{value} is none of the alternatives"
+        return
+    jsonschema.validate(value, {name: schema[name] for name in ("type", "enum") if name in schema})
+    if isinstance(value, list):
+        for item in value:
+            _check(item, schema["items"], complete)
+    elif isinstance(value, dict):
+        assert not complete or set(schema.get("required", [])) <= value.keys(), value
+        for name, item in value.items():
+            assert name in schema.get("properties", {}), f"there is no field '{name}'"
+            _check(item, schema["properties"][name], complete)
+
+
+def _fits(value, schema, complete):
+    try:
+        _check(value, schema, complete)
+    except (AssertionError, jsonschema.ValidationError):
+        return False
+    return True
+
+
+def check_exchange(exchange):
+    path, method = exchange.path.removeprefix(PREFIX), exchange.method.lower()
+    paths = _description()["paths"]
+    fitting = [
+        name for name in paths if re.fullmatch(re.sub(r"\{.*?\}", "[^/]+", name), path) and method in paths[name]
+    ]
+    assert fitting, f"there is no {exchange.method} {path}"
+    operation = paths[min(fitting, key=lambda name: name.count("{"))][method]
+    known = {one["name"]: one for one in map(_follow, operation.get("parameters", [])) if one["in"] == "query"}
+    for name, text in exchange.query.items():
+        assert name in known, f"{path} has no parameter '{name}'"
+        _check(int(text) if text.isdigit() else text, known[name]["schema"], complete=True)
+    assert exchange.headers["Accept"] == "application/vnd.github+json"
+    if exchange.body is not None:
+        _check(exchange.body, operation["requestBody"]["content"]["application/json"]["schema"], complete=True)
+    if 0 < exchange.status < 400:
+        response = _follow(operation["responses"][str(exchange.status)])
+        if exchange.answer is not None:
+            _check(exchange.answer, response["content"]["application/json"]["schema"], complete=False)

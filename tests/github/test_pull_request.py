@@ -1,0 +1,152 @@
+"""The accepting label, the order of runs, and the companion that comments for forks."""
+
+import pytest
+
+from bench_ci.github.companion import LETTER, Letter, artifact_name, post_for
+from bench_ci.github.event import Event
+from bench_ci.github.pull_request import PullRequest, Run
+from bench_ci.records.errors import InputError
+from bench_ci.records.judgement import Judgement
+from bench_ci.records.results import Loosening
+from bench_ci.records.verdict import Report, Row
+
+KEY, HEAD, ACCEPT = "0123456789ab", "a" * 40, "bench/accept"
+LOOSER = Loosening(subject="gemv", change="raises its accuracy tolerance from 0 to 0.01")
+
+
+def row(case="gemv", change=0.10, verdict="regressed", device="cpu/x86_64/Xeon 1", **fields):
+    return Row(case, case, device, "latency", verdict, 1e-3, "s", change, change - 0.02, change + 0.02, **fields)
+
+
+def judgement(*rows, loosened=()):
+    return Judgement(report=Report([row("norm", 0, "pass"), *rows]), loosened=list(loosened), proposed=True)
+
+
+@pytest.fixture
+def run(api):
+    def verdict(*rows, loosened=(), head=HEAD):
+        pull = PullRequest(api, 7, KEY)
+        accepted = pull.accept(judgement(*rows, loosened=loosened))
+        pull.tell(accepted, Run(1, 1, head))
+        return accepted.verdict
+
+    return verdict
+
+
+def test_the_label_accepts_what_was_reported_until_it_is_taken_off(run, github):
+    assert run(row(), loosened=[LOOSER]) == "fail"
+    github.label(7, ACCEPT)
+    assert run(row(change=0.12, device="cpu/x86_64/Xeon 2"), loosened=[LOOSER]) == "pass"
+    assert "Accepted by maintainer" in github.bodies()[0] and "1 accepted" in github.bodies()[0]
+    assert run() == "pass"
+    assert run(row()) == "pass"
+    github.label(7, ACCEPT, event="unlabeled")
+    assert run(row()) == "fail"
+
+
+@pytest.mark.parametrize(
+    ("rows", "loosened"),
+    [
+        ([row("other")], []),
+        ([row(change=0.5)], []),
+        ([row(device="cuda/A100")], []),
+        ([], [Loosening(subject="gemv", change="raises its accuracy tolerance from 0 to 0.9")]),
+    ],
+)
+def test_what_is_new_or_worse_needs_the_label_again(run, github, rows, loosened):
+    run(row(), loosened=[LOOSER])
+    github.label(7, ACCEPT)
+    for _ in range(2):
+        assert run(*rows, loosened=loosened) == "fail"
+    assert "Remove it and add it again" in github.bodies()[0]
+    github.label(7, ACCEPT, event="unlabeled")
+    github.label(7, ACCEPT)
+    assert run(*rows, loosened=loosened) == "pass"
+
+
+def test_a_label_given_in_advance_covers_nothing(run, github):
+    github.label(7, ACCEPT)
+    assert [run(row()), run(row())] == ["fail", "fail"]
+
+
+def test_what_had_left_the_comment_is_not_covered(run, github):
+    run(row())
+    run(loosened=[LOOSER])
+    github.label(7, ACCEPT)
+    assert run(row(), loosened=[LOOSER]) == "fail"
+
+
+@pytest.mark.parametrize("verdict", ["wrong", "error", "missing"])
+def test_only_a_regression_can_be_accepted(run, github, verdict):
+    run(row(), row(verdict=verdict))
+    github.label(7, ACCEPT)
+    assert run(row(verdict=verdict)) == "fail"
+
+
+@pytest.mark.parametrize("by", ["triager", "labeler[bot]"])
+def test_only_a_maintainer_can_accept(run, github, by):
+    run(row())
+    github.label(7, ACCEPT, by)
+    assert run(row()) == "fail"
+    assert "has no write access" in github.bodies()[0]
+
+
+def test_a_run_of_an_earlier_commit_leaves_the_comment_alone(run, github):
+    run()
+    assert run(row(), head="b" * 40) == "fail"
+    assert "bench-ci: pass" in github.bodies()[0]
+
+
+def test_thousands_of_findings_fit_with_what_is_remembered_of_them(run, github):
+    run(*(row(f"case{number}") for number in range(3000)))
+    assert github.writes == [("POST", 201)]
+
+
+@pytest.fixture
+def companion(api, github):
+    github.open_pull(7, HEAD, "stranger/kernels")
+    github.open_pull(8, "b" * 40, "stranger/kernels")
+
+    def post(letter, attempt=1, **changes):
+        data = letter if isinstance(letter, bytes) else Letter(judgement=letter, pull_request=8).model_dump_json()
+        github.add_artifact(5, artifact_name(KEY, attempt, "00"), {LETTER: data})
+        run = {"id": 5, "event": "pull_request", "conclusion": "failure", "head_sha": HEAD, "head_branch": "change"}
+        run |= {"head_repository": {"full_name": "stranger/kernels"}} | changes
+        return list(post_for(api, Event("workflow_run", {"workflow_run": run})))
+
+    return post
+
+
+def test_the_companion_finds_the_pull_request_itself_and_takes_the_last_attempt(companion, github):
+    companion(judgement(row("later")), attempt=2)
+    companion(judgement(row("earlier")), attempt=1)
+    assert "`later`" in github.bodies(7)[0] and not github.bodies(8)
+
+
+@pytest.mark.parametrize("changes", [{"head_sha": "c" * 40}, {"head_repository": {"full_name": "stranger/other"}}])
+def test_the_companion_comments_on_no_other_commit(companion, github, changes):
+    assert companion(judgement(row()), **changes) == ["No open pull request is at that run's commit."]
+    assert not github.writes
+
+
+def test_the_companion_believes_no_pass_that_github_contradicts_and_no_acceptance(companion, github):
+    companion(judgement().model_copy(update={"accepted_by": "maintainer", "accepted_rows": [row()]}))
+    assert "bench-ci: fail" in github.bodies()[0] and "Accepted" not in github.bodies()[0]
+
+
+def test_the_companion_shows_only_calls_of_ours(companion, github):
+    companion(judgement(row("a", rerun="make install"), row("b", rerun="bench-ci run a; make clean")))
+    assert "make install" not in github.bodies()[0] and "bench-ci run 'a;' make clean" in github.bodies()[0]
+
+
+def test_a_fork_s_regression_can_be_accepted(companion, run, github):
+    companion(judgement(row()))
+    github.label(7, ACCEPT)
+    assert run(row()) == "pass"
+
+
+@pytest.mark.parametrize("data", [b"", b"[]", b'{"judgement": {"report": {"rows": [1]}}}', b" " * 40_000_000], ids=len)
+def test_a_damaged_letter_is_refused(companion, github, data):
+    with pytest.raises(InputError, match=LETTER):
+        companion(data)
+    assert not github.writes

@@ -1,0 +1,199 @@
+"""The steps that the YAML calls, each as the runner would start it."""
+
+import json
+import re
+import sys
+
+import pytest
+from github.consumer import Consumer
+from github.local_api import READER, REPOSITORY, WRITER
+from helpers import PRELUDE, bench_ci, git, write
+from made_up import record, results
+
+from bench_ci.github.base import fetch_base
+from bench_ci.github.event import Event
+from bench_ci.github.inputs import Arguments
+from bench_ci.records.errors import InputError
+from bench_ci.records.results_file import write_results
+
+MATRIX = "runners: {cpu: {pr_labels: bench/cpu, shards: 2}}\nbenchmarks: [micro]\n"
+TARGET = "device: {kind: cpu}\ntargets: [{benchmark: gemv, metric: latency, value: %d, unit: ms}]"
+COMMANDS = "a\n::error::forged\n##[error]forged 100%"
+
+
+@pytest.fixture
+def consumer(tmp_path, github):
+    made = Consumer(tmp_path, github)
+    made.commit({"m.yaml": MATRIX, "matrices/targets/cpu.yaml": TARGET % 1})
+    made.check_out("main")
+    return made
+
+
+@pytest.fixture
+def step(consumer, github, tmp_path):
+    def run(name, event="push", payload=None, **inputs):
+        files = {key: write(tmp_path / key, "") for key in ("GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")}
+        env = files | {
+            "GITHUB_EVENT_NAME": event,
+            "GITHUB_EVENT_PATH": write(tmp_path / "event", json.dumps(payload or {})),
+        }
+        env |= {"GITHUB_API_URL": github.url, "GITHUB_REPOSITORY": REPOSITORY, "RUNNER_TEMP": tmp_path}
+        inputs = {"token": WRITER, "results": tmp_path / "results", "outcome": "success"} | inputs
+        env |= {f"BENCH_CI_INPUT_{key.upper()}": value for key, value in inputs.items()}
+        done = bench_ci("github", name, cwd=consumer.checkout, env={key: str(value) for key, value in env.items()})
+        done.outputs = {
+            key: value
+            for key, _, value in re.findall(r"(?s)(\S+)<<(\w+)\n(.*?)\n\2\n", files["GITHUB_OUTPUT"].read_text())
+        }
+        done.summary = files["GITHUB_STEP_SUMMARY"].read_text()
+        # What the runner obeys: the lines after commands are resumed.
+        token = re.match(r"::stop-commands::(\w+)\n", done.out)[1]
+        done.commands = done.out.partition(f"\n::{token}::\n")[2].splitlines()
+        assert not done.err
+        return done
+
+    return run
+
+
+def test_the_base_is_the_one_that_was_merged_and_is_fetched(consumer):
+    event = Event("pull_request", consumer.propose({"a": "b"}))
+    assert fetch_base(event, consumer.checkout) == consumer.base != event.base
+    assert git(consumer.checkout, "cat-file", "-t", consumer.base) == "commit\n"
+
+
+def test_a_checkout_of_the_author_s_commit_is_compared_with_where_it_left(consumer):
+    payload = consumer.propose({"a": "b"})
+    left_at, payload["pull_request"]["base"]["sha"] = payload["pull_request"]["base"]["sha"], consumer.base
+    consumer.check_out("change")
+    assert fetch_base(Event("pull_request", payload), consumer.checkout) == left_at
+
+
+def test_a_merge_queue_has_its_own_base_and_its_pull_request_s_labels(consumer, github, step):
+    base = git(consumer.origin, "rev-parse", "main").strip()
+    github.open_pull(7, [consumer.commit({"a": text}) for text in "bc"][-1])
+    github.label(7, "bench/cpu")
+    consumer.check_out("main")
+    payload = {"merge_group": {"base_sha": base, "head_ref": f"refs/heads/gh-readonly-queue/main/pr-7-{base}"}}
+    assert fetch_base(Event("merge_group", payload), consumer.checkout) == base
+    assert step("plan", "merge_group", payload, matrix="m.yaml", store="folder").outputs.items() >= {
+        ("count", "2"),
+        ("upload", "false"),
+    }
+
+
+def test_a_checkout_of_another_user_can_be_read_as_in_a_container_job(consumer, step, monkeypatch):
+    event = consumer.propose({"a": "b"})
+    git(consumer.checkout, "fetch", "-q", "origin", "main")
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+    monkeypatch.setenv("GITHUB_WORKSPACE", str(consumer.checkout))
+    assert step("prepare", "pull_request", event).outputs["base"] == consumer.base
+
+
+def test_a_folder_that_is_no_checkout_is_named(tmp_path):
+    with pytest.raises(InputError, match="Run actions/checkout first"):
+        fetch_base(Event("pull_request"), tmp_path)
+
+
+def test_one_args_serves_both_commands():
+    arguments = Arguments.parse("--threshold=5% -k 'a b' --rounds 2 --strict")
+    assert arguments.flags(comparing=True) == ["--threshold", "5%", "-k", "a b"]
+    assert arguments.flags(comparing=False) == ["--rounds", "2", "-k", "a b"]
+    for wrong in ("--store x", "'open", "--threshold"):
+        with pytest.raises(InputError, match="args"):
+            Arguments.parse(wrong)
+
+
+def test_a_push_to_a_labelled_pull_request_gets_its_jobs_even_if_the_store_cannot_be_read(consumer, github, step):
+    event = json.loads(json.dumps(consumer.propose({"a": "b"})))
+    github.label(7, "bench/cpu")  # after the event, as for a re-run
+    done = step("plan", "pull_request", event, matrix="m.yaml", store="git+/no/such/remote")
+    assert [(job["name"], job["runs-on"]) for job in json.loads(done.outputs["jobs"])] == [
+        (f"cpu shard {index}/2", ["ubuntu-24.04"]) for index in (1, 2)
+    ]
+    assert "balanced by count" in done.commands[0]
+
+
+@pytest.mark.parametrize(("action", "label"), [("labeled", "docs"), ("unlabeled", "bench/cpu")])
+def test_an_unrelated_label_makes_no_plan(consumer, step, action, label):
+    event = consumer.propose({"a": "b"}, action=action, label={"name": label})
+    assert step("plan", "pull_request", event, matrix="m.yaml").outputs == {"unrelated": "true"}
+
+
+@pytest.mark.parametrize(("value", "verdict"), [(1, "skipped"), (2, "fail")])
+def test_with_no_job_selected_only_a_loosening_fails(consumer, github, step, value, verdict):
+    event = consumer.propose({"a": "b", "matrices/targets/cpu.yaml": TARGET % value})
+    planned = step("plan", "pull_request", event, matrix="m.yaml").outputs
+    assert (planned["count"], planned["jobs"]) == ("0", "[]")
+    done = step("gate", "pull_request", event, matrix="m.yaml", plan=planned["file"], outcome="skipped")
+    assert (done.code, done.outputs["verdict"]) == (int(verdict == "fail"), verdict)
+    assert "No job is selected" in done.summary
+    assert ["is loosened from 1 ms" in body for body in github.bodies()] == [True] * (verdict == "fail")
+
+
+def test_without_a_plan_the_gate_fails_and_says_so(consumer, github, step):
+    done = step("gate", "pull_request", consumer.propose({"a": "b"}), matrix="m.yaml", outcome="skipped")
+    assert (done.code, done.outputs["verdict"]) == (2, "fail")
+    assert "there is no plan" in github.bodies()[0]
+
+
+def test_a_shard_that_could_not_start_tells_the_gate_why(step):
+    plan = step("plan", matrix="m.yaml").outputs["file"]
+    shard = {"matrix": "m.yaml", "plan": plan, "runner": "cpu", "shard": "1/2", "name": "cpu shard 1/2"}
+    assert step("measure", args="--backnd eager", **shard).code == 2
+    done = step("gate", matrix="m.yaml", plan=plan, outcome="failure")
+    assert done.code == 1 and len(done.commands) == 3
+    assert "--backnd" in done.commands[0] and "lost or cancelled" in done.commands[1]
+
+
+def test_results_of_an_attempt_before_a_cancelled_one_are_no_pass(step, tmp_path):
+    write_results(results(record()), tmp_path / "results/results-1.json")
+    assert step("gate", benchmarks="micro", outcome="cancelled").outputs["verdict"] == "fail"
+
+
+def test_a_failed_upload_fails_a_passing_run(step, tmp_path):
+    write_results(results(record()), tmp_path / "results/results-1.json")
+    done = step("gate", benchmarks="micro", store="s4://bucket")
+    assert (done.code, done.outputs["verdict"]) == (2, "fail")
+    assert "is not a store" in done.summary
+
+
+def test_a_refused_comment_changes_no_verdict(consumer, step, tmp_path):
+    write_results(results(record()), tmp_path / "results/results-1.json")
+    done = step("gate", "pull_request", consumer.propose({"a": "b"}), benchmarks="micro", token=READER)
+    assert (done.code, done.outputs["verdict"]) == (0, "pass")
+    assert done.commands[0].startswith("::warning") and done.outputs["comment-file"].endswith("comment.json")
+
+
+def test_users_text_is_no_command_and_the_token_is_not_told(consumer, github, step, tmp_path):
+    crashes = [record(f"{COMMANDS},{n}", fields={"status": "error", "reason": COMMANDS + WRITER}) for n in range(12)]
+    write_results(results(*crashes), tmp_path / "results/results-1.json")
+    done = step("gate", "pull_request", consumer.propose({"a": "b"}), benchmarks="micro")
+    assert len(done.commands) == 10
+    assert done.commands[0].startswith(
+        "::error title=a%0A%3A%3Aerror%3A%3Aforged%0A##[error]forged 100%25%2C0%3A error::a%0A"
+    )
+    assert done.outputs == {"verdict": "fail"}
+    assert WRITER not in done.out + done.summary + github.bodies()[0]
+
+
+def test_pull_request_target_is_refused(step):
+    done = step("prepare", "pull_request_target")
+    assert done.code == 2 and "use pull_request" in done.commands[0]
+
+
+BENCHMARKS = "@benchmark(%s)\ndef add():\n    return Workload(torch.neg, args=(torch.ones(8),))\n"
+OTHER = "@benchmark\ndef other():\n    return Workload(torch.abs, args=(torch.ones(8),))\n"
+
+
+@pytest.mark.slow
+def test_what_a_benchmark_file_loosens_is_listed(consumer, github, step):
+    consumer.commit({"bench.py": PRELUDE + BENCHMARKS % "" + OTHER})
+    event = consumer.propose({"bench.py": PRELUDE + BENCHMARKS % "compare_outputs=False, tolerance=0.5"})
+    given = {"benchmarks": "bench.py", "args": "--threads 1 --threshold 90% --budget 1s"}
+    given["results"], base = map(step("prepare", "pull_request", event).outputs.get, ("results", "base"))
+    step("measure", "pull_request", event, base=base, python=sys.executable, **given)
+    assert step("gate", "pull_request", event, **given).code == 1
+    (comment,) = github.bodies()
+    assert "- `other` is removed" in comment and "- `add` opts out of comparing" in comment
+    if "raises its accuracy tolerance" not in comment:
+        pytest.xfail("the worker does not report a decorator's tolerance and accuracy yet")

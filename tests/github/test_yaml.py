@@ -1,0 +1,133 @@
+"""What act cannot show: permissions, concurrency and pins. And the docs' tables, against the YAML."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+from helpers import bench_ci, commit_all, git, write
+
+from bench_ci.plan.jobs import make_plan
+
+ROOT = Path(__file__).parents[2]
+REUSABLE = ".github/workflows/bench.yml"
+FILES = [
+    *ROOT.glob("action.yml"),
+    *ROOT.glob("*/action.yml"),
+    *ROOT.glob(".github/**/*.yml"),
+    *ROOT.glob("bench_ci/templates/*.yml"),
+]
+
+
+def load(name):
+    return yaml.safe_load((ROOT / name).read_text())
+
+
+def interface(name):
+    document = load(name)
+    return document[True]["workflow_call"] if name == REUSABLE else document  # YAML reads `on` as true
+
+
+@pytest.mark.parametrize(
+    ("name", "heading"),
+    [
+        ("action.yml", "The action"),
+        (REUSABLE, "The reusable workflow"),
+        ("upload-stats/action.yml", "upload-stats"),
+        ("comment/action.yml", "comment"),
+    ],
+)
+def test_the_docs_list_exactly_the_inputs_and_outputs(name, heading):
+    section = (ROOT / "docs/github.md").read_text().split(f"\n### {heading}\n")[1].split("\n#")[0]
+    for kind in ("Input", "Output"):
+        table = section.partition(f"| {kind} |")[2].partition("\n\n")[0]
+        listed = [word for cell in re.findall(r"(?m)^\| (.*?) \|", table) for word in re.findall("`(.*?)`", cell)]
+        assert listed == list(interface(name).get(f"{kind.lower()}s", {}))
+
+
+def test_every_call_of_ours_gives_known_inputs_and_the_required_ones():
+    examples = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/github.md").read_text())
+    documents = [yaml.safe_load(text) for text in (*examples, *(file.read_text() for file in FILES))]
+    jobs = [job for document in documents if isinstance(document, dict) for job in document.get("jobs", {}).values()]
+    calls = [
+        call for job in jobs for call in (job, *job.get("steps", [])) if re.match(r"org/|[$.]/", call.get("uses", ""))
+    ]
+    assert len(calls) > 12
+    for call in calls:
+        path = re.sub(r"^(org/bench-ci|[$.])/?|@v1$", "", call["uses"])
+        inputs = interface(path if path.endswith(".yml") else Path(path, "action.yml")).get("inputs", {})
+        assert {name for name in inputs if inputs[name].get("required")} <= call.get("with", {}).keys() <= inputs.keys()
+
+
+@pytest.mark.parametrize("file", FILES, ids=lambda file: str(file.relative_to(ROOT)))
+def test_others_actions_are_pinned_and_nothing_is_pasted_into_a_script(file):
+    text, document = file.read_text(), load(file)
+    assert not re.findall(r"uses: (?![$.]/|org/bench-ci)(?!\S+@[0-9a-f]{40} )\S+", text)
+    assert "pull_request_target" not in text
+    owners = [document.get("runs", {}), *document.get("jobs", {}).values()]
+    assert not [step for owner in owners for step in owner.get("steps", []) if "${{" in step.get("run", "")]
+
+
+def test_jobs_that_run_benchmarks_hold_no_credentials():
+    shard = load(REUSABLE)["jobs"]["shard"]
+    assert shard["permissions"] == {"contents": "read"}
+    assert shard["steps"][0]["with"]["persist-credentials"] is False
+    for steps in (shard["steps"], load("action.yml")["runs"]["steps"]):
+        (measuring,) = (step for step in steps if step.get("run", "").endswith("measure"))
+        assert "token" not in str(measuring).lower()
+
+
+def test_a_skipped_gate_cannot_pass_for_the_required_check_and_a_label_cancels_nothing():
+    workflow = load(REUSABLE)
+    gate = workflow["jobs"]["gate"]
+    assert gate["if"] == "always() && needs.plan.outputs.unrelated != 'true'"
+    assert gate["name"].startswith("${{ needs.plan.outputs.unrelated == 'true' && 'unrelated label' ||")
+    assert [name for name, job in workflow["jobs"].items() if "concurrency" in job] == ["shard"]
+    for name in (REUSABLE, ".github/workflows/pr.yml", "bench_ci/templates/pr.yml"):
+        assert "concurrency" not in load(name)
+
+
+@pytest.mark.parametrize("folder", [".github/workflows", "bench_ci/templates"])
+def test_the_companion_listens_to_the_right_workflow(folder):
+    assert load(f"{folder}/comment.yml")[True]["workflow_run"]["workflows"] == [load(f"{folder}/pr.yml")["name"]]
+
+
+def test_a_release_moves_its_major_tag_but_never_backwards(tmp_path):
+    origin, clone, commits = tmp_path / "origin", tmp_path / "clone", {}
+    for tag in ("v1.9.0", "v1.10.0", "v1.9.1", "v1.11.0-rc1"):
+        commits[tag] = commit_all(write(origin / "version", tag).parent)
+        git(origin, "tag", "-a", "-m", tag, tag)
+    git(tmp_path, "clone", "-q", str(origin), str(clone))
+    for tag, code in (("v1.10.0", 0), ("v1.9.1", 0), ("v1.11.0-rc1", 2)):
+        assert subprocess.run([ROOT / ".github/move-major-tag", tag], cwd=clone, capture_output=True).returncode == code
+        assert git(origin, "rev-parse", "v1").strip() == commits["v1.10.0"]
+
+
+def test_init_writes_at_the_root_and_overwrites_nothing(tmp_path):
+    mine = write(tmp_path / ".github/workflows/bench-nightly.yml", "mine")
+    write(tmp_path / ".gitignore", "build")
+    commit_all(tmp_path)
+    done = bench_ci("init", "--action", "acme/perf@abc123", cwd=tmp_path / ".github")
+    assert done.code == 0 and "kept   .github/workflows/bench-nightly.yml" in done.out
+    assert mine.read_text() == "mine"
+    assert "uses: acme/perf/.github/workflows/bench.yml@abc123" in mine.with_name("bench-pr.yml").read_text()
+    assert len(make_plan(tmp_path / "matrices/bench.yaml", [], []).jobs) == 1
+    assert "wrote" not in bench_ci("init", cwd=tmp_path).out
+    assert (tmp_path / ".gitignore").read_text() == "build\n.bench-ci/\n"
+
+
+@pytest.mark.slow
+def test_what_init_writes_runs_as_planned(tmp_path):
+    bench_ci("init", cwd=tmp_path)
+    matrix = tmp_path / "matrices/bench.yaml"
+    matrix.write_text(matrix.read_text().replace("device: cpu", "shards: 2"))
+    write(tmp_path / "plan.json", bench_ci("plan", matrix, "--json", cwd=tmp_path).out)
+    for shard, verdict in (("1/2", "fail"), ("2/2", "pass")):
+        assert bench_ci("run", matrix, "--plan", "plan.json", "--shard", shard, "--rounds", 1, cwd=tmp_path).code == 0
+        assert (
+            bench_ci("gate", ".bench-ci/results", "--plan", "plan.json", "--json", cwd=tmp_path).json["verdict"]
+            == verdict
+        )
+    listed = bench_ci("list", matrix, "--shard", "1/2", "--history", ".bench-ci/results", cwd=tmp_path)
+    assert "balanced by duration, which is recorded for 2 of 2" in listed.err
