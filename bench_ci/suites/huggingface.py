@@ -12,6 +12,7 @@ from bench_ci.suites import _models
 from bench_ci.suites._models import Recorded
 
 SMALL_LENGTH, SMALL_DEPTH = 32, 1
+CHOICES = 2
 _DEPTHS = ("num_hidden_layers", "num_decoder_layers", "encoder_layers", "decoder_layers")
 
 
@@ -80,7 +81,7 @@ def huggingface(ctx: Any, model: str, pretrained: bool) -> Workload:
         forward,
         args=tuple(inputs.values()),
         inputs=[tuple(_inputs(network, other, length).values()) for other in _models.other_batches(batch)],
-        tokens=None if text is None else lambda first, *_: len(first) * text.shape[1],
+        tokens=None if text is None else lambda first, *_: len(first) * text[0].numel(),
     )
 
 
@@ -135,7 +136,8 @@ def _inputs(network: Any, batch: int, length: int) -> dict[str, Tensor]:
     def text() -> Tensor:
         words = config.get_text_config()
         limit = getattr(words, "max_position_embeddings", None) or length
-        return torch.randint(words.vocab_size, (batch, min(length, limit) if limit > 0 else length))
+        rows = (batch, CHOICES) if type(network).__name__.endswith("ForMultipleChoice") else (batch,)
+        return torch.randint(words.vocab_size, (*rows, min(length, limit) if limit > 0 else length))
 
     def image() -> Tensor:
         seeing = getattr(config, "vision_config", None) or getattr(config, "encoder", config)

@@ -44,7 +44,7 @@ def test_a_missing_library_names_its_extra(context, monkeypatch, suite, library,
         getattr(suite, extra)(context(), next(iter(suite.LISTED)), False)
 
 
-@pytest.mark.parametrize("model", [*huggingface.LISTED, "ViTModel"])
+@pytest.mark.parametrize("model", [*huggingface.LISTED, "ViTModel", "ElectraForMultipleChoice"])
 def test_huggingface_models_build_and_run(context, transformers, model):
     first, *_ = call(huggingface.huggingface(context(), model, False))
     assert len(first) == 2

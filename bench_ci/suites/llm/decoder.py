@@ -106,8 +106,8 @@ class Layer(nn.Module):
 
     def forward(self, x: Tensor, positions: Tensor, turns: Tensor, visible: Tensor) -> Tensor:
         x = x + self.attention(self.attention_norm(x), positions, turns, visible)
-        change: Tensor = self.feed_forward(self.feed_forward_norm(x))
-        return x + change
+        output: Tensor = x + self.feed_forward(self.feed_forward_norm(x))
+        return output
 
 
 class Decoder(nn.Module):
