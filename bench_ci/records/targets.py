@@ -60,7 +60,7 @@ class Target(Config):
     """Settings and parameters that the case must have."""
     exact: bool = False
     """Everything that `case` leaves out must be at its default."""
-    metric: str
+    metric: Annotated[str, AfterValidator(lambda name: name.lower() if name.lower() in METRICS else name)]
     value: float = Field(ge=0)
     unit: str | None = None
     """May be left out where the metric is a ratio or a count."""

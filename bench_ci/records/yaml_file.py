@@ -19,6 +19,11 @@ MAX_REPEATED_VALUES = 1_000_000
 Model = TypeVar("Model", bound=BaseModel)
 Location = Sequence[str | int]
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_HINTS = {
+    "\t": "indent with spaces, not tabs",
+    "\xa0": "replace the no-break space on this line or the one before with a plain one",
+    "```": "remove the code fence",
+}
 
 
 class YamlFile:
@@ -33,8 +38,9 @@ class YamlFile:
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark or error.context_mark
             line = mark.line + 1 if mark else 1
-            tabs = "; indent with spaces, not tabs" if "\t" in "".join(self.text.split("\n")[line - 1 : line]) else ""
-            raise InputError(f"{path}:{line}: invalid YAML: {error.problem}{tabs}") from error
+            near = "".join(self.text.split("\n")[max(line - 2, 0) : line])
+            hints = "".join(f"; {hint}" for text, hint in _HINTS.items() if text in near)
+            raise InputError(f"{path}:{line}: invalid YAML: {error.problem}{hints}") from error
         except (yaml.YAMLError, ValueError) as error:
             raise InputError(f"{path}: invalid YAML: {str(error).splitlines()[0]}") from error
 
@@ -74,7 +80,7 @@ class YamlFile:
         node, found = self.root, []
         for step in location:
             if isinstance(node, yaml.MappingNode):
-                pairs = [(key, value) for key, value in node.value if key.value == str(step)]
+                pairs = [(key, value) for key, value in node.value if str(key.value).lower() == str(step).lower()]
             elif isinstance(node, yaml.SequenceNode) and isinstance(step, int):
                 pairs = [(item, item) for item in node.value[step : step + 1]]
             else:
