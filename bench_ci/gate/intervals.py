@@ -28,9 +28,12 @@ class Estimate:
 
 
 def estimate(values: Sequence[float]) -> Estimate:
-    """A trimmed mean with Tukey and McLaughlin's standard error, so that one wild round decides nothing."""
+    """A trimmed mean with Tukey and McLaughlin's standard error, so that one wild round decides nothing.
+
+    Fewer than eight values are kept whole, for their degrees of freedom. A wild one then only widens the interval.
+    """
     count = len(values)
-    cut = count // 6
+    cut = (count + 2) // 10
     ordered = sorted(values)
     kept = ordered[cut : count - cut]
     winsorised = [kept[0]] * cut + kept + [kept[-1]] * cut

@@ -11,7 +11,7 @@ from bench_ci.gate.sequential import (
     Decision,
     decide_repeats,
     decide_timing,
-    typical_ratio,
+    ratios,
 )
 from bench_ci.records.results import CaseResult, Check, Comparison, Measurement, OperatorChange, Pairing, Results
 from bench_ci.records.units import show
@@ -136,7 +136,7 @@ def _geometric_mean(pairings: list[Pairing], results: Results) -> GeometricMean 
     series = [pairing.rounds for pairing in pairings if len(pairing.rounds) >= FEWEST_ROUNDS]
     if not series:
         return None
-    means = [statistics.fmean(map(typical_ratio, one_round)) for one_round in zip(*series, strict=False)]
+    means = [statistics.fmean(ratios(one).typical for one in one_round) for one_round in zip(*series, strict=False)]
     found: Estimate = intervals.estimate(means)
     margin = found.margin(0.025)
     low, high = as_change(found.center - margin), as_change(found.center + margin)

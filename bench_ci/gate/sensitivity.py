@@ -5,7 +5,7 @@ import math
 from bench_ci.gate import paired
 from bench_ci.gate.intervals import FALSE_ALARM_RATE, Estimate, as_change, estimate
 from bench_ci.gate.rows import RowMaker
-from bench_ci.gate.sequential import FEWEST_ROUNDS, LOOKS, typical_ratio
+from bench_ci.gate.sequential import FEWEST_ROUNDS, LOOKS, ratios
 from bench_ci.records.results import Results
 from bench_ci.records.verdict import Report
 
@@ -24,8 +24,8 @@ def judge_machine(results: Results) -> Report:
         elif not record or not record.pairing or len(record.pairing.rounds) < FEWEST_ROUNDS:
             report.rows.append(make("latency", "missing", reason="too few rounds to judge; --budget allows more time"))
         else:
-            ratios = [typical_ratio(one) for one in record.pairing.rounds]
-            smallest.append(_detectable(estimate(ratios), len(ratios)))
+            typical = [ratios(one).typical for one in record.pairing.rounds]
+            smallest.append(_detectable(estimate(typical), len(typical)))
             row = paired.case_rows(record, results, make, {})[0]
             # Both sides ran the same code, so a change that the gate believes in is the machine's.
             row.verdict = (

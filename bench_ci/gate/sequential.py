@@ -4,21 +4,30 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from bench_ci.gate.intervals import Estimate, as_change, estimate
 from bench_ci.records.results import PairedRound
 from bench_ci.records.verdict import Verdict
 
-LOOKS = (4, 6, 8, 10, 12, 15, 18, 24, 30, 40)
+LOOKS = (4, 5, 6, 7, 8, 9, 10, 11, 12, 14, 16, 18, 21, 24, 28, 34, 40)
 FEWEST_ROUNDS = LOOKS[0]
 # At each look. Over all looks, a case that is slower by exactly the threshold passes less often than PASS_ERROR_RATE.
-PASS_LEVEL = 0.0125
+PASS_LEVEL = 0.015
 PASS_ERROR_RATE = 0.10
 # Totals catch cost that is not in every call, but other load moves them, so a pass can only rule out this much.
 TOTAL_RESOLUTION = 0.10
 TOTAL_SHARE = 0.25
 REPEATS = (1, 3, 5, 9)
 _TINY = 1e-12
+
+
+class Ratios(NamedTuple):
+    """The logarithm of head's time over base's, in one round."""
+
+    typical: float
+    """The median of the short pairs, which stands up best to other load."""
+    total: float
 
 
 @dataclass
@@ -42,13 +51,9 @@ def _log_ratio(new: float, old: float) -> float:
     return math.log(max(new, _TINY)) - math.log(max(old, _TINY))
 
 
-def typical_ratio(one: PairedRound) -> float:
-    """The log ratio of a typical call. The median of short pairs stands up best to other load."""
-    return statistics.median(map(_log_ratio, one.head.short, one.base.short))
-
-
-def total_ratio(one: PairedRound) -> float:
-    return _log_ratio(statistics.fmean(one.head.long), statistics.fmean(one.base.long))
+def ratios(one: PairedRound) -> Ratios:
+    typical = statistics.median(map(_log_ratio, one.head.short, one.base.short))
+    return Ratios(typical, _log_ratio(statistics.fmean(one.head.long), statistics.fmean(one.base.long)))
 
 
 def _decision(verdict: Verdict, found: Estimate, reason: str = "") -> Decision:
@@ -62,8 +67,8 @@ def decide_timing(rounds: Sequence[PairedRound], threshold: float, error_rate: f
     """`error_rate` is this case's share of false alarms, for all its looks together."""
     if len(rounds) < FEWEST_ROUNDS:
         return Decision("missing", f"{len(rounds)} rounds are too few to judge; --budget allows more time")
-    later = [one for one in rounds if one.build]
-    first = _decide([one for one in rounds if not one.build], threshold, error_rate / len(LOOKS))
+    later = [ratios(one) for one in rounds if one.build]
+    first = decide([ratios(one) for one in rounds if not one.build], threshold, error_rate / len(LOOKS))
     if not compiled or first.verdict != "regressed":
         return first
     if len(later) < FEWEST_ROUNDS:
@@ -71,15 +76,16 @@ def decide_timing(rounds: Sequence[PairedRound], threshold: float, error_rate: f
         first.reason = "looks slower, but time ran out before a second compilation confirmed it"
         return first
     # The first builds have paid the false-alarm rate. The second need only show that it was not their luck.
-    second = _decide(later, threshold, PASS_LEVEL)
+    second = decide(later, threshold, PASS_LEVEL)
     second.surely_worse = second.verdict == "regressed"
     remark = "confirmed after recompiling both sides" if second.surely_worse else "the first compilation was slower"
     second.reason = "; ".join(filter(None, (second.reason, remark)))
     return second
 
 
-def _decide(rounds: Sequence[PairedRound], threshold: float, level: float) -> Decision:
-    typical, total = (estimate([ratio(one) for one in rounds]) for ratio in (typical_ratio, total_ratio))
+def decide(rounds: Sequence[Ratios], threshold: float, level: float) -> Decision:
+    """One look, at which a false alarm may happen with the probability `level`."""
+    typical, total = map(estimate, zip(*rounds, strict=True))
     limit, total_limit = math.log1p(threshold), math.log1p(max(threshold, TOTAL_RESOLUTION))
     typical_level, total_level = level * (1 - TOTAL_SHARE), level * TOTAL_SHARE
 
@@ -117,22 +123,22 @@ def decide_repeats(
     base: Sequence[float], head: Sequence[float], threshold: float, negligible: float, error_rate: float
 ) -> Decision:
     """For what costs a compilation to read. One reading can clear a case, but only repeats can fail it."""
-    ratios = list(map(_log_ratio, head, base))
+    readings = list(map(_log_ratio, head, base))
     old, new = statistics.median(base), statistics.median(head)
-    found = estimate(ratios) if len(ratios) > 1 else Estimate(ratios[0], math.inf, 1)
-    decision = _decision("pass", found) if len(ratios) > 1 else Decision("pass", change=as_change(found.center))
+    found = estimate(readings) if len(readings) > 1 else Estimate(readings[0], math.inf, 1)
+    decision = _decision("pass", found) if len(readings) > 1 else Decision("pass", change=as_change(found.center))
     if not old:
         decision.change = decision.low = decision.high = None
     limit, level = math.log1p(threshold), error_rate / (len(REPEATS) - 1)
     if abs(new - old) <= negligible or abs(found.center) <= limit:
         return decision
     if found.center < 0:
-        decision.verdict = "improved" if len(ratios) == 1 or found.below(0, level) else "pass"
-    elif len(ratios) >= REPEATS[1] and found.above(0, level):
+        decision.verdict = "improved" if len(readings) == 1 or found.below(0, level) else "pass"
+    elif len(readings) >= REPEATS[1] and found.above(0, level):
         decision.verdict, decision.reason = "regressed", f"grew beyond the threshold of {100 * threshold:g}%"
     else:
         decision.verdict, decision.reason = (
             "inconclusive",
-            f"grew, but {len(ratios)} readings are not enough to be sure",
+            f"grew, but {len(readings)} readings are not enough to be sure",
         )
     return decision

@@ -13,12 +13,13 @@ from bench_ci.runner.tally import Tally
 
 # The shortest slices are the quietest, but blind to cost that is not in every call, which the long ones catch.
 SHORT_SECONDS, LONG_SECONDS = 0.001, 0.025
-FEWEST_SHORT_PAIRS, MOST_SHORT_PAIRS, LONG_PAIRS = 8, 24, 4
+FEWEST_SHORT_PAIRS, MOST_SHORT_PAIRS, LONG_PAIRS = 8, 24, 3
 # Short pairs go on until their median is this precise, which is about what separates one process from the next.
 PRECISE_ENOUGH = 0.007
-# Calls so slow that the fewest pairs would take longer than this get only LONG_PAIRS.
-SLOW_ROUND_SECONDS = 4.0
+# Calls so slow that the fewest pairs would take longer than this get only SLOW_PAIRS.
+SLOW_ROUND_SECONDS, SLOW_PAIRS = 4.0, 4
 WARM_UP_SECONDS = 0.015
+PROFILE_SECONDS = 0.004
 
 
 @dataclass
@@ -66,7 +67,7 @@ def take_turns(players: list[Player]) -> list[Turns]:
         seats = list(zip(players, children, played, strict=True))
         # A call that outlasts a long slice serves as both kinds.
         brief = cost < LONG_SECONDS
-        fewest = FEWEST_SHORT_PAIRS if 2 * FEWEST_SHORT_PAIRS * cost < SLOW_ROUND_SECONDS else LONG_PAIRS
+        fewest = FEWEST_SHORT_PAIRS if 2 * FEWEST_SHORT_PAIRS * cost < SLOW_ROUND_SECONDS else SLOW_PAIRS
         for pairs in range(1, (MOST_SHORT_PAIRS if brief else fewest) + 1):
             for player, child, readings in seats:
                 readings.short.append(_ask(player, child, "turn", calls=math.ceil(SHORT_SECONDS / cost), lead_in=brief))
@@ -96,7 +97,8 @@ def alternate(players: list[Player]) -> list[Turns]:
 def profile(players: list[Player]) -> list[dict[str, list[float]]]:
     """Each operator's seconds and count in one call: the least of three tries, as other load only adds time."""
     with ready(players) as (children, cost):
-        calls = min(math.ceil(2 * LONG_SECONDS / cost), 200)
+        # Reading a profile takes far longer than running small operators.
+        calls = min(math.ceil(PROFILE_SECONDS / cost), 200)
         tries = [
             [_ask(*pair, "profile", calls=calls) for pair in zip(players, children, strict=True)] for _ in range(3)
         ]

@@ -35,7 +35,6 @@ class Tasks:
     ) -> None:
         if allocator != "default" and not linux.has_loaded(f"lib{allocator}"):
             raise CaseError(f"the allocator {allocator} could not be loaded; install its shared library")
-        linux.be_killed_first()
         os.chdir(root)
         if memory_node is not None:
             linux.bind_memory(memory_node)
@@ -90,15 +89,20 @@ class Tasks:
 
 def serve(channel: socket.socket) -> None:
     faulthandler.enable()
-    tasks = Tasks()
+    tasks, reply, failed = Tasks(), "", False
     for line in channel.makefile("rb"):
-        request = json.loads(line)
-        try:
-            reply = json.dumps({"value": getattr(tasks, request.pop("task"))(**request)}, allow_nan=False)
-        except Skip as skip:
-            reply = json.dumps({"skip": str(skip)})
-        except BaseException as error:
-            if not isinstance(error, CaseError):
-                traceback.print_exc(file=sys.__stderr__)
-            reply = json.dumps({"error": describe(error)})
+        # Requests are sent ahead, and those behind a failed one would only add misleading errors to the log.
+        if not failed:
+            reply, failed = _answer(tasks, json.loads(line))
         channel.sendall(reply.encode() + b"\n")
+
+
+def _answer(tasks: Tasks, request: dict[str, Any]) -> tuple[str, bool]:
+    try:
+        return json.dumps({"value": getattr(tasks, request.pop("task"))(**request)}, allow_nan=False), False
+    except Skip as skip:
+        return json.dumps({"skip": str(skip)}), True
+    except BaseException as error:
+        if not isinstance(error, CaseError | MemoryError):
+            traceback.print_exc(file=sys.__stderr__)
+        return json.dumps({"error": describe(error)}), True

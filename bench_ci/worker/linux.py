@@ -42,12 +42,6 @@ def children() -> list[int]:
     return found
 
 
-def volunteer_for_oom_kill() -> None:
-    """When memory runs out the kernel then takes the case, not the runner."""
-    with contextlib.suppress(OSError):
-        Path("/proc/self/oom_score_adj").write_text("1000")
-
-
 def pin(cores: list[int]) -> None:
     """Confines every thread; later ones inherit it."""
     if _LIBC and cores:

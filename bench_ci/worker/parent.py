@@ -151,7 +151,7 @@ def _be_child(channel: int, output: int) -> NoReturn:
     try:
         os.setpgid(0, 0)
         linux.die_with_parent()
-        linux.volunteer_for_oom_kill()
+        linux.be_killed_first()
         os.dup2(output, 1)
         os.dup2(output, 2)
         os.close(output)
@@ -169,10 +169,12 @@ def main() -> NoReturn:
     """Arguments: the control socket's descriptor or path, then the modules to import before forking."""
     parent = Parent(_connect(sys.argv[1]))
     preload, sys.argv = sys.argv[2:], sys.argv[:1]
+    gc.disable()  # importing makes little garbage, so looking for it only delays each round
     for module in preload:
         importlib.import_module(module)
     # Otherwise each child's first collection would copy the whole shared heap.
     gc.freeze()
+    gc.enable()
     linux.adopt_orphans()
     try:
         with contextlib.suppress(ConnectionError):
