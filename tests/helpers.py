@@ -1,10 +1,12 @@
 import contextlib
+import importlib.util
 import json
 import os
 import subprocess
 import sys
 import textwrap
 import time
+import venv
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,6 +58,15 @@ def write(path, text, prelude=""):
 
 def write_benchmarks(path, text):
     return write(path, text, PRELUDE)
+
+
+def interpreter(folder, **files):
+    """Another environment that has this one's torch."""
+    venv.create(folder)
+    packages = next(folder.glob("lib/*/site-packages"))
+    for name, text in {"torch.pth": str(Path(importlib.util.find_spec("torch").origin).parents[1]), **files}.items():
+        write(packages / name, text)
+    return folder / "bin/python"
 
 
 def git(folder, *arguments):

@@ -1,0 +1,115 @@
+"""How well, and at what cost, `run` measures. Run on an idle machine: python benchmarks/measuring.py [cpu|cuda]"""
+
+import json
+import math
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+from torch.utils.benchmark import Timer
+
+from bench_ci.plan.what import SUITES
+from bench_ci.records.case import Settings
+from bench_ci.runner.measuring import SLICE_SECONDS
+from bench_ci.worker.devices import open_device
+from bench_ci.worker.discovery import load
+from bench_ci.worker.session import Session
+
+COMMAND = [sys.executable, "-m", "bench_ci"]
+DEVICE = sys.argv[1] if len(sys.argv) > 1 else "cpu"
+PAIRS = 40
+
+
+def run(folder: Path, *arguments: str) -> list[dict]:
+    out = Path(tempfile.mkdtemp(dir=folder))
+    command = [*COMMAND, "run", *arguments, "--device", DEVICE, "--out", out]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    return json.loads(next(out.iterdir()).read_text())["cases"]
+
+
+def metric(case: dict, name: str) -> dict | None:
+    return next((one for one in case["measurements"] if one["metric"] == name), None)
+
+
+def empty_function(folder: Path) -> None:
+    source = "from bench_ci import *\n@benchmark\ndef empty(): return Workload(lambda: None)\n"
+    (folder / "empty.py").write_text(source)
+    (case,) = run(folder, "empty.py", "--rounds", "2")
+    print(f"an empty function: {metric(case, 'latency')['value'] * 1e9:.0f} ns a call")
+
+
+def agreement() -> None:
+    """In one process, so that both timers see the same memory layout."""
+    device, file = open_device(DEVICE, xla=False, threads=1), SUITES / "micro.py"
+    for definition in load(file):
+        settings = Settings(size="small" if DEVICE == "cpu" else "full")
+        params = {
+            name: values[-1]
+            for name, values in (definition.params if DEVICE == "cpu" else definition.full_params).items()
+        }
+        options = {"compile": {}, "tolerance": None, "accuracy": None}
+        session = Session(
+            device, file=str(file), benchmark=definition.name, params=params, settings=settings.model_dump(), **options
+        )
+        session.first_call()
+        calls = math.ceil(SLICE_SECONDS / session.warm_up(at_least=0.05, reference=False)["cost"])
+        with torch.no_grad():
+            ratios = [session.turn(calls, False) / their_latency(session, calls) for _ in range(PAIRS)]
+        print(f"{definition.name}: {statistics.median(ratios) - 1:+.1%} against the other timer")
+
+
+def their_latency(session: Session, calls: int) -> float:
+    fn, args = session.built.workload.fn, session.built.workload.args
+    if session.timer.cold_cache and DEVICE == "cuda":
+        from triton.testing import do_bench  # clears L2 too
+
+        return do_bench(lambda: fn(*args), warmup=1, rep=25) / 1e3
+    return Timer("fn(*args)", globals={"fn": fn, "args": args}).timeit(calls).median
+
+
+def overhead_and_utilisation(folder: Path) -> None:
+    for threads in ("1", "all"):
+        cases = run(folder, "micro", "--threads", threads)
+        overheads = []
+        # The first case also waits for each round's parent and its probes to start.
+        for case in cases[1:]:
+            samples = metric(case, "latency")["samples"]
+            timed = sum(math.ceil(SLICE_SECONDS / statistics.median(one)) * sum(one) for one in samples)
+            overheads.append((metric(case, "duration")["value"] - timed) / len(samples))
+        highest = max(max(found["rounds"]) for case in cases if (found := metric(case, "flops_utilization")))
+        print(
+            f"threads={threads}: a further case costs {statistics.fmean(overheads):.2f} s a round "
+            f"beyond its timed calls (at most {max(overheads):.2f} s); highest utilisation {highest:.2f}"
+        )
+
+
+def beyond_the_caches(folder: Path) -> None:
+    for threads in ("1", "all"):
+        wanted = ["--size", "full", "--threads", threads, "--rounds", "3", "--no-accuracy"]
+        name = f"gemv[width=8192,size=full{',threads=1' * (threads == '1')}]"
+        (case,) = run(folder, "micro", "--case", name, *wanted)
+        probe = next(statistics.median(rates) for name, rates in case["probes"].items() if name.startswith("bandwidth"))
+        reached = metric(case, "memory_bandwidth")["value"]
+        print(f"threads={threads}: gemv reads {reached:.1f} GB/s, {reached / probe:.0%} of the probe's {probe:.1f}")
+
+
+def help_time() -> None:
+    def once() -> float:
+        started = time.perf_counter()
+        subprocess.run([*COMMAND, "--help"], check=True, capture_output=True)
+        return time.perf_counter() - started
+
+    print(f"--help: {statistics.median(once() for _ in range(7)):.2f} s")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        help_time()
+        empty_function(Path(scratch))
+        overhead_and_utilisation(Path(scratch))
+        beyond_the_caches(Path(scratch))
+        agreement()

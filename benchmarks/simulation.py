@@ -1,0 +1,88 @@
+"""Error rates of `compare`'s rule on recorded noise. docs/figures.md gives the commands and their results."""
+
+import argparse
+import collections
+import json
+import math
+import random
+import statistics
+import tempfile
+from pathlib import Path
+
+from bench_ci.gate.intervals import FALSE_ALARM_RATE
+from bench_ci.gate.paired import THRESHOLD, TIMING_SHARE
+from bench_ci.gate.sequential import LOOKS, Ratios, decide, ratios
+
+RECORDINGS = Path(__file__).with_name("noise")
+
+
+def record(name: str, rounds: int, load: int) -> None:
+    """Identical code on both sides. Writes each case's typical and total log ratio for each round."""
+    from planted.load import competing_load
+    from planted.repository import Repository
+
+    from bench_ci.cli.options import build_request
+    from bench_ci.runner.comparing import Comparing
+    from bench_ci.runner.sides import Versions, check_out
+    from bench_ci.runner.workbench import Workbench
+
+    with tempfile.TemporaryDirectory() as scratch:
+        repository = Repository(Path(scratch), "")
+        request = build_request([str(repository.folder / "eager.py")], device="cpu", threads=["1"])
+        with Workbench(request, print) as bench, competing_load(load, seed=0):
+            comparing = Comparing(bench, check_out(bench, Versions(base="HEAD")), THRESHOLD, THRESHOLD)
+            comparing.run(math.inf, save=lambda: None, exact_rounds=rounds)
+    lines = []
+    for case in comparing.results.cases:
+        rounded = [[round(value, 4) for value in ratios(one)] for one in case.pairing.rounds]
+        lines.append(f'"{case.case.settings["kernel"]}": {rounded}')
+    RECORDINGS.mkdir(exist_ok=True)
+    (RECORDINGS / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def one_case(noise: list[Ratios], slowdown: float, cases: int, draw: random.Random) -> tuple[str, int]:
+    """The verdict, and the rounds that it took.
+
+    A round is a recorded one with a random sign, since the sides are alike. It is blurred by a tenth of the spread,
+    or drawing one round several times would look like perfect agreement.
+    """
+    shift, rounds = math.log1p(slowdown), []
+    blur = [statistics.pstdev(column) / 10 for column in zip(*noise, strict=True)]
+    for look in LOOKS:
+        while len(rounds) < look:
+            sign, drawn = draw.choice((-1, 1)), draw.choice(noise)
+            rounds.append(Ratios(*(shift + draw.gauss(sign * x, by) for x, by in zip(drawn, blur, strict=True))))
+        decision = decide(rounds, THRESHOLD, FALSE_ALARM_RATE / cases * TIMING_SHARE / len(LOOKS))
+        if not decision.open:
+            break
+    return decision.verdict, look
+
+
+def simulate(recording: Path) -> None:
+    draw, noises = random.Random(0), list(json.loads(recording.read_text()).values())
+    for cases, comparisons in ((12, 2000), (500, 400)):
+        runs = [
+            [one_case(noises[case % len(noises)], 0, cases, draw)[0] for case in range(cases)]
+            for _ in range(comparisons)
+        ]
+        red = sum("regressed" in run for run in runs)
+        unsure = sum(run.count("inconclusive") for run in runs) / (cases * comparisons)
+        print(f"{recording.stem}, {cases} unchanged cases: {red} of {comparisons} red, {unsure:.1%} inconclusive")
+        for slowdown in (THRESHOLD, 0.05):
+            ends = [one_case(noise, slowdown, cases, draw) for noise in noises for _ in range(200)]
+            shares = collections.Counter(verdict for verdict, _ in ends)
+            said = ", ".join(f"{count / len(ends):.1%} {verdict}" for verdict, count in shares.most_common())
+            print(f"  one that is {slowdown:.0%} slower: {said}; {statistics.fmean(n for _, n in ends):.1f} rounds")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--record", metavar="NAME", help="measure this machine's noise, instead of simulating")
+    parser.add_argument("--rounds", type=int, default=30)
+    parser.add_argument("--load", type=int, default=0, help="how many bursty processes compete")
+    options = parser.parse_args()
+    if options.record:
+        record(options.record, options.rounds, options.load)
+    else:
+        for file in sorted(RECORDINGS.glob("*.json")):
+            simulate(file)

@@ -1,0 +1,69 @@
+"""Needs an NVIDIA GPU: `make test-cuda`."""
+
+import json
+
+import pytest
+import torch
+from helpers import bench_ci, commit_all, write, write_benchmarks
+
+pytestmark = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")]
+QUICK = ("--rounds", "1", "--out", "out", "--json")
+
+
+def run(folder, *arguments, device="cuda"):
+    return bench_ci("run", *arguments, "--device", device, *QUICK, cwd=folder)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--backend eager,inductor",
+        "--backend eager,inductor --cuda-graphs",
+        "--backend inductor --dtype amp --mode training",
+        "--backend inductor --dtype int8",
+        "--tf32",
+    ],
+)
+def test_the_micro_suite_is_accurate(tmp_path, flags):
+    done = run(tmp_path, "micro", *flags.split())
+    assert done.json["verdict"] == "pass", done.err
+    assert {row["device"] for row in done.rows()} == {f"cuda/{torch.cuda.get_device_name()}"}
+
+
+def test_the_clock_waits_for_the_gpu_and_its_state_is_recorded(tmp_path):
+    source = """
+        assert torch.cuda.is_available()
+
+        @benchmark
+        def spin():
+            return Workload(lambda x: (torch.cuda._sleep(50_000_000), x.repeat(1000))[1], (torch.ones(25_000),))
+    """
+    done = run(tmp_path, write_benchmarks(tmp_path / "b.py", source))
+    assert done.row(metric="latency")["value"] > 50e6 / 5e9  # no GPU counts faster than 5 GHz
+    assert done.row(metric="peak_memory")["value"] == pytest.approx(1e8, rel=0.05)
+    (case,) = json.loads(next((tmp_path / "out").iterdir()).read_text())["cases"]
+    assert int(case["state"]["device"][0]["sm_clock_mhz"]) > 0
+
+
+def test_running_out_of_memory_costs_one_case(tmp_path):
+    source = "@benchmark\ndef huge(): return Workload(lambda x: x.repeat(2**40), (torch.ones(1),))"
+    done = run(tmp_path, write_benchmarks(tmp_path / "b.py", source), "micro", "-k", "huge", "-k", "call_")
+    assert "out of memory" in done.row(benchmark="huge", verdict="error")["reason"]
+    assert done.row(benchmark="call_overhead", metric="accuracy")["verdict"] == "pass"
+
+
+def test_device_cpu_hides_the_gpu(tmp_path):
+    source = "assert not torch.cuda.is_available()\n@benchmark\ndef a(): return Workload(torch.sin, (torch.ones(9),))"
+    assert run(tmp_path, write_benchmarks(tmp_path / "b.py", source), device="cpu").code == 0
+
+
+def test_two_sides_share_the_gpu(tmp_path):
+    write_benchmarks(
+        tmp_path / "b.py",
+        "import library\n@benchmark\ndef a(): return Workload(library.fn, (torch.randn(2048, 2048),))",
+    )
+    write(tmp_path / "library.py", "fn = lambda x: x @ x")
+    commit_all(tmp_path)
+    write(tmp_path / "library.py", "fn = lambda x: [x @ x for _ in range(5)][0]")
+    done = bench_ci("compare", "b.py", "--device", "cuda", "--out", "out", "--json", cwd=tmp_path)
+    assert done.row(metric="latency")["verdict"] == "regressed"
