@@ -8,11 +8,11 @@ bench: .venv/installed
 	$(BIN)/bench-ci run matrices/quickstart.yaml --store .bench-ci/store
 
 test: .venv/installed
-	$(PYTEST) -m "not slow and not xla and not docker and not cuda"
+	$(PYTEST) -m "not slow and not xla and not docker and not cuda and not act and not browser"
 
-# The tiers that `test` leaves out, except for Docker and CUDA.
+# The tiers that `test` leaves out, except for CUDA and those with a script of their own under .ci/.
 test-slow: .venv/installed
-	$(PYTEST) -m "(slow or xla) and not docker and not cuda"
+	$(PYTEST) -m "(slow or xla) and not docker and not cuda and not act and not browser"
 
 test-cuda: .venv/installed
 	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'there is no GPU'"
@@ -30,4 +30,10 @@ schema: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[torch,dev]'
+	touch $@
+
+# torch_xla ends at 2.9, and timm needs a torchvision that matches torch.
+.venv-xla/installed:
+	$(PYTHON) -m venv .venv-xla
+	.venv-xla/bin/pip install --quiet torch==2.9.0 torch_xla==2.9.0 torchvision==0.24.0 numpy timm
 	touch $@
