@@ -55,7 +55,7 @@ on: # zizmor: ignore[excessive-permissions]
     outputs:
       verdict:
         description: pass, inconclusive or fail; skipped if the labels choose no job; empty after an unrelated label.
-        value: ${{ jobs.gate.outputs.verdict }}
+        value: ${{ jobs.plan.outputs.unrelated != 'true' && (jobs.gate.outputs.verdict || 'fail') || '' }}
 
 jobs:
   plan:
@@ -183,7 +183,7 @@ jobs:
     runs-on: ${{ inputs.runs-on }}
     timeout-minutes: 30
     outputs:
-      verdict: ${{ steps.gate.outputs.verdict || 'fail' }}
+      verdict: ${{ steps.gate.outputs.verdict }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:

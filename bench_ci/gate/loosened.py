@@ -1,7 +1,7 @@
 """Where head's targets, or its way of skipping, ask less than base's did."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from bench_ci.gate.targets import Located
 from bench_ci.records.base import spell
@@ -43,7 +43,7 @@ def newly_skipped(everything: list[Results]) -> list[Loosening]:
 
 
 def _by_scope(files: list[TargetFile]) -> dict[tuple[str, ...], Located]:
-    found = {}
+    found: dict[tuple[str, ...], Located] = {}
     for file in files:
         for index, target in enumerate(file.document.targets):
             located = Located(target, file, index)
@@ -63,7 +63,10 @@ def _name(located: Located) -> str:
 
 def _overlap(old: Located, new: Located) -> bool:
     """Whether some case on some device answers to both."""
-    pairs = [(old.file.document.device.given, new.file.document.device.given), (old.target.case, new.target.case)]
+    pairs: list[tuple[Mapping[str, object], Mapping[str, object]]] = [
+        (old.file.document.device.given, new.file.document.device.given),
+        (old.target.case, new.target.case),
+    ]
     if any(
         spell(one[key]).casefold() != spell(other[key]).casefold() for one, other in pairs for key in one.keys() & other
     ):

@@ -109,7 +109,8 @@ class Gating:
     def _review(self) -> None:
         found = [*(one for results in self.results for one in results.loosened), *newly_skipped(self.results)]
         base = fetch_base(self.event, Path.cwd())
-        in_files, notes = review_files(base, self._matrices, self.plan.labels if self.plan else None, self._targets_in)
+        labels, measured = self.plan.labels if self.plan else None, {one.shard.runner for one in self.results}
+        in_files, notes = review_files(base, self._matrices, labels, measured, self._targets_in)
         self.judgement.loosened = list({(one.subject, one.change): one for one in (*found, *in_files)}.values())
         self.judgement.report.notes += notes
 

@@ -22,7 +22,7 @@ TargetsIn = Callable[[Path], list[TargetFile]]
 
 
 def review_files(
-    base: str, matrices: list[str], labels: Labels, targets_in: TargetsIn
+    base: str, matrices: list[str], labels: Labels, measured: set[str], targets_in: TargetsIn
 ) -> tuple[list[Loosening], list[str]]:
     """The loosenings, and notes. Nothing is imported: the jobs that measure look at the benchmarks themselves."""
     here = Path.cwd().resolve()
@@ -36,7 +36,7 @@ def review_files(
         head_targets = targets_in(Path())
         try:
             for name in (name for name in matrices if (there / name).is_file()):
-                found += loosened_matrix(read_matrix(there / name), read_matrix(Path(name)), labels)
+                found += loosened_matrix(read_matrix(there / name), read_matrix(Path(name)), labels, measured)
             found += loosened_targets(targets_in(there), head_targets)
         except InputError as error:
             # A pull request must be able to repair a broken base.

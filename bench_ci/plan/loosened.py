@@ -44,20 +44,14 @@ def _changes(old: Planned, new: Planned | None) -> Iterator[str]:
         yield f"is now a known failure: {new.options.known_failure}"
 
 
-def loosened_matrix(base: Matrix, head: Matrix, labels: Labels) -> list[Loosening]:
-    """What no job of this run can see: runners that are gone, and entries that no chosen runner has."""
-    before, now = chosen_runners(base, labels), chosen_runners(head, labels)
+def loosened_matrix(base: Matrix, head: Matrix, labels: Labels, measured: set[str]) -> list[Loosening]:
+    """What the jobs cannot see: changes to runners, and to entries that none of the `measured` runners has."""
     found = [
-        Loosening(subject=f"runner {name}", change="is removed") for name in base.runners if name not in head.runners
+        Loosening(subject=f"runner {name}".rstrip(), change=change)
+        for name, change in _changed_runners(base, head, labels)
     ]
-    found += [
-        Loosening(subject=f"runner {name}".rstrip(), change="no longer runs for these labels")
-        for name in before
-        if name not in now and (name in head.runners or not (name or now))
-    ]
-    seen_by_jobs = before.keys() & now.keys()
     for old in base.benchmarks:
-        if any(runs_on(old, name, labels) for name in seen_by_jobs) or old in head.benchmarks:
+        if any(runs_on(old, name, labels) for name in measured) or old in head.benchmarks:
             continue
         had = {phrase for entry in base.benchmarks if entry.what == old.what for phrase in _opt_outs(entry)}
         heirs = [entry for entry in head.benchmarks if entry.what == old.what]
@@ -67,6 +61,19 @@ def loosened_matrix(base: Matrix, head: Matrix, labels: Labels) -> list[Loosenin
             changes += [f"no longer selects {pattern}" for pattern in sorted(dropped)]
         found += [Loosening(subject=f"entry {old.what}", change=change) for change in changes]
     return found
+
+
+def _changed_runners(base: Matrix, head: Matrix, labels: Labels) -> Iterator[tuple[str, str]]:
+    before, now = chosen_runners(base, labels), chosen_runners(head, labels)
+    for name, old in base.runners.items():
+        if name not in head.runners:
+            yield name, "is removed"
+        elif name in before and name not in now:
+            yield name, "no longer runs for these labels"
+        elif (device := head.runners[name].device) != old.device:
+            yield name, f"changes its device from {old.device} to {device}"
+    if not base.runners and before and not now:
+        yield "", "no longer runs for these labels"
 
 
 def _opt_outs(entry: Entry) -> Iterator[str]:

@@ -6,7 +6,7 @@ _INVISIBLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\u
 _MARKUP = re.compile(r"[\\`*_\[\]<>|~&$#]")
 _LIST_OR_RULE = re.compile(r"^(\d*)([-+=.)])(?!\d)")
 # GitHub finds these after it has read the Markdown, so a backslash does not stop them.
-_LINKING = re.compile(r"@|#|:(?=[\w+/-])|\bwww(?=\.)|\bgh(?=-\d)", re.I)
+_LINKING = re.compile(r"@|#|:(?=[\w+/-])|www(?=\.)|\bgh(?=-\d)", re.I)
 _JOINER = "\u2060"
 
 

@@ -4,13 +4,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bench_ci.plan.cases import Benchmark, require_unique_names
+from bench_ci.plan.cases import Benchmark, Choices, Planned, expand, require_unique_names
 from bench_ci.plan.what import Selection, benchmark_files
+from bench_ci.records.errors import InputError, suggestion
 from bench_ci.runner.processes import Failure
+from bench_ci.runner.request import Request
 from bench_ci.runner.side import Side
 
 Discover = Callable[[Side, Path], tuple[list[Benchmark], list[str]]]
 """The benchmarks in a side's copy of a file, and the backends known once it is imported."""
+RequireReadable = Callable[[list[Path]], None]
+"""Raises if one of the files could not be imported, which is the likelier cause of whatever is lacking."""
 
 
 @dataclass
@@ -23,6 +27,28 @@ class Discovered:
     @property
     def benchmarks(self) -> list[Benchmark]:
         return [benchmark for some in self.by_file.values() for benchmark in some]
+
+    def require_usable(self, side: Side, backends: set[str], require_readable: RequireReadable) -> None:
+        for selection, benchmarks in self.selected:
+            if not benchmarks:
+                require_readable(files_of(side, selection))
+                raise InputError(f"{selection.entry.what} has no benchmarks; mark a function with @bench_ci.benchmark")
+        for name in backends - self.backends if self.backends else ():
+            if ":" not in name:
+                raise InputError(f"unknown backend '{name}'; {suggestion(name, self.backends)}")
+
+    def chosen_cases(self, request: Request, choices: Choices, require_readable: RequireReadable) -> list[Planned]:
+        cases = expand(self.selected, choices)
+        ids = [one.case.id for one in cases]
+        for wanted in set(request.case_ids).difference(ids):
+            require_readable(list(self.unreadable))
+            raise InputError(f"there is no case {wanted}; {suggestion(wanted, ids)}")
+        chosen = [one for one, name in zip(cases, ids, strict=True) if request.chooses(name)]
+        if not chosen:
+            keywords = " or ".join(request.keywords)
+            cause = f"no case's id contains '{keywords}'" if cases else "the matrix leaves out every case"
+            raise InputError(f"no cases selected: {cause}; `bench-ci list` shows what there is")
+        return chosen
 
 
 def files_of(side: Side | None, selection: Selection) -> list[Path]:

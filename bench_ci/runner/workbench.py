@@ -13,13 +13,13 @@ from typing import Any
 
 from bench_ci import __version__
 from bench_ci.plan import what as whats
-from bench_ci.plan.cases import Benchmark, Choices, Planned, expand
+from bench_ci.plan.cases import Benchmark, Choices, Planned
 from bench_ci.plan.durations import recorded_durations
 from bench_ci.plan.shards import take_shard
 from bench_ci.plan.support import XLA_BACKENDS, is_compiled
 from bench_ci.records.case import Case
 from bench_ci.records.device import Device
-from bench_ci.records.errors import InputError, suggestion
+from bench_ci.records.errors import InputError
 from bench_ci.records.results import CaseResult, Results, Revision
 from bench_ci.records.secrets import is_secret
 from bench_ci.runner import git, provenance, topology
@@ -123,7 +123,10 @@ class Workbench(contextlib.ExitStack):
             self.device = self.describe(side)["device"]["kind"]
         request, name, runner = self.request, self.what.runner_name, self.what.runner
         choices = Choices(self.device, name, self.env, request.axes, request.params)
-        cases = self._chosen(expand(self._discover_all(side), choices))
+        found = discover_all(side, self.what.selections, self.discover)
+        self.benchmarks, self.unreadable = found.benchmarks, found.unreadable
+        found.require_usable(side, self._asked_backends(), self.require_readable)
+        cases = found.chosen_cases(request, choices, self.require_readable)
         # Every shard would find the same, so the first speaks for all.
         if request.review and self._base and request.shard[0] == 1:
             self._review = review(self._base, cases, list(self.unreadable), request, choices, self.discover)
@@ -138,18 +141,6 @@ class Workbench(contextlib.ExitStack):
             if not self._cores(one.settings.threads):
                 one.skip = f"asks for {one.settings.threads} threads, and this machine allows fewer"
 
-    def _discover_all(self, side: Side) -> list[tuple[whats.Selection, list[Benchmark]]]:
-        found = discover_all(side, self.what.selections, self.discover)
-        self.benchmarks, self.unreadable = found.benchmarks, found.unreadable
-        for selection, benchmarks in found.selected:
-            if not benchmarks:
-                self.require_readable(files_of(side, selection))
-                raise InputError(f"{selection.entry.what} has no benchmarks; mark a function with @bench_ci.benchmark")
-        for name in self._asked_backends() - found.backends if found.backends else ():
-            if ":" not in name:
-                raise InputError(f"unknown backend '{name}'; {suggestion(name, found.backends)}")
-        return found.selected
-
     def require_readable(self, files: list[Path]) -> None:
         for file in files:
             if file in self.unreadable:
@@ -157,17 +148,6 @@ class Workbench(contextlib.ExitStack):
 
     def relative(self, file: Path) -> str:
         return str(file.relative_to(self.repository) if file.is_relative_to(self.repository) else file)
-
-    def _chosen(self, cases: list[Planned]) -> list[Planned]:
-        ids, keywords = [one.case.id for one in cases], self.request.keywords
-        for wanted in set(self.request.case_ids).difference(ids):
-            self.require_readable(list(self.unreadable))
-            raise InputError(f"there is no case {wanted}; {suggestion(wanted, ids)}")
-        chosen = [one for one, name in zip(cases, ids, strict=True) if self.request.chooses(name)]
-        if not chosen:
-            cause = f"no case's id contains '{' or '.join(keywords)}'" if cases else "the matrix leaves out every case"
-            raise InputError(f"no cases selected: {cause}; `bench-ci list` shows what there is")
-        return chosen
 
     @property
     def runnable(self) -> list[Planned]:

@@ -58,7 +58,7 @@ class Outcome:
 
 
 def run(consumer, published, home, workflow, event, payload, token=WRITER, number=100, **variables):
-    scratch = consumer.folder / f"run-{number}-{variables.get('GITHUB_RUN_ATTEMPT', 1)}"
+    scratch = consumer.folder / f"run-{number}"
     stand_ins = consumer.folder / f"stand-ins-{number}"
     for folder in (scratch, stand_ins / "artifacts"):
         folder.mkdir(parents=True, exist_ok=True)

@@ -2,7 +2,6 @@
 
 import functools
 import json
-import re
 from pathlib import Path
 
 import jsonschema
@@ -30,7 +29,7 @@ def _check(value, schema, complete):
     if alternatives := schema.get("anyOf") or schema.get("oneOf"):
         assert any(_fits(value, one, complete) for one in alternatives), f"{value} is none of the alternatives"
         return
-    jsonschema.validate(value, {name: schema[name] for name in ("type", "enum") if name in schema})
+    jsonschema.Draft4Validator({name: schema[name] for name in ("type", "enum") if name in schema}).validate(value)
     if isinstance(value, list):
         for item in value:
             _check(item, schema["items"], complete)
@@ -49,14 +48,23 @@ def _fits(value, schema, complete):
     return True
 
 
-def check_exchange(exchange):
-    path, method = exchange.path.removeprefix(PREFIX), exchange.method.lower()
-    paths = _description()["paths"]
+@functools.cache
+def _operation(method, path):
+    """Where several templates fit, a word wins over a parameter."""
+    paths, parts = _description()["paths"], path.split("/")
     fitting = [
-        name for name in paths if re.fullmatch(re.sub(r"\{.*?\}", "[^/]+", name), path) and method in paths[name]
+        name
+        for name in paths
+        if method in paths[name] and name.count("/") == path.count("/")
+        if all(one == other or one.startswith("{") for one, other in zip(name.split("/"), parts, strict=True))
     ]
-    assert fitting, f"there is no {exchange.method} {path}"
-    operation = paths[min(fitting, key=lambda name: name.count("{"))][method]
+    assert fitting, f"there is no {method} {path}"
+    return paths[min(fitting, key=lambda name: name.count("{"))][method]
+
+
+def check_exchange(exchange):
+    path = exchange.path.removeprefix(PREFIX)
+    operation = _operation(exchange.method.lower(), path)
     known = {one["name"]: one for one in map(_follow, operation.get("parameters", [])) if one["in"] == "query"}
     for name, text in exchange.query.items():
         assert name in known, f"{path} has no parameter '{name}'"

@@ -105,6 +105,7 @@ MICRO, LLM = {"what": "micro"}, {"what": "llm", "runners": "gpu"}
         (RUNNERS | {"more": {}}, [MICRO, LLM | {"axes": {"size": ["small", "full"]}}], ""),
         ({"cpu": {}}, [MICRO, LLM], "runner gpu is removed"),
         (RUNNERS | {"cpu": {"pr_labels": "never"}}, [MICRO, LLM], "runner cpu no longer runs for these labels"),
+        (RUNNERS | {"cpu": {"device": "tpu"}}, [MICRO, LLM], "runner cpu changes its device from cpu to tpu"),
         (RUNNERS, [MICRO], "entry llm is removed"),
         (RUNNERS, [MICRO, LLM | {"known_failure": "later"}], "entry llm has a new known failure"),
         (RUNNERS, [MICRO, LLM | {"select": "llama"}], "entry llm no longer selects *"),
@@ -112,7 +113,7 @@ MICRO, LLM = {"what": "micro"}, {"what": "llm", "runners": "gpu"}
 )
 def test_parts_of_the_matrix_that_do_not_run(runners, entries, said):
     base, head = Matrix(runners=RUNNERS, benchmarks=[MICRO, LLM]), Matrix(runners=runners, benchmarks=entries)
-    assert_listed(loosened_matrix(base, head, []), said)
+    assert_listed(loosened_matrix(base, head, [], {"cpu"}), said)
 
 
 @pytest.mark.parametrize(

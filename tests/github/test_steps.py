@@ -31,7 +31,7 @@ def consumer(tmp_path, github):
 
 @pytest.fixture
 def step(consumer, github, tmp_path):
-    def run(name, event="push", payload=None, **inputs):
+    def run(name, event="push", payload=None, /, **inputs):
         files = {key: write(tmp_path / key, "") for key in ("GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")}
         env = files | {
             "GITHUB_EVENT_NAME": event,
