@@ -8,6 +8,7 @@ from bench_ci.cli.sources import load_sources
 if TYPE_CHECKING:
     from bench_ci.gate.judge import Standards
     from bench_ci.records.ledger import Ledger
+    from bench_ci.records.outline import Outline
     from bench_ci.records.results import Results
 
 
@@ -21,20 +22,34 @@ def add_baseline(standards: "Standards", source: str, everything: "list[Results]
     from bench_ci.store.layout import is_commit
 
     ledger = Ledger()
+
+    def take(outline: "Outline") -> None:
+        if not any(_belongs_with(outline, results) for results in everything):
+            ledger.add(outline)
+
     # Git cannot order commits that a foreign file has named in a way of its own.
     in_git = all(is_commit(one.revision.commit.lower()) or not one.revision.commit for one in everything)
     if is_store(source) and in_git:
         for results in {results.device: results for results in everything}.values():
             standards.baseline += find_baseline(source, results, Path.cwd())
-            read_ancestry(source, results, Path.cwd(), ledger.add)
+            read_ancestry(source, results, Path.cwd(), take)
     else:
         standards.baseline = earlier = load_sources([source])
         if is_store(source):
             earlier = [old for old in earlier if _precedes(old, everything)]
             standards.baseline = newest_commit(earlier)
         for results in earlier:
-            ledger.add(outline_of(results))
+            take(outline_of(results))
     _add_pasts(standards, ledger, everything)
+
+
+def _belongs_with(old: "Outline", new: "Results") -> bool:
+    """Whether it is the run being judged, another part of it or a later one, none of which may count as a night."""
+    if old["id"].startswith(new.id):
+        return True
+    same_job = bool(new.job.run) and old["job"].run == new.job.run
+    later = bool(old["timestamp"] and new.timestamp and old["timestamp"] >= new.timestamp)
+    return old["revision"].commit == new.revision.commit and (same_job or later)
 
 
 def _precedes(old: "Results", everything: "list[Results]") -> bool:
@@ -49,7 +64,6 @@ def _precedes(old: "Results", everything: "list[Results]") -> bool:
 def _add_pasts(standards: "Standards", ledger: "Ledger", everything: "list[Results]") -> None:
     from bench_ci.gate.history.past import pasts
     from bench_ci.gate.history.scan import LEARNING
-    from bench_ci.gate.judge import BASELINE_THRESHOLD
     from bench_ci.records.nights import in_order, timelines
     from bench_ci.records.outline import outline_of
     from bench_ci.store.layout import is_proposing
@@ -58,13 +72,12 @@ def _add_pasts(standards: "Standards", ledger: "Ledger", everything: "list[Resul
         return
     earlier = in_order(ledger)
     clean = [number for number in earlier if not ledger.runs.items[number].revision.dirty] or earlier
-    # Under a new id, since the same run may be among the earlier ones.
-    newest = [ledger.add(outline_of(one) | {"id": f"judged {one.id}", "imported_from": ""}) for one in everything]
-    threshold = None if standards.threshold == BASELINE_THRESHOLD else standards.threshold
+    # Not as foreign rows, which would join an earlier run of the same commit.
+    newest = [ledger.add(outline_of(one) | {"imported_from": ""}) for one in everything]
     tests = max(sum(len(record.measurements) for one in everything for record in one.cases), 1)
     proposed = any(is_proposing(one.job) or one.comparison or one.revision.dirty for one in everything)
     for timeline in timelines(ledger, clean + newest, last=frozenset(newest)):
         judged = [one for one in everything if one.device.id == timeline.device.id]
         if runners := {one.shard.runner for one in judged if timeline.runner in ("", one.shard.runner)}:
-            found = pasts(timeline, threshold, tests, proposed)
+            found = pasts(timeline, standards.threshold, tests, proposed)
             standards.pasts |= {(timeline.device.id, runner): found for runner in runners}

@@ -38,14 +38,14 @@ def history(
     Example:
       bench-ci history .bench-ci/store
     """
+    from bench_ci.gate.history.review import count_series
     from bench_ci.report.alerts import print_history
 
     found, notes = review_sources(sources, branch, threshold, suite_wide)
     report, alerts = found.report(replay), found.alerts()
     report.notes[:0] = notes
-    series = len({(row.device, row.case, row.metric) for row in report.rows})
     nights = max((len(timeline.nights) for timeline in found.timelines), default=0)
-    extent = f"{series:,} series over {nights:,} night{'s' * (nights != 1)}"
+    extent = f"{count_series(found.timelines):,} series over {nights:,} night{'s' * (nights != 1)}"
     print_history(report, alerts, extent, replay, sys.stderr if as_json else sys.stdout)
     if as_json:
         print(json.dumps(report.as_json() | {"alerts": [alert.as_json() for alert in alerts]}, allow_nan=False))

@@ -14,17 +14,18 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
 from bench_ci.formats import plain_csv
 from bench_ci.formats.cells import is_protected, respell, unprotect, write_rows
 from bench_ci.formats.dates import Dates
-from bench_ci.formats.metrics import Meaning, meaning
+from bench_ci.formats.metrics import Meaning, is_failure, meaning
 from bench_ci.formats.numbers import Numbers
 from bench_ci.formats.reading import read_table
 from bench_ci.formats.text import MAX_COLUMNS, MAX_LINES
+from bench_ci.records.base import spell
+from bench_ci.records.case import DEFAULTS
 from bench_ci.records.device import Device
 from bench_ci.records.errors import InputError
 from bench_ci.records.files import read_bytes
@@ -119,7 +120,7 @@ class _File:
         dates = Dates(lambda: map(str.strip, self.texts["timestamp"]))
         self.values = _numbers(self.table["value"].chunk(0))
         self.targets = None
-        odd = ~((self.values > 0) & (self.values < 1e280))
+        odd = ~((self.values >= 0) & (self.values < 1e280))
         if "target" in self.texts:
             targets = _numbers(pa.array(self.texts["target"]))
             unusual = np.array(list(map(bool, self.texts["target"]))) & ~((targets >= 0) & (targets < 1e280))
@@ -142,22 +143,24 @@ class _File:
         self.meanings = list(map(_meaning, cells))
         self.passed = np.array(list(map(_is_passed_check, cells)))[self.kind_numbers]
         self.measured = np.array([meant is not None for meant in self.meanings])[self.kind_numbers] & ~odd
+        zero_fails = np.array([meant is not None and is_failure(0, meant) for meant in self.meanings])
+        self.measured &= (self.values > 0) | ~zero_fails[self.kind_numbers]
         self.passed &= np.isnan(self.targets) & ~unusual[self._codes("target")] if self.targets is not None else True
         self._check_agreement()
         self.others = list(self._read_rows(np.flatnonzero(~self.measured & ~self.passed)))
 
     def _check_agreement(self) -> None:
         """Rows of one run must agree on a metric's unit and target, and only the row reader can say which do not."""
-        probe = Ledger()
-        known: dict[tuple[int, str], tuple[str, str, int]] = {}
+        known: dict[tuple[str, str], tuple[str, str, int]] = {}
         numbers = np.zeros(len(self.names), np.int64)
         for kind, (name, meant) in enumerate(zip(self.names, self.meanings, strict=True)):
             if meant:
-                first = known.setdefault((probe.case(name), meant.metric), (meant.unit, meant.better, len(known)))
+                first = known.setdefault((_identity(name), meant.metric), (meant.unit, meant.better, len(known)))
                 numbers[kind] = first[2]
                 if first[:2] != (meant.unit, meant.better):
                     raise _Untidy
         if self.targets is not None:
+            probe = Ledger()
             runs = np.array([probe.foreign_run(run) for run in self.runs])[self.run_numbers]
             cells = (numbers[self.kind_numbers] * len(self.runs) + runs)[self.targets == self.targets]
             if len(np.unique(cells)) < len(cells):
@@ -200,13 +203,18 @@ def _extend(column: Column, wanted: Array, *parts: Array) -> None:
 
 
 def _matches(texts: Any, pattern: str) -> Array:
-    return np.asarray(pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False))
+    from pyarrow.compute import match_substring_regex
+
+    return np.asarray(match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False))
 
 
 def _numbers(texts: Any) -> Array:
     """NaN where a cell has no value. A number with any mark but a decimal point could change how the others read."""
+    with suppress(pa.ArrowInvalid):
+        if np.isfinite(numbers := np.asarray(texts.cast(pa.float64()))).all():
+            return numbers
     plain = _matches(texts, _NUMBER)
-    for text in pc.unique(texts.filter(pa.array(~plain))).to_pylist():
+    for text in texts.filter(pa.array(~plain)).unique().to_pylist():
         with suppress(InputError):
             if math.isnan(Numbers().read(text)):
                 continue
@@ -228,6 +236,11 @@ def _case_name(cells: dict[str, str], settings: list[str]) -> CaseName:
         if (text := cells[key]).strip()
     }
     return {"benchmark": benchmark, "settings": dict(sorted(chosen.items()))}
+
+
+def _identity(name: CaseName) -> str:
+    chosen = [item for item in name["settings"].items() if item[1] != spell(DEFAULTS.get(item[0], ""))]
+    return repr((name["benchmark"], chosen))
 
 
 def _is_passed_check(cells: dict[str, str]) -> bool:

@@ -29,7 +29,8 @@ class Standards:
     baseline: list[Results] = field(default_factory=list)
     pasts: dict[tuple[str, str], dict[tuple[str, str], Past]] = field(default_factory=dict)
     """By device and runner, then by case and metric. Where a series has one, it stands in for the baseline."""
-    threshold: float = BASELINE_THRESHOLD
+    threshold: float | None = None
+    """By default one for a single run, and a smaller one for a change that has lasted."""
     update_command: str = "bench-ci targets update"
 
 
@@ -134,9 +135,10 @@ class _DeviceJudge:
         return min(rows, key=lambda row: WORST_FIRST.index(row.verdict)) if rows else make.measured(measured)
 
     def _tolerance(self, record: CaseResult, measured: Measurement) -> float:
+        threshold = BASELINE_THRESHOLD if self.standards.threshold is None else self.standards.threshold
         if measured.metric == "compilation_time" and record.definition:
-            return max(self.standards.threshold, paired.COMPILE_THRESHOLD)
-        return 0.0 if measured.unit == "count" else self.standards.threshold
+            return max(threshold, paired.COMPILE_THRESHOLD)
+        return 0.0 if measured.unit == "count" else threshold
 
     def _from_baseline(self, earlier: CaseResult, old: Measurement, unit: str) -> Expectation:
         tolerance = self._tolerance(earlier, old)

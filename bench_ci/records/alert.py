@@ -1,6 +1,6 @@
 """Lasting changes, and the alerts that gather them. docs/history.md describes the fields."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from bench_ci.records.verdict import FAILING, Verdict
@@ -60,7 +60,7 @@ class Alert:
         return "open" if "open" in found else "recovered" if "recovered" in found else "ended"
 
     def as_json(self) -> dict[str, Any]:
-        return {"status": self.status, **asdict(self)}
+        return {**vars(self), "status": self.status, "changes": [vars(change) for change in self.changes]}
 
 
 def is_alarming(change: Change) -> bool:

@@ -6,6 +6,7 @@ from array import array
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import lru_cache
 from typing import Generic, TypeVar
 
 from bench_ci.records.case import Case
@@ -16,6 +17,7 @@ from bench_ci.records.timeline import PROBES, Series, State, probe_kind
 from bench_ci.records.units import Better
 
 Item = TypeVar("Item")
+_probe_kind = lru_cache(probe_kind)
 
 
 class Numbered(Generic[Item]):
@@ -106,7 +108,7 @@ class Ledger:
             if one["target"] is not None:
                 self.targets.add(run, series, one["target"])
         for name, rates in record["probes"].items():
-            column = self.probes.get(probe_kind(name))
+            column = self.probes.get(_probe_kind(name))
             if column and rates and (rate := statistics.median(rates)) > 0:
                 column.add(run, case, -math.log(rate))
 

@@ -1,8 +1,11 @@
 """Arranges a ledger's runs into nights, and those into a timeline for each device."""
 
+import heapq
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import numpy as np
@@ -21,7 +24,31 @@ _LONG_AGO = datetime.min.replace(tzinfo=timezone.utc)
 def in_order(ledger: Ledger) -> list[int]:
     """By time, and where that does not tell, as they were read."""
     runs = ledger.runs.items
-    return sorted(range(len(runs)), key=lambda number: runs[number].time or _LONG_AGO)
+    times = [run.time or _LONG_AGO for run in runs]
+    is_tied = len({(run.device.id, run.time) for run in runs}) < len(runs)
+    return sorted(_as_listed(ledger, times) if is_tied else range(len(runs)), key=times.__getitem__)
+
+
+def _as_listed(ledger: Ledger, times: list[datetime]) -> Iterable[int]:
+    """An order that each series' rows agree with, since the first in a file may lack some of the runs."""
+    order = np.argsort(np.asarray(ledger.values.keys), kind="stable")
+    series, runs = np.asarray(ledger.values.keys)[order], np.asarray(ledger.values.runs)[order].astype(np.int64)
+    pairs = np.unique((runs[:-1] * len(times) + runs[1:])[(series[:-1] == series[1:]) & (runs[:-1] != runs[1:])])
+    sorter: TopologicalSorter[int] = TopologicalSorter(dict.fromkeys(range(len(times)), ()))
+    for earlier, later in (divmod(pair, len(times)) for pair in pairs.tolist()):
+        if times[earlier] == times[later]:
+            sorter.add(later, earlier)
+    try:
+        sorter.prepare()
+    except CycleError:
+        return range(len(times))
+    listed, ready = [], sorted(sorter.get_ready())
+    while ready:
+        listed.append(heapq.heappop(ready))
+        sorter.done(listed[-1])
+        for number in sorter.get_ready():
+            heapq.heappush(ready, number)
+    return listed
 
 
 def choose_runs(ledger: Ledger, branch: str | None) -> list[int]:
@@ -143,7 +170,8 @@ class _Builder:
         for row, target in dict(zip(row_of[keys[order]].tolist(), found[order].tolist(), strict=True)).items():
             series[row].target = target
         cases = [ledger.cases.items[number] for number in self.cases.tolist()]
-        ids = [case.id for case in cases]
+        every_id = list(ledger.cases.numbers)
+        ids = [str(every_id[number]) for number in self.cases.tolist()]
         commands = {name: command for run in self.runs for name, command in run.reruns.items()}
         reruns = [commands.get(name, "") for name in ids]
         timeline = Timeline(

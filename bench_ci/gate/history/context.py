@@ -25,7 +25,8 @@ class Context:
         latency, speedup = self._values(case, "latency"), self._values(case, "speedup")
         if latency is not None and speedup is not None:
             return latency * speedup
-        eager = self._cases.get(eager_twin(self.timeline.cases[case]), case)
+        own = self.timeline.cases[case]
+        eager = self._cases.get(eager_twin(own), case) if "backend" in own.settings else case
         return None if eager == case else self._values(eager, "latency")
 
     def eager_ratio(self, case: int, before: Ints, after: Ints) -> float | None:

@@ -54,14 +54,20 @@ class Levels:
                     finding.change.verdict, finding.change.reason = "pass", "ends a short spell of better values"
             pending.append((finding, old, max(abs(middle(self.worse[first]) - old), 1e-12) * (1 if shift.up else -1)))
             found.append(finding)
-        for finding, level, step in pending:
-            # A change may also fade, or prove to have been chance, without a shift back.
-            recent = self.nights[self.nights > finding.raised][-LEVEL_NIGHTS:]
-            if finding.change.status == "open" and len(recent) >= _BRIEF:
-                finding.change.status = (
-                    "recovered" if self._is_back(middle(self.worse[recent]), level, step) else "open"
-                )
+        for (finding, level, step), group in zip(pending, groups, strict=True):
+            if finding.change.status == "open" and not group[0].exact:
+                self._close_if_faded(finding, level, step)
         return found
+
+    def _close_if_faded(self, finding: Finding, level: float, step: float) -> None:
+        """A change may fade, or prove to have been mostly chance, without a shift back."""
+        later = self.worse[self.nights[self.nights > finding.raised]]
+        if len(later) < _BRIEF:
+            return
+        recent = middle(later[-LEVEL_NIGHTS:])
+        settled = max((one - level) * np.sign(step) for one in (recent, middle(later)))
+        if self._is_back(recent, level, step) or settled < self.smallest:
+            finding.change.status = "recovered"
 
     def _is_back(self, value: float, level: float, step: float) -> bool:
         return bool((value - level) * np.sign(step) <= min(abs(step) / 3, 2 * self.smallest))

@@ -26,15 +26,18 @@ def median(values: Floats) -> Floats:
     """Along the last axis, without the NaNs. NumPy's nanmedian is many times slower, and warns."""
     if not values.shape[-1]:
         return np.full(values.shape[:-1], np.nan)
-    ordered = np.sort(values, axis=-1)
-    count = (ordered == ordered).sum(axis=-1, keepdims=True)
-    lower, upper = (np.take_along_axis(ordered, middle, axis=-1) for middle in ((count - 1) // 2, count // 2))
-    return np.asarray((lower[..., 0] + upper[..., 0]) / 2)
+    ordered = np.sort(values.reshape(-1, values.shape[-1]), axis=1)
+    if (ordered[:, -1] == ordered[:, -1]).all():
+        total = ordered[:, (values.shape[-1] - 1) // 2] + ordered[:, values.shape[-1] // 2]
+    else:
+        rows, count = np.arange(len(ordered)), (ordered == ordered).sum(axis=1)
+        total = ordered[rows, (count - 1) // 2] + ordered[rows, count // 2]
+    return np.asarray(total / 2).reshape(values.shape[:-1])
 
 
 def middle(values: Floats) -> float:
     """The median of one short row."""
-    known = sorted(value for value in values.tolist() if value == value)
+    known = sorted(values[values == values].tolist())
     return float(known[(len(known) - 1) // 2] + known[len(known) // 2]) / 2 if known else np.nan
 
 
@@ -49,15 +52,18 @@ def gaps(values: Floats, lag: int = 1) -> Floats:
 def spread(steps: Floats) -> Floats:
     """The standard deviation, from the gaps between neighbours, so that neither a step nor a spike inflates it."""
     sizes = np.abs(steps)
+    # Once the memory is full, the answer changes slowly, and every fourth is enough.
+    columns = np.arange(steps.shape[1])
+    fresh = np.flatnonzero((columns < _SPREAD_MEMORY) | (columns % 4 == 0))
     windows = sliding_window_view(padded(sizes, _SPREAD_MEMORY - 1), _SPREAD_MEMORY, axis=1)
-    count = np.minimum(np.arange(steps.shape[1]), _SPREAD_MEMORY)
+    count = np.minimum(fresh, _SPREAD_MEMORY)
     kept = np.maximum(count * 4 // 5, 1)
     weights = ((np.arange(_SPREAD_MEMORY) < kept[:, None]) / kept[:, None] / _TRIMMED_GAP).astype(np.float32)
-    found = np.empty_like(sizes)
-    for first in range(0, len(sizes), 16):
-        ordered = np.sort(windows[first : first + 16], axis=2)
-        found[first : first + 16] = np.einsum("snw,nw->sn", np.fmax(ordered, 0, out=ordered), weights)
-    return found
+    found = np.empty((len(sizes), len(fresh)), np.float32)
+    for first in range(0, len(sizes), 32):
+        ordered = np.sort(windows[first : first + 32, fresh], axis=2)
+        found[first : first + 32] = np.einsum("snw,nw->sn", np.fmax(ordered, 0, out=ordered), weights)
+    return found.take(np.searchsorted(fresh, columns, side="right") - 1, axis=1)
 
 
 def spread_of(ordered_gaps: Floats) -> float:
@@ -68,7 +74,7 @@ def spread_of(ordered_gaps: Floats) -> float:
 def recent_sum(values: Floats) -> Floats:
     sums = np.cumsum(np.where(values == values, values, 0), axis=1, dtype=np.float64)
     sums[:, MEMORY:] -= sums[:, :-MEMORY].copy()
-    return sums
+    return sums.astype(np.float32)
 
 
 def persistence(values: Floats, sigma: Floats) -> Floats:
@@ -89,6 +95,6 @@ def share(steps: Floats, shared_steps: Floats) -> Floats:
     own, shared = np.clip(steps, -bound, bound) * weight, shared_steps * weight
     both, own_squares, squares = recent_sum(own * shared), recent_sum(own * own), recent_sum(shared * shared) + 1e-12
     explained = both * both / (squares * own_squares + 1e-24)
-    count = np.minimum(np.arange(steps.shape[1]), MEMORY)
+    count = np.minimum(np.arange(steps.shape[1], dtype=np.float32), MEMORY)
     certainty = np.clip(1 - 6 * (1 - explained) / (explained * np.maximum(count - 4, 0) + 1e-9), 0, 1)
     return np.asarray(np.clip(both / squares * certainty, 0, 1), dtype=np.float32)

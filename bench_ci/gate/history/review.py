@@ -45,17 +45,28 @@ class Review:
         for timeline, findings in zip(self.timelines, self.findings, strict=True):
             report.rows += [_as_raised(one) if replay else _as_it_stands(one.change) for one in findings]
             report.rows += _quiet_rows(timeline, findings)
-        report.notes += _silent_devices(self.timelines)
+        report.notes += self.silent_devices()
         if not report.measured:
             report.notes.append("Nothing was measured, and that is never a pass.")
         return report
 
+    def silent_devices(self) -> Iterator[str]:
+        """No alert, since a hosted runner's processor model changes without notice."""
+        times = {one.name: [night.time for night in one.nights if night.time] for one in self.timelines}
+        newest = max((own[-1] for own in times.values() if own), default=None)
+        for name, own in times.items():
+            if newest and len(own) > 1 and newest - own[-1] > LASTING * (own[-1] - own[0]) / (len(own) - 1):
+                yield f"{name} has had no results since {own[-1]:%Y-%m-%d}."
+
 
 def review(timelines: list[Timeline], threshold: float = THRESHOLD, suite_wide: bool = False) -> Review:
     """`suite_wide` holds all series together to one false alert a month, instead of each to one in 1,000 nights."""
-    count = sum(len({(one.case, one.metric) for one in timeline.series if is_judged(one)}) for timeline in timelines)
-    rate = min(RATE, 1 / (MONTH * max(count, 1))) if suite_wide else RATE
+    rate = min(RATE, 1 / (MONTH * max(count_series(timelines), 1))) if suite_wide else RATE
     return Review(timelines, [find_changes(timeline, threshold, rate) for timeline in timelines])
+
+
+def count_series(timelines: list[Timeline]) -> int:
+    return sum(len({(one.case, one.metric) for one in timeline.series if is_judged(one)}) for timeline in timelines)
 
 
 def _urgency(change: Change) -> tuple[bool, int, float]:
@@ -90,9 +101,9 @@ def _as_it_stands(change: Change) -> Row:
     if change.status == "ended":
         row.verdict, row.reason = "skipped", f"{row.reason}; no longer measured in that form".lstrip("; ")
     elif change.status == "recovered":
-        since = f" at {short(change.recovered_at)}" if change.recovered_at else " since"
         undone = "undone" if change.verdict == "improved" else "recovered"
-        row.verdict, row.reason = "pass", f"{row.reason}; {undone}{since}".lstrip("; ")
+        how = f"{undone} at {short(change.recovered_at)}" if change.recovered_at else "has since faded"
+        row.verdict, row.reason = "pass", f"{row.reason}; {how}".lstrip("; ")
     return row
 
 
@@ -115,12 +126,3 @@ def _quiet_rows(timeline: Timeline, findings: list[Finding]) -> Iterator[Row]:
         elif 0 < lacking < LASTING and np.diff(nights).max() == 1 and not timeline.states[series.case, -1]:
             row.verdict, row.reason = "inconclusive", f"has no result since {short(timeline.commit(int(nights[-1])))}"
         yield row
-
-
-def _silent_devices(timelines: list[Timeline]) -> Iterator[str]:
-    """No alert, since a hosted runner's processor model changes without notice."""
-    times = {one.name: [night.time for night in one.nights if night.time] for one in timelines}
-    newest = max((own[-1] for own in times.values() if own), default=None)
-    for name, own in times.items():
-        if newest and len(own) > 1 and newest - own[-1] > LASTING * (own[-1] - own[0]) / (len(own) - 1):
-            yield f"{name} has had no results since {own[-1]:%Y-%m-%d}."

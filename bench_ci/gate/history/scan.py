@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from bench_ci.gate.history import noise
-from bench_ci.gate.history.noise import Flags, Floats, Ints, median, middle
+from bench_ci.gate.history.noise import Floats, Ints, median, middle
 
 WINDOW = 80
 CANDIDATES = 24
@@ -30,12 +30,34 @@ _SMOOTHING = 0.5
 _SMALLEST_SMOOTHING = 0.006
 _WANDER = 0.02
 _PERSISTENCE = 3.0
-_BEST_SCORE = 4.0
 _EDGE = 1.15
+_CLEARLY = 2.0
 _DRIFT_EVERY = 5
 _DRIFT_FACTOR = 1.6
-_AGES = np.arange(CANDIDATES, 0, -1, dtype=np.float32)
+_POLYA = 1.65
+_RAREST = 1e-4
+# OpenBLAS gives a larger product to its threads, which on a busy machine made the scan several times slower.
+_ONE_THREAD = 128
+
 _POSITIONS = np.arange(WINDOW + 1)
+_AGES = np.arange(CANDIDATES, 0, -1, dtype=np.float32)[:, None]
+_BEFORE = (_POSITIONS <= WINDOW - _AGES).astype(np.float32)
+_INSIDE = (_POSITIONS[::-1] <= _POSITIONS[:, None]).astype(np.float32)
+_EDGE_WEIGHTS = -(_EDGE**2) * _AGES
+_PERSISTENCE_WEIGHTS = _PERSISTENCE * (1 - 1 / _AGES)
+
+
+def _tables() -> list[Floats]:
+    """By candidate and by the length of the level so far: first for a series' first level, then for its later ones."""
+    before = np.tile(_POSITIONS, 2) + 1 - _AGES
+    usable = before >= np.repeat([LEARNING, LASTING], WINDOW + 1)
+    before = np.maximum(before, 1)
+    variance = _AGES * (1 + _AGES / before + (_AGES - 1) * _WANDER)
+    tables = (1 / before, before / (2 * before + _AGES + 1), 1 / variance)
+    return [(table * usable).astype(np.float32) for table in tables]
+
+
+_TABLES = _tables()
 
 
 @dataclass
@@ -63,22 +85,25 @@ class Scan:
         self.values, self.smallest = values, smallest
         # Real noise has heavier tails than the normal law, and comes in bursts that only waiting tells from a step.
         stricter = max(math.log(RATE / rate), 0)
-        self.bar, self.lasting = _LOWEST_BAR + 0.4 * stricter, LASTING + int(stricter)
+        self.bar, self.lasting = _LOWEST_BAR + 0.4 * stricter, LASTING + math.ceil(stricter)
         self.shifts: list[Shift] = []
         rows = len(values)
         centred = (values - values[:, :1]).astype(np.float32)
-        self._windows = sliding_window_view(noise.padded(centred, WINDOW), WINDOW + 1, axis=1)
+        self._windows = sliding_window_view(np.pad(centred, ((0, 0), (WINDOW, 0))), WINDOW + 1, axis=1)
         steps = noise.gaps(values)
         self._shared = self._share = None
         if shared is not None:
-            self._share = noise.share(steps, noise.gaps(shared))
-            self._shared = noise.padded(shared.astype(np.float32), WINDOW)
+            self._share = noise.share(steps, shared_steps := noise.gaps(shared))
+            self._shared = np.pad(shared.astype(np.float32), ((0, 0), (WINDOW, 0)))
             self._shared_windows = sliding_window_view(self._shared, WINDOW + 1, axis=1)
-            steps = steps - self._share * noise.gaps(shared)
+            steps = steps - self._share * shared_steps
         self.sigma = noise.spread(steps)
-        wander = noise.persistence(np.nancumsum(steps, axis=1), self.sigma).astype(np.float32)
+        # A spread from few values may be far too small.
+        width = _SMOOTHING * self.sigma * (1 + 4 / np.arange(1, values.shape[1] + 1, dtype=np.float32))
+        self._squared_width = np.square(np.maximum(width, _SMALLEST_SMOOTHING))
+        wander = noise.persistence(np.nancumsum(steps, axis=1), self.sigma)
         self._persistence = sliding_window_view(np.pad(wander, ((0, 0), (CANDIDATES, 0))), CANDIDATES, axis=1)
-        self._evidence, self._lowest = np.zeros((2, rows, CANDIDATES), np.float32)
+        self._evidence, self._lowest = (np.full((rows, CANDIDATES), one, np.float32) for one in (0, -1))
         self._start, self._next, self._seen = (np.zeros(rows, np.int64) for _ in range(3))
 
     def advance(self, known: Ints) -> None:
@@ -95,72 +120,78 @@ class Scan:
         self._shared[:, WINDOW:] -= amount[:, None] * (np.arange(self.values.shape[1]) >= first[:, None])
         self._seen = np.maximum(self._seen, known - 1)
         self._next = np.minimum(self._next, np.maximum(first - CANDIDATES // 2, self._start))
-        self._evidence[:] = self._lowest[:] = 0
+        self._evidence[:], self._lowest[:] = 0, -1
 
     def _read(self, rows: Ints, now: Ints) -> None:
-        from scipy.special import ndtri
-
-        raw = window = self._windows[rows, now]
+        """The whole cost of a history is here, so arrays are reused, and what depends on a length is looked up."""
+        window = self._windows[rows, now]
         if self._share is not None:
-            window = raw - self._share[rows, now, None] * self._shared_windows[rows, now]
-        length = np.minimum(now - self._start[rows], WINDOW)
-        inside = (WINDOW - length)[:, None] <= _POSITIONS
-        # A spread from few values may be far too small.
-        width = np.maximum(_SMOOTHING * self.sigma[rows, now] * (1 + 4 / (now + 1)), _SMALLEST_SMOOTHING)
-        above = np.where(inside, (window[:, -1:] - window) / width[:, None].astype(np.float32), 0)[:, :-1]
-        above /= np.sqrt(1 + above * above)
-        older = WINDOW - CANDIDATES
-        sums = above[:, :older].sum(axis=1, keepdims=True) + np.cumsum(above[:, older:], axis=1)
-        before = length[:, None].astype(np.float32) + 1 - _AGES
-        usable = before >= np.where(self._start[rows], LASTING, LEARNING)[:, None]
-        before = np.maximum(before, 1)
-        ranks = np.clip(0.5 + 0.5 * sums / before, 0, 1)
-        scores = np.clip(ndtri(ranks), -_BEST_SCORE, _BEST_SCORE) * usable
-        evidence = scores.copy()
-        evidence[:, :-1] += self._evidence[rows, 1:]
-        self._evidence[rows] = evidence
-        variance = _AGES * (1 + _AGES / before + (_AGES - 1) * _WANDER)
-        inflation = 1 + _PERSISTENCE * self._persistence[rows, now + 1] * (1 - 1 / _AGES)
-        strength = evidence / np.sqrt(variance * inflation)
+            shared = self._shared_windows[rows, now]
+            window -= np.multiply(shared, self._share[rows, now, None], out=shared)
+        start = self._start[rows]
+        length = np.minimum(now - start, WINDOW)
+        distance = window[:, -1:] - window
+        scale = np.square(distance)
+        scale += self._squared_width[rows, now, None]
+        distance /= np.sqrt(scale, out=scale)
+        young = np.flatnonzero(length < WINDOW)
+        distance[young] *= _INSIDE[length[young]]
+        # From here on, a row is a candidate and a column is a series.
+        kind = length + (start > 0) * (WINDOW + 1)
+        weight, sharpness, precision = (table.take(kind, axis=1) for table in _TABLES)
+        rank = np.empty(weight.shape, np.float32)
+        for first in range(0, len(rows), _ONE_THREAD):
+            rank[:, first : first + _ONE_THREAD] = _BEFORE @ distance[first : first + _ONE_THREAD].T
+        rank *= weight
+        # Polya's approximation of the normal quantile, for a rank between -1 and 1.
+        evidence = np.copysign(np.sqrt(-_POLYA * np.log(np.maximum(1 - rank * rank, _RAREST))), rank)
+        evidence[:-1] += self._evidence[rows, 1:].T
+        self._evidence[rows] = evidence.T
+        np.minimum(rank[:-1], self._lowest[rows, 1:].T, out=rank[:-1])
+        self._lowest[rows] = rank.T
         # Among machines of mixed speed a small step hardly moves the ranks, but the best values stop coming.
-        lowest = ranks * usable
-        np.minimum(lowest[:, :-1], self._lowest[rows, 1:], out=lowest[:, :-1])
-        self._lowest[rows] = lowest
-        surprise = -_AGES * np.log(1 - lowest * before / (before + (_AGES + 1) / 2))
-        edge = _EDGE * np.sqrt(surprise / inflation)
-        strength = np.where(edge > np.abs(strength), edge, strength)[:, : 1 - self.lasting]
-        best = np.abs(strength).argmax(axis=1)
-        strongest = strength[np.arange(len(rows)), best]
-        if len(hot := np.flatnonzero(np.abs(strongest) > self.bar)):
-            masked = (np.where(inside[hot], one[hot], np.nan) for one in (window, raw))
-            self._confirm(rows[hot], now[hot], np.sign(strongest[hot]), older + 1 + best[hot], *masked)
+        edge = np.log(1 - (1 + rank) * sharpness) * _EDGE_WEIGHTS
+        strength = np.maximum(evidence * evidence * precision, edge)
+        strength /= 1 + self._persistence[rows, now + 1].T * _PERSISTENCE_WEIGHTS
+        strength = strength[: 1 - self.lasting]
+        if len(hot := np.flatnonzero(strength.max(axis=0) > self.bar**2)):
+            best = strength[:, hot].argmax(axis=0)
+            by_edge = edge[best, hot] >= np.square(evidence[best, hot]) * precision[best, hot]
+            sign = np.where(by_edge, 1, np.sign(evidence[best, hot])).astype(np.float32)
+            factor = np.where(_INSIDE[length[hot]], sign[:, None], np.nan)
+            both = np.stack([window[hot], self._windows[rows[hot], now[hot]]]) * factor
+            split = WINDOW + 1 - CANDIDATES + best
+            self._confirm(rows[hot], now[hot], sign, split, split - np.where(by_edge, 2, CANDIDATES), both)
         due = (now % _DRIFT_EVERY == 0) & (now - self._start[rows] >= 3 * LEVEL_NIGHTS)
         if due.any():
             self._look_for_drift(rows[due], now[due])
 
-    def _confirm(self, rows: Ints, now: Ints, sign: Floats, split: Ints, window: Floats, raw: Floats) -> None:
-        """Of the series with enough evidence, takes those whose shift is large enough and still there."""
-        window, raw = window * sign[:, None], raw * sign[:, None]
-        after = split[:, None] <= _POSITIONS
-        old, new = _levels(window, after)
+    def _confirm(self, rows: Ints, now: Ints, sign: Floats, split: Ints, earliest: Ints, both: Floats) -> None:
+        """Of the series with enough evidence, takes those whose shift is large enough and still there.
+
+        `both` holds their windows without the shared movement and with it, turned so that the shift is upward.
+        """
+        window = both[0]
+        old, new = _levels(window, split)
         sigma = np.maximum(self.sigma[rows, now], _SMALLEST_SMOOTHING)[:, None]
         # The likelihood of each onset, under heavy-tailed noise.
         old_misfit, new_misfit = (np.log1p(np.square((window - level[:, None]) / sigma) / 4) for level in (old, new))
-        gain = np.where(window == window, 2.5 * (old_misfit - new_misfit), -np.inf)
-        fit = np.cumsum(gain[:, ::-1], axis=1)[:, ::-1]
-        fit[np.isnan(noise.padded(window, LASTING)[:, :-LASTING])] = -np.inf
+        fit = np.cumsum(2.5 * (old_misfit - new_misfit)[:, ::-1], axis=1)[:, ::-1]
+        fit[:, LASTING:][np.isnan(window[:, :-LASTING])] = fit[earliest[:, None] > _POSITIONS] = -np.inf
         onset = fit.argmax(axis=1)
-        after = onset[:, None] <= _POSITIONS
-        (old, new), (raw_old, raw_new) = _levels(window, after), _levels(raw, after)
+        olds, news = _levels(both, onset)
+        old, step = olds[0], news[0] - olds[0]
         last, age = window[:, -LASTING:], WINDOW + 1 - onset
-        lasts = (age >= self.lasting) & (last.min(axis=1) > old + (new - old) / 3)
+        lowest, highest = last.min(axis=1), last.max(axis=1)
+        lasts = (age >= self.lasting) & (lowest > old + step / 3)
+        # Two bad nights after a middling one must wait for a third.
+        lasts &= fit[:, 1 - LASTING :].max(axis=1) < fit.max(axis=1) - _CLEARLY
         # Spikes in a row differ in height, and the values of a new level do not.
-        lasts &= (age > LASTING) | (np.ptp(last, axis=1) <= np.maximum(5 * sigma[:, 0], (new - old) / 3))
-        large = np.minimum(new - old, raw_new - raw_old) >= self.smallest[rows]
-        for found in np.flatnonzero(lasts & large):
+        lasts &= (age > LASTING) | (highest - lowest <= np.maximum(5 * sigma[:, 0], step / 2))
+        for found in np.flatnonzero(lasts & ((news - olds).min(axis=0) >= self.smallest[rows])):
             row, first = int(rows[found]), int(now[found]) - WINDOW
-            loss = fit[found].max() - fit[found]
-            doubt = {first + int(position): float(loss[position]) for position in np.flatnonzero(loss < 4)}
+            losses = enumerate((fit[found].max() - fit[found]).tolist(), first)
+            doubt = {position: loss for position, loss in losses if loss < 4}
             self._record(row, first + int(onset[found]), bool(sign[found] > 0), doubt)
 
     def _look_for_drift(self, rows: Ints, now: Ints) -> None:
@@ -187,10 +218,11 @@ class Scan:
         self.shifts.append(Shift(row, onset, int(self._seen[row]), up, gradual, start, doubt))
         # The values since the onset are read again, as the beginning of the new level.
         self._start[row] = self._next[row] = max(onset, now - LEVEL_NIGHTS) if gradual else onset
-        self._evidence[row] = self._lowest[row] = 0
+        self._evidence[row], self._lowest[row] = 0, -1
 
 
-def _levels(window: Floats, after: Flags) -> tuple[Floats, Floats]:
+def _levels(window: Floats, onset: Ints) -> tuple[Floats, Floats]:
+    after = onset[:, None] <= _POSITIONS
     return median(np.where(after, np.nan, window)), median(np.where(after, window, np.nan))
 
 

@@ -27,12 +27,13 @@ class Movement:
 def common_level(values: Floats, fewest: int) -> Floats:
     """For each night, how far the typical row lies from its own recent level. A step in a few rows does not move it."""
     level = np.zeros(values.shape[1])
-    recent = np.full((len(values), _BASE_NIGHTS), np.nan)
-    for night, tonight in enumerate(values.T):
+    recent = np.full((len(values), _BASE_NIGHTS), np.nan, np.float32)
+    for night, tonight in enumerate(values.T.astype(np.float32)):
         moved = tonight - median(recent)
-        moved = moved[moved == moved]
-        level[night] = np.median(moved) if len(moved) >= fewest else middle(level[max(night - _BASE_NIGHTS, 0) : night])
-        level[night] = np.nan_to_num(level[night])
+        if len(moved := moved[moved == moved]) >= fewest:
+            level[night] = median(moved)
+        elif night:
+            level[night] = middle(level[max(night - _BASE_NIGHTS, 0) : night])
         recent[:, night % _BASE_NIGHTS] = tonight - level[night]
     return level
 

@@ -1,0 +1,97 @@
+// The pieces of every view. Names reach the page only as text nodes, never as markup.
+"use strict";
+
+const PAGE_ROWS = 50;
+
+/** h("p.faint", {title: "…"}, "text", child): the attributes may be left out, and empty children are. */
+function h(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = document.createElement(tag);
+  element.classList.add(...classes);
+  if (children[0]?.constructor === Object) {
+    for (const [name, value] of Object.entries(children.shift())) element.setAttribute(name, value);
+  }
+  return filled(element, children);
+}
+
+function filled(element, children) {
+  element.replaceChildren(...[children].flat(Infinity).filter(Boolean));
+  return element;
+}
+
+function address(view, fields = {}) {
+  const query = new URLSearchParams(Object.entries(fields).filter(([, value]) => value)).toString();
+  return `#/${view}${query && "?"}${query}`;
+}
+
+const link = (view, fields, ...text) => h("a", { href: address(view, fields) }, text);
+const seriesLink = (series, text) =>
+  link("chart", { device: series.device.name, case: series.case, metric: series.metric }, text);
+
+// Each has a sign and a word, so that colour is never needed.
+const MARKS = new Map([
+  ["regressed", ["bad", "▲"]],
+  ["wrong", ["bad", "✕"]],
+  ["error", ["bad", "✕"]],
+  ["missing", ["bad", "∅"]],
+  ["inconclusive", ["unsure", "?"]],
+  ["improved", ["good", "▽"]],
+  ["recovered", ["good", "✓"]],
+]);
+
+function mark(status) {
+  const [tone, sign] = MARKS.get(status) ?? ["faint", "–"];
+  return h(`span.mark.${tone}`, `${sign} ${status}`);
+}
+
+/** Columns are [heading, cell of a row, whether it is a number]. */
+function table(columns, rows) {
+  const kind = (tag, isNumber) => (isNumber ? `${tag}.number` : tag);
+  const head = columns.map(([heading, , isNumber]) => h(kind("th", isNumber), { scope: "col" }, heading));
+  const body = rows.map((row) =>
+    h("tr", columns.map(([heading, cell, isNumber]) => h(kind("td", isNumber), { "data-column": heading }, cell(row)))),
+  );
+  return h("div.scroll", h("table.rows", h("thead", h("tr", head)), h("tbody", body)));
+}
+
+/** The rows of the page that the address names, and the links to its neighbours. */
+function paged(rows, view, query, size = PAGE_ROWS) {
+  const pages = Math.max(Math.ceil(rows.length / size), 1);
+  const page = Math.min(Math.max(parseInt(query.get("page")) || 1, 1), pages);
+  const to = (other, text) => link(view, { ...Object.fromEntries(query), page: other }, text);
+  const links = [page > 1 && [to(page - 1, "← Previous"), " · "], `Page ${page} of ${pages}`];
+  const pager = pages > 1 && h("p", links, page < pages && [" · ", to(page + 1, "Next →")]);
+  return [rows.slice((page - 1) * size, page * size), pager];
+}
+
+function field(label, name, control) {
+  control.name = name;
+  return h("label", label, control);
+}
+
+const searchField = (query) =>
+  field("Search", "q", h("input", { type: "search", value: query.get("q") ?? "", placeholder: "any words" }));
+
+/** Choices are values, or [value, text]. One that the address names is offered even if it no longer exists. */
+function choiceField(label, name, chosen, choices) {
+  const pairs = choices.map((choice) => (Array.isArray(choice) ? choice : [choice, choice || "all"]));
+  if (chosen && !pairs.some(([value]) => value === chosen)) pairs.push([chosen, chosen]);
+  const select = h("select", pairs.map(([value, text]) => h("option", { value }, text)));
+  select.value = chosen ?? "";
+  return field(label, name, select);
+}
+
+const METRICS = [...new Set(DATA.series.map((series) => series.metric))].sort();
+const SEVERAL_DEVICES = DATA.devices.length > 1;
+const metricField = (query) => choiceField("Metric", "metric", query.get("metric"), ["", ...METRICS]);
+const deviceField = (query) =>
+  SEVERAL_DEVICES &&
+  choiceField("Device", "device", query.get("device"), ["", ...DATA.devices.map((device) => device.name)]);
+
+/** A case with its metric and device beneath. */
+function subject(one, series = one) {
+  const detail = [one.metric, SEVERAL_DEVICES && one.device.name].filter(Boolean).join(" · ");
+  return [series ? seriesLink(series, one.case) : one.case, h("small", detail)];
+}
+
+const nothing = (words) => h("p.card.faint", words);

@@ -1,0 +1,95 @@
+"""Failures, absences, and which runs make one series."""
+
+from datetime import timedelta
+
+import pytest
+from made_up import XEON, record
+from made_up_nights import START, changes, night, noisy, reviewed
+
+from bench_ci.records.device import Device
+
+
+def history(special, nights=20):
+    """`special` gives gemv's record for a night, or None for none."""
+    return [night(number, record("other"), *filter(None, [special(number)])) for number in range(nights)]
+
+
+@pytest.mark.parametrize(
+    ("fields", "verdict"),
+    [({"status": "error", "reason": "boom"}, "error"), ({"accuracy": {"status": "wrong", "reason": "boom"}}, "wrong")],
+)
+def test_a_failure_is_raised_at_once_and_recovers(fields, verdict):
+    nights = history(lambda number: record(fields=fields if 10 <= number < 15 else {}))
+    (change,) = changes(nights[:11])
+    assert (change.verdict, change.good, change.commit, change.raised_at) == (verdict, "c9", "c10", "c10")
+    assert (change.reason, reviewed(nights[:11]).report().verdict) == ("boom", "fail")
+    assert [(one.status, one.recovered_at) for one in changes(nights)] == [("recovered", "c15")]
+
+
+def test_the_timings_of_a_wrong_answer_are_no_improvement():
+    wrong = {"accuracy": {"status": "wrong"}}
+    nights = history(lambda number: record(latency=1e-6, fields=wrong) if number >= 10 else record())
+    assert [one.verdict for one in changes(nights)] == ["wrong"]
+
+
+def test_listing_a_failure_as_known_ends_its_alert():
+    def gemv(number):
+        return record(fields={"status": "error", "known_failure": "upstream" * (number > 14)} if number > 9 else {})
+
+    assert [alert.status for alert in reviewed(history(gemv)).alerts()] == ["ended"]
+
+
+def test_a_planned_case_without_a_result_is_missing_at_once():
+    nights = history(lambda number: record())
+    nights[-1].cases.pop()
+    assert [(one.verdict, one.raised_at) for one in changes(nights)] == [("missing", "c19")]
+
+
+@pytest.mark.parametrize("after", [None, record(fields={"status": "skipped"})])
+def test_a_case_that_disappears_is_missing_and_later_counts_as_removed(after):
+    nights = history(lambda number: record() if number < 10 else after, 50)
+    assert [(one.verdict, one.commit, one.raised_at, one.status) for one in changes(nights[:20])] == [
+        ("missing", "c10", "c12", "open")
+    ]
+    assert reviewed(nights).report().verdict == "pass"
+
+
+def test_a_case_that_was_not_measured_last_night_is_not_green():
+    assert reviewed(history(lambda number: record() if number < 19 else None)).report().verdict == "inconclusive"
+
+
+def test_a_metric_that_disappears_is_missing():
+    (change,) = changes(history(lambda number: record(speedup=2) if number < 10 else record()))
+    assert (change.verdict, change.metric) == ("missing", "speedup")
+
+
+def test_a_weekly_case_is_not_missed_in_between():
+    assert changes(history(lambda number: None if number % 7 else record(), 69)) == []
+
+
+def test_a_new_definition_or_device_starts_a_new_series():
+    values = noisy(at30=1)
+    redefined = [night(n, record(latency=v, fields={"definition": str(n < 30)})) for n, v in enumerate(values)]
+    moved = [night(n, record(latency=v), device=XEON if n < 30 else Device(name="new")) for n, v in enumerate(values)]
+    assert changes(redefined) == changes(moved) == []
+    assert [row.verdict for row in reviewed(redefined[:33]).report().rows] == ["new"]
+    assert reviewed(moved).report().notes == [f"{XEON.id} has had no results since 2025-01-30."]
+
+
+def test_shards_are_one_night_and_a_commit_measured_again_is_another():
+    def shard(day, minutes, name, commit):
+        return night(0, record(name), timestamp=START + timedelta(day, minutes=minutes), revision={"commit": commit})
+
+    runs = [shard(0, 0, "a", "x"), shard(0, 1, "a", "y"), shard(0, 2, "b", "x"), shard(0, 3, "b", "y")]
+    runs += [shard(0, 4, "a", "y"), shard(0, 5, "b", "y"), shard(1, 0, "b", "y"), shard(1, 1, "a", "y")]
+    (timeline,) = reviewed(runs[::-1]).timelines
+    assert [one.commit for one in timeline.nights] == ["x", "y", "y", "y"]
+    assert timeline.ran.all()
+
+
+def test_two_runners_with_one_processor_have_their_own_series():
+    def run(number, runner, latency):
+        return night(number, record(latency=latency), shard={"runner": runner})
+
+    runs = [run(n, name, value) for n, v in enumerate(noisy(at30=0.2)) for name, value in (("new", v), ("old", 5.0))]
+    assert [(one.device, one.commit) for one in changes(runs)] == [(f"{XEON.id} (new)", "c30")]
