@@ -24,3 +24,21 @@ jobs:
       google-provider: ${{ vars.BENCH_CI_GOOGLE_PROVIDER }}
       google-read-account: ${{ vars.BENCH_CI_GOOGLE_READ_ACCOUNT }}
       google-write-account: ${{ vars.BENCH_CI_GOOGLE_WRITE_ACCOUNT }}
+
+  alerts:
+    needs: bench
+    if: ${{ !cancelled() && vars.BENCH_CI_STORE != '' }}
+    permissions:
+      contents: read
+      id-token: write # to read the store
+      issues: write
+    uses: ./.github/workflows/alerts.yml
+    with:
+      matrix: matrices/nightly.yaml
+      store: ${{ vars.BENCH_CI_STORE }}
+      bisect: true
+      dashboard: artifact
+      aws-region: ${{ vars.BENCH_CI_AWS_REGION }}
+      aws-read-role: ${{ vars.BENCH_CI_AWS_READ_ROLE }}
+      google-provider: ${{ vars.BENCH_CI_GOOGLE_PROVIDER }}
+      google-read-account: ${{ vars.BENCH_CI_GOOGLE_READ_ACCOUNT }}

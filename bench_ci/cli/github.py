@@ -1,44 +1,20 @@
 """The steps that action.yml and the reusable workflow run. They are no public interface."""
 
-import contextlib
-import io
 import json
-import os
-import shutil
-import subprocess
-import tempfile
 import uuid
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import typer
 
-from bench_ci.records.errors import BenchError, InputError
-
-if TYPE_CHECKING:
-    from bench_ci.github.event import Event
-    from bench_ci.github.inputs import Inputs
-    from bench_ci.github.step import Step
+from bench_ci.cli import alerts
+from bench_ci.cli.job_steps import call, job_step, new_folder, ready_to_measure
+from bench_ci.records.errors import BenchError
 
 app = typer.Typer()
-
-
-@contextlib.contextmanager
-def _step() -> "Iterator[tuple[Step, Event, Inputs]]":
-    from bench_ci.github.environment import trust_workspace
-    from bench_ci.github.event import Event
-    from bench_ci.github.inputs import Inputs
-    from bench_ci.github.step import running
-
-    with running() as step:
-        trust_workspace()
-        yield step, Event.current(), Inputs()
-
-
-def _new_folder() -> Path:
-    """Outside the workspace, which the next job on a self-hosted runner may still see."""
-    return Path(tempfile.mkdtemp(prefix="bench-ci-", dir=os.environ.get("RUNNER_TEMP") or None))
+app.command()(alerts.suspects)
+app.command()(alerts.confirm)
+app.command()(alerts.report)
+app.command()(alerts.site)
 
 
 @app.command()
@@ -52,7 +28,7 @@ def plan() -> None:
     from bench_ci.plan.jobs import make_plan, read_matrix
     from bench_ci.records.files import write_atomically
 
-    with _step() as (step, event, inputs):
+    with job_step() as (step, event, inputs):
         path = Path(inputs.required("matrix"))
         if planning.is_unrelated_label(event, read_matrix(path)):
             print("This label has nothing to do with the matrix, so the last verdict stands.")
@@ -71,7 +47,7 @@ def plan() -> None:
         made = make_plan(path, labels, history)
         jobs = planning.matrix_jobs(made)
         print(describe(made))
-        file = _new_folder() / "plan.json"
+        file = new_folder() / "plan.json"
         write_atomically(file, json.dumps(made.as_json()).encode())
         step.output("file", file)
         step.output("jobs", json.dumps(jobs))
@@ -86,8 +62,8 @@ def prepare() -> None:
     from bench_ci.github.base import fetch_base
     from bench_ci.github.environment import sign_git_in
 
-    with _step() as (step, event, inputs):
-        results = _new_folder() / "results"
+    with job_step() as (step, event, inputs):
+        results = new_folder() / "results"
         results.mkdir()
         step.output("results", results)
         step.output("artifact", f"bench-ci-results-{uuid.uuid4().hex[:8]}")
@@ -101,43 +77,16 @@ def measure(context: typer.Context) -> None:
     """Compares or runs. It fails for what measuring again could cure; a regression is the gate's to judge."""
     from bench_ci.github.environment import withhold_credentials
     from bench_ci.github.gating import leave_cause
-    from bench_ci.runner.request import DEFAULT_PYTHON
 
-    with _step() as (_, event, inputs):
+    with job_step() as (_, event, inputs):
         withhold_credentials()
         try:
-            _install(inputs["install"])
-            os.environ[DEFAULT_PYTHON] = shutil.which("python") or shutil.which("python3") or "python"
-            rows = _call(context, inputs.command(event.proposes))
+            ready_to_measure(inputs["install"])
+            rows = call(context, inputs.command(event.proposes))
         except BenchError as error:
             leave_cause(inputs, str(error))
             raise
     raise typer.Exit(int(any(row["verdict"] in ("error", "missing") for row in rows)))
-
-
-def _install(command: str) -> None:
-    if command and (code := subprocess.call(["bash", "-eo", "pipefail", "-c", command], stdin=subprocess.DEVNULL)):
-        raise InputError(f"the `install` command failed with exit code {code}")
-
-
-def _call(context: typer.Context, words: list[str]) -> list[dict[str, str]]:
-    """Runs a command of ours in this very process, to which the runner sends its signals. Gives the rows."""
-    printed = io.StringIO()
-    try:
-        with contextlib.redirect_stdout(printed):
-            code = context.find_root().command.main(words, "bench-ci", standalone_mode=False)
-    except Exception as error:
-        # Typer's releases differ in where their usage errors come from.
-        if not (said := getattr(error, "format_message", None)):
-            raise
-        raise InputError(f"`args`: {said()}") from error
-    if code not in (0, 1):
-        raise SystemExit(code)
-    try:
-        rows: list[dict[str, str]] = json.loads(printed.getvalue())["rows"]
-    except ValueError as error:
-        raise InputError("nothing was measured with these `args`") from error
-    return rows
 
 
 @app.command()
@@ -150,7 +99,7 @@ def gate() -> None:
     from bench_ci.github.gating import Gating
     from bench_ci.github.publishing import publish
 
-    with _step() as (step, event, inputs):
+    with job_step() as (step, event, inputs):
         sign_git_in(inputs["token"])
         gating = Gating(event, inputs, load_targets, DEFAULT_TARGETS)
         judgement = gating.judge()
@@ -158,7 +107,7 @@ def gate() -> None:
             with gating.reporting_failure("(upload)"):
                 upload_and_print(gating.results, inputs["store"], [inputs["results"]])
         key = inputs.key("matrix", "python-version", "artifact", "benchmarks", "device", "image", "job")
-        judgement = publish(step, event, Api.of_job(inputs["token"]), judgement, key, _new_folder())
+        judgement = publish(step, event, Api.of_job(inputs["token"]), judgement, key, new_folder())
     raise typer.Exit(gating.exit_code or int(judgement.fails))
 
 
@@ -168,7 +117,7 @@ def upload() -> None:
     from bench_ci.cli import upload as uploading
     from bench_ci.github.environment import sign_git_in
 
-    with _step() as (_, _, inputs):
+    with job_step() as (_, _, inputs):
         sign_git_in(inputs["token"])
         uploading.upload(inputs.paths("results"), inputs.required("store"))
 
@@ -179,6 +128,6 @@ def comment() -> None:
     from bench_ci.github.api import Api
     from bench_ci.github.companion import post_for
 
-    with _step() as (_, event, inputs):
+    with job_step() as (_, event, inputs):
         for line in post_for(Api.of_job(inputs["token"]), event):
             print(line)

@@ -1,4 +1,4 @@
-# Measures the default branch every night, and keeps the results on the branch bench-results.
+# Measures the default branch every night, keeps the results on the branch bench-results, and reports alerts.
 name: Nightly benchmarks
 
 on:
@@ -18,3 +18,17 @@ jobs:
       store: git:bench-results
       python-version: "3.12"
       install: pip install torch numpy # and whatever else your code imports
+
+  alerts:
+    needs: bench
+    if: ${{ !cancelled() }} # a night that failed is an alert too
+    permissions:
+      contents: read
+      issues: write
+    uses: org/bench-ci/.github/workflows/alerts.yml@v1
+    with:
+      matrix: matrices/bench.yaml
+      store: git:bench-results
+      python-version: "3.12"
+      install: pip install torch numpy # the same as above
+      bisect: true

@@ -13,6 +13,7 @@ from github.local_api import REPOSITORY, WRITER
 
 ROOT = Path(__file__).parents[2]
 TOOLS = ROOT / ".tools/act"
+REUSABLE = (".github/workflows/bench.yml", ".github/workflows/alerts.yml")
 PUBLISHED = ("action.yml", "upload-stats", "comment", ".github", "bench_ci", "images", "matrices", "pyproject.toml")
 
 
@@ -23,8 +24,8 @@ def publish(folder):
             shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
         else:
             shutil.copy(ROOT / name, folder)
-    workflow = folder / ".github/workflows/bench.yml"
-    workflow.write_text(re.sub(r"uses: \$/(\S+)", r"uses: org/bench-ci/\1@v1", workflow.read_text()))
+    for workflow in (folder / name for name in REUSABLE):
+        workflow.write_text(re.sub(r"uses: \$/(\S+)", r"uses: org/bench-ci/\1@v1", workflow.read_text()))
     return folder
 
 
@@ -64,9 +65,8 @@ def run(consumer, published, home, workflow, event, payload, token=WRITER, numbe
         folder.mkdir(parents=True, exist_ok=True)
     (scratch / "event.json").write_text(json.dumps(payload))
     mapped = {"org/bench-ci@v1": published}
-    for name, commit in re.findall(
-        r"uses: (\S+)@([0-9a-f]{40})", (published / ".github/workflows/bench.yml").read_text()
-    ):
+    workflows = "".join((published / name).read_text() for name in REUSABLE)
+    for name, commit in re.findall(r"uses: (\S+)@([0-9a-f]{40})", workflows):
         if name != "actions/checkout":  # act copies the working folder in its place
             mapped[f"{name}@{commit}"] = Path(__file__).parent / "stand_ins" / name.partition("/")[2]
     variables |= {

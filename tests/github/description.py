@@ -26,6 +26,8 @@ def _check(value, schema, complete):
     schema = _follow(schema)
     if value is None and schema.get("nullable"):
         return
+    if parts := [_follow(one) for one in schema.get("allOf", [])]:
+        schema = {"properties": {name: field for one in parts for name, field in one.get("properties", {}).items()}}
     if alternatives := schema.get("anyOf") or schema.get("oneOf"):
         assert any(_fits(value, one, complete) for one in alternatives), f"{value} is none of the alternatives"
         return

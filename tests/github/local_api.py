@@ -12,6 +12,8 @@ from datetime import datetime, timezone
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
+from github.local_issues import LocalIssues
+
 REPOSITORY = "acme/kernels"
 PREFIX = "/api/v3"  # as on Enterprise Server, so that a client which drops the path is caught
 WRITER, READER, PERSON = "writer-token", "reader-token", "person-token"
@@ -46,6 +48,7 @@ class LocalGitHub:
         self.pulls, self.comments, self.events, self.artifacts = {}, [], [], []
         self.permissions = {"maintainer": "write", "triager": "read"}
         self.traffic, self.faults = [], []
+        self.issues = LocalIssues(self.page)
         self.ahead = 0
 
     def now(self):
@@ -125,6 +128,7 @@ class LocalGitHub:
             return [item for owner, item, *_ in pairs if owner == number]
 
         return [
+            *self.issues.routes(),
             ("GET", r"issues/(\d+)/comments", lambda request, number: self.page(request, of(self.comments, number))),
             ("POST", r"issues/(\d+)/comments", self._create_comment),
             ("PATCH", r"issues/comments/(\d+)", self._edit_comment),

@@ -1,13 +1,12 @@
 """The steps that the YAML calls, each as the runner would start it."""
 
 import json
-import re
 import sys
 
 import pytest
 from github.consumer import Consumer
-from github.local_api import READER, REPOSITORY, WRITER
-from helpers import PRELUDE, bench_ci, git, write
+from github.local_api import READER, WRITER
+from helpers import PRELUDE, git
 from made_up import record, results
 
 from bench_ci.github.base import fetch_base
@@ -27,32 +26,6 @@ def consumer(tmp_path, github):
     made.commit({"m.yaml": MATRIX, "matrices/targets/cpu.yaml": TARGET % 1})
     made.check_out("main")
     return made
-
-
-@pytest.fixture
-def step(consumer, github, tmp_path):
-    def run(name, event="push", payload=None, /, **inputs):
-        files = {key: write(tmp_path / key, "") for key in ("GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")}
-        env = files | {
-            "GITHUB_EVENT_NAME": event,
-            "GITHUB_EVENT_PATH": write(tmp_path / "event", json.dumps(payload or {})),
-        }
-        env |= {"GITHUB_API_URL": github.url, "GITHUB_REPOSITORY": REPOSITORY, "RUNNER_TEMP": tmp_path}
-        inputs = {"token": WRITER, "results": tmp_path / "results", "outcome": "success"} | inputs
-        env |= {f"BENCH_CI_INPUT_{key.upper()}": value for key, value in inputs.items()}
-        done = bench_ci("github", name, cwd=consumer.checkout, env={key: str(value) for key, value in env.items()})
-        done.outputs = {
-            key: value
-            for key, _, value in re.findall(r"(?s)(\S+)<<(\w+)\n(.*?)\n\2\n", files["GITHUB_OUTPUT"].read_text())
-        }
-        done.summary = files["GITHUB_STEP_SUMMARY"].read_text()
-        # What the runner obeys: the lines after commands are resumed.
-        token = re.match(r"::stop-commands::(\w+)\n", done.out)[1]
-        done.commands = done.out.partition(f"\n::{token}::\n")[2].splitlines()
-        assert not done.err
-        return done
-
-    return run
 
 
 def test_the_base_is_the_one_that_was_merged_and_is_fetched(consumer):
@@ -195,5 +168,4 @@ def test_what_a_benchmark_file_loosens_is_listed(consumer, github, step):
     assert step("gate", "pull_request", event, **given).code == 1
     (comment,) = github.bodies()
     assert "- `other` is removed" in comment and "- `add` opts out of comparing" in comment
-    if "raises its accuracy tolerance" not in comment:
-        pytest.xfail("the worker does not report a decorator's tolerance and accuracy yet")
+    assert "- `add` raises its accuracy tolerance from 0 to 0.5" in comment

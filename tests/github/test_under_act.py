@@ -9,10 +9,12 @@ import pytest
 from github import act, description
 from github.consumer import Consumer
 from github.local_api import READER
+from github.nights import days_ago, like, slowed_history
 from helpers import bench_ci, git
 from store import servers
 
 from bench_ci.store import read_store
+from bench_ci.store.writing import upload
 
 pytestmark = [
     pytest.mark.act,
@@ -20,7 +22,7 @@ pytestmark = [
 ]
 
 PR, NIGHTLY, COMMENT = (f".github/workflows/bench-{name}.yml" for name in ("pr", "nightly", "comment"))
-ONE_STEP = ".github/workflows/one-step.yml"
+ONE_STEP, ALERTS = ".github/workflows/one-step.yml", ".github/workflows/alerts-alone.yml"
 KERNEL = "def square(x):\n    for _ in range({}):\n        y = x @ x\n    return y\n"
 BENCHMARKS = """
     import os
@@ -206,7 +208,8 @@ def test_a_nightly_lands_in_the_bucket_though_its_gate_fails(consumer, run, monk
         )
         inputs = [f"store: {bucket}/nightly", "artifact: wheel", "aws-region: us-east-1"]
         inputs += ["aws-read-role: reader", "aws-write-role: writer"]
-        workflow = (consumer.origin / NIGHTLY).read_text().replace("store: git:bench-results", "\n      ".join(inputs))
+        workflow = (consumer.origin / NIGHTLY).read_text().partition("\n  alerts:")[0]
+        workflow = workflow.replace("store: git:bench-results", "\n      ".join(inputs))
         consumer.commit({NIGHTLY: workflow, "matrices/targets/cpu.yaml": MISSED_TARGET})
         consumer.check_out("main")
         (consumer.folder / "stand-ins-100/artifacts/wheel").mkdir(parents=True)
@@ -226,3 +229,40 @@ def test_a_nightly_lands_in_the_bucket_though_its_gate_fails(consumer, run, monk
         )
         assert list(tomorrow.json["runners"][0]["durations"]) == cases
         assert json.loads(outcome.artifacts("*-plan-1/plan.json")[0].read_text())["runners"][0]["durations"] == {}
+
+
+def test_a_nightly_opens_updates_and_closes_an_issue(consumer, run, github, monkeypatch):
+    if not servers.PROGRAMS["s3"].exists():
+        pytest.skip("there is no MinIO for this machine")
+    with servers.serving("s3") as endpoint:
+        monkeypatch.setenv("AWS_ENDPOINT_URL_S3", endpoint)
+        bucket = servers.new_bucket("s3", endpoint)
+        reading = f"store: {bucket}\n      aws-region: us-east-1\n      aws-read-role: reader"
+        workflow = (consumer.origin / NIGHTLY).read_text().replace("store: git:bench-results", reading)
+        whole = workflow.replace("reader", "reader\n      aws-write-role: writer", 1)
+        alone = re.sub(r"(?s)  bench:.*?needs: bench\n", "  alerts:\n", workflow.partition("\n  after:")[0], count=1)
+        files = {NIGHTLY: (whole, "dashboard: pages"), ALERTS: (alone, "")}
+        consumer.commit({name: text.replace("bisect: true", instead) for name, (text, instead) in files.items()})
+        real, good, nights = slowed_history(consumer, "matrices/bench.yaml", {"kernels.py": KERNEL.format(12)})
+        upload(nights[:-1], bucket)
+
+        outcome = run(NIGHTLY, "schedule", {}, AWS_ENDPOINT_URL_S3=endpoint)
+        jobs = dict(outcome.jobs)
+        assert {jobs[name] for name in ("suspects", "confirm", "report", "dashboard", "pages")} == {"success"}
+        signed_in = {"plan reader", "upload-stats writer", "suspects reader", "dashboard reader"}
+        assert set(outcome.noted("sign-ins")) == signed_in
+        assert_workers_had_no_credentials(outcome)
+        assert "index.html" in outcome.noted("pages")
+        (issue,) = github.issues.all
+        assert "**Confirmed**" in issue["body"] and f"/compare/{good}...{consumer.sha}" in issue["body"]
+        assert outcome.artifacts("*-answers-*/*/results-*.json")
+        assert [results.comparison for results in read_store(bucket)[0]] == [None] * len(nights)
+
+        outcome = run(ALERTS, "schedule", {}, number=101, AWS_ENDPOINT_URL_S3=endpoint)
+        assert outcome.jobs[:2] == [("suspects", "success"), ("report", "success")]
+        assert issue["state"] == "open" and "**Confirmed**" in issue["body"] and "/runs/101" in issue["body"]
+
+        upload([like(real, 20 + day, days_ago(-day), "f" * 40, 1) for day in range(1, 5)], bucket)
+        assert run(ALERTS, "schedule", {}, number=102, AWS_ENDPOINT_URL_S3=endpoint).code == 0
+        assert issue["state"] == "closed" and "**Recovered** at [`ffffffffff`]" in issue["body"]
+        assert github.writes == [("POST", 201), ("PATCH", 200), ("PATCH", 200)]

@@ -12,6 +12,7 @@ from bench_ci.plan.jobs import make_plan
 
 ROOT = Path(__file__).parents[2]
 REUSABLE = ".github/workflows/bench.yml"
+DOCS = (ROOT / "docs/github.md").read_text() + (ROOT / "docs/alerts.md").read_text()
 FILES = [
     *ROOT.glob("action.yml"),
     *ROOT.glob("*/action.yml"),
@@ -26,7 +27,7 @@ def load(name):
 
 def interface(name):
     document = load(name)
-    return document[True]["workflow_call"] if name == REUSABLE else document  # YAML reads `on` as true
+    return document[True]["workflow_call"] if "/workflows/" in f"/{name}" else document  # YAML reads `on` as true
 
 
 @pytest.mark.parametrize(
@@ -36,10 +37,11 @@ def interface(name):
         (REUSABLE, "The reusable workflow"),
         ("upload-stats/action.yml", "upload-stats"),
         ("comment/action.yml", "comment"),
+        (".github/workflows/alerts.yml", "The alerts workflow"),
     ],
 )
 def test_the_docs_list_exactly_the_inputs_and_outputs(name, heading):
-    section = (ROOT / "docs/github.md").read_text().split(f"\n### {heading}\n")[1].split("\n#")[0]
+    section = DOCS.split(f"\n### {heading}\n")[1].split("\n#")[0]
     for kind in ("Input", "Output"):
         table = section.partition(f"| {kind} |")[2].partition("\n\n")[0]
         listed = [word for cell in re.findall(r"(?m)^\| (.*?) \|", table) for word in re.findall("`(.*?)`", cell)]
@@ -47,7 +49,7 @@ def test_the_docs_list_exactly_the_inputs_and_outputs(name, heading):
 
 
 def test_every_call_of_ours_gives_known_inputs_and_the_required_ones():
-    examples = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/github.md").read_text())
+    examples = re.findall(r"(?s)```yaml\n(.*?)```", DOCS)
     documents = [yaml.safe_load(text) for text in (*examples, *(file.read_text() for file in FILES))]
     jobs = [job for document in documents if isinstance(document, dict) for job in document.get("jobs", {}).values()]
     calls = [

@@ -1,0 +1,240 @@
+# The reusable workflow that follows a nightly: suspects, a job for each runner that confirms them, report, dashboard.
+# docs/alerts.md describes it. As in bench.yml, the jobs that run none of the user's code have the caller's permissions.
+name: bench-ci alerts
+
+on: # zizmor: ignore[excessive-permissions]
+  workflow_call:
+    inputs:
+      matrix:
+        description: The nightly's matrix file.
+        type: string
+        required: true
+      store:
+        description: Where the nightly keeps its results.
+        type: string
+        required: true
+      bisect:
+        description: Whether to search each alert's commit range for the culprit.
+        type: boolean
+        default: false
+      dashboard:
+        description: Where to publish the dashboard, artifact or pages; by default nowhere.
+        type: string
+      python-version:
+        description: The Python to measure with; by default each runner's own.
+        type: string
+      install:
+        description: A shell command that installs torch and your dependencies, on runners without an image.
+        type: string
+      artifact:
+        description: An artifact of an earlier job, which `install` finds in .bench-ci/artifact.
+        type: string
+      args:
+        description: Further flags of `bench-ci compare` and `bench-ci bisect`.
+        type: string
+      runs-on:
+        description: The runner of the jobs that measure nothing.
+        type: string
+        default: ubuntu-24.04
+      timeout-minutes:
+        description: For each runner's comparisons and bisections.
+        type: number
+        default: 360
+      aws-region:
+        description: The bucket's region.
+        type: string
+      aws-read-role:
+        description: The role with which an S3 store is read.
+        type: string
+      google-provider:
+        description: The workload identity provider.
+        type: string
+      google-read-account:
+        description: The service account with which a GCS store is read.
+        type: string
+
+jobs:
+  suspects:
+    runs-on: ${{ inputs.runs-on }}
+    timeout-minutes: 60
+    outputs:
+      jobs: ${{ steps.suspects.outputs.jobs }}
+      count: ${{ steps.suspects.outputs.count }}
+      artifacts: ${{ steps.suspects.outputs.artifacts }}
+      docket: ${{ steps.suspects.outputs.artifacts }}-docket-${{ github.run_attempt }}
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - id: install
+        uses: $/.github/actions/install
+      - if: inputs.aws-read-role != ''
+        uses: aws-actions/configure-aws-credentials@e6de054238d6b7531b4efff3b6587d9aade6a06c # v6.2.3
+        with:
+          aws-region: ${{ inputs.aws-region }}
+          role-to-assume: ${{ inputs.aws-read-role }}
+      - if: inputs.google-read-account != ''
+        uses: google-github-actions/auth@7c6bc770dae815cd3e89ee6cdf493a5fab2cc093 # v3.0.0
+        with:
+          workload_identity_provider: ${{ inputs.google-provider }}
+          service_account: ${{ inputs.google-read-account }}
+
+      - name: Find the suspects
+        id: suspects
+        env:
+          BENCH_CI: ${{ steps.install.outputs.python }}
+          BENCH_CI_INPUT_MATRIX: ${{ inputs.matrix }}
+          BENCH_CI_INPUT_STORE: ${{ inputs.store }}
+          BENCH_CI_INPUT_BISECT: ${{ inputs.bisect }}
+          BENCH_CI_INPUT_ARGS: ${{ inputs.args }}
+          BENCH_CI_INPUT_TOKEN: ${{ github.token }}
+        run: exec "$BENCH_CI" -I -m bench_ci github suspects
+      - if: steps.suspects.outputs.file != ''
+        uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        with:
+          name: ${{ steps.suspects.outputs.artifacts }}-docket-${{ github.run_attempt }}
+          path: ${{ steps.suspects.outputs.file }}
+          if-no-files-found: error
+
+  confirm:
+    name: confirm ${{ matrix.runner }}
+    needs: suspects
+    if: needs.suspects.outputs.count > 0 # an empty matrix would be an error
+    strategy:
+      fail-fast: false
+      matrix:
+        include: ${{ fromJSON(needs.suspects.outputs.jobs || '[]') }}
+    runs-on: ${{ matrix.runs-on }}
+    timeout-minutes: ${{ inputs.timeout-minutes }}
+    permissions:
+      contents: read
+    steps:
+      # Every commit with its files, since the job keeps no credentials to fetch one later.
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+          fetch-depth: 0
+      - if: inputs.python-version != ''
+        uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
+        with:
+          python-version: ${{ inputs.python-version }}
+      - id: install
+        uses: $/.github/actions/install
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          name: ${{ needs.suspects.outputs.docket }}
+          path: ${{ runner.temp }}/bench-ci-docket
+      - if: inputs.artifact != ''
+        uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          name: ${{ inputs.artifact }}
+          path: .bench-ci/artifact
+
+      - name: Compare
+        env:
+          BENCH_CI: ${{ steps.install.outputs.python }}
+          BENCH_CI_DEVICE: ${{ matrix.device }}
+          BENCH_CI_INPUT_DOCKET: ${{ runner.temp }}/bench-ci-docket/docket.json
+          BENCH_CI_INPUT_RESULTS: ${{ runner.temp }}/bench-ci-answers
+          BENCH_CI_INPUT_MATRIX: ${{ inputs.matrix }}
+          BENCH_CI_INPUT_RUNNER: ${{ matrix.runner }}
+          BENCH_CI_INPUT_BISECT: ${{ inputs.bisect }}
+          BENCH_CI_INPUT_INSTALL: ${{ !matrix.in-image && inputs.install || '' }}
+          BENCH_CI_INPUT_ARTIFACT: ${{ inputs.artifact }}
+          BENCH_CI_INPUT_ARGS: ${{ inputs.args }}
+        run: exec "$BENCH_CI" -I -m bench_ci github confirm
+      - if: always()
+        uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        with:
+          name: ${{ needs.suspects.outputs.artifacts }}-answers-${{ matrix.number }}-${{ github.run_attempt }}
+          path: ${{ runner.temp }}/bench-ci-answers
+
+  report:
+    needs: [suspects, confirm]
+    if: ${{ !cancelled() && needs.suspects.result == 'success' && needs.suspects.outputs.artifacts != '' }}
+    runs-on: ${{ inputs.runs-on }}
+    timeout-minutes: 60
+    # Two at once would each open the same issue.
+    concurrency: ${{ needs.suspects.outputs.artifacts }}
+    steps:
+      - id: install
+        uses: $/.github/actions/install
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          name: ${{ needs.suspects.outputs.docket }}
+          path: ${{ runner.temp }}/bench-ci-docket
+      - if: needs.suspects.outputs.count > 0
+        uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          pattern: ${{ needs.suspects.outputs.artifacts }}-answers-*
+          path: ${{ runner.temp }}/bench-ci-answers
+
+      - name: Write the issues
+        env:
+          BENCH_CI: ${{ steps.install.outputs.python }}
+          BENCH_CI_INPUT_DOCKET: ${{ runner.temp }}/bench-ci-docket/docket.json
+          BENCH_CI_INPUT_RESULTS: ${{ runner.temp }}/bench-ci-answers
+          BENCH_CI_INPUT_MATRIX: ${{ inputs.matrix }}
+          BENCH_CI_INPUT_STORE: ${{ inputs.store }}
+          BENCH_CI_INPUT_TOKEN: ${{ github.token }}
+        run: exec "$BENCH_CI" -I -m bench_ci github report
+
+  dashboard:
+    needs: suspects
+    if: ${{ !cancelled() && inputs.dashboard != '' && needs.suspects.outputs.artifacts != '' }}
+    runs-on: ${{ inputs.runs-on }}
+    timeout-minutes: 60
+    outputs:
+      artifact: ${{ needs.suspects.outputs.artifacts }}-dashboard-${{ github.run_attempt }}
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - id: install
+        uses: $/.github/actions/install
+      - if: inputs.aws-read-role != ''
+        uses: aws-actions/configure-aws-credentials@e6de054238d6b7531b4efff3b6587d9aade6a06c # v6.2.3
+        with:
+          aws-region: ${{ inputs.aws-region }}
+          role-to-assume: ${{ inputs.aws-read-role }}
+      - if: inputs.google-read-account != ''
+        uses: google-github-actions/auth@7c6bc770dae815cd3e89ee6cdf493a5fab2cc093 # v3.0.0
+        with:
+          workload_identity_provider: ${{ inputs.google-provider }}
+          service_account: ${{ inputs.google-read-account }}
+
+      - name: Write the dashboard
+        id: site
+        env:
+          BENCH_CI: ${{ steps.install.outputs.python }}
+          BENCH_CI_INPUT_STORE: ${{ inputs.store }}
+          BENCH_CI_INPUT_DASHBOARD: ${{ inputs.dashboard }}
+          BENCH_CI_INPUT_TOKEN: ${{ github.token }}
+        run: exec "$BENCH_CI" -I -m bench_ci github site
+      - if: inputs.dashboard == 'artifact'
+        uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        with:
+          name: ${{ needs.suspects.outputs.artifacts }}-dashboard-${{ github.run_attempt }}
+          path: ${{ steps.site.outputs.folder }}
+          if-no-files-found: error
+      - if: inputs.dashboard == 'pages'
+        uses: actions/upload-pages-artifact@fc324d3547104276b827a68afc52ff2a11cc49c9 # v5.0.0
+        with:
+          name: ${{ needs.suspects.outputs.artifacts }}-dashboard-${{ github.run_attempt }}
+          path: ${{ steps.site.outputs.folder }}
+
+  # A job of its own, since an environment changes the identity with which a job signs in to a cloud.
+  pages:
+    needs: dashboard
+    if: ${{ !cancelled() && inputs.dashboard == 'pages' && needs.dashboard.result == 'success' }}
+    runs-on: ${{ inputs.runs-on }}
+    timeout-minutes: 20
+    concurrency: bench-ci-pages
+    environment:
+      name: github-pages
+      url: ${{ steps.deploy.outputs.page_url }}
+    steps:
+      - id: deploy
+        uses: actions/deploy-pages@cd2ce8fcbc39b97be8ca5fce6e763baed58fa128 # v5.0.0
+        with:
+          artifact_name: ${{ needs.dashboard.outputs.artifact }}

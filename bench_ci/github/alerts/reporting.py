@@ -1,0 +1,183 @@
+"""Brings the issues into line with tonight's docket and answers."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from bench_ci.github.alerts import wording
+from bench_ci.github.alerts.docket import DAY, Answer, Answers, Docket, Note, Suspect, read
+from bench_ci.github.alerts.issues import Issue, Memory, Tracker
+from bench_ci.github.alerts.trials import urgency
+from bench_ci.github.api import ApiError
+from bench_ci.github.comment import COMMENT_BYTES
+from bench_ci.records.alert import is_alarming
+from bench_ci.records.errors import InputError
+
+MOST_NEW_ISSUES = 10
+"""In one night. The others follow on the next."""
+_SAME_EVENT = 3 * DAY
+_FLAKY = 7 * DAY
+_KEPT = 90 * DAY
+_NOTES_WITH_FIGURES = 100
+
+
+def gather_answers(folder: Path) -> tuple[dict[int, Answer], list[str]]:
+    """The newest attempt's answer counts. With a message for each file that is damaged."""
+    found, damaged = [], []
+    for file in sorted(folder.rglob("answers-*.json")):
+        try:
+            found.append(read(Answers, file))
+        except InputError as error:
+            damaged.append(str(error))
+    in_order = sorted(found, key=lambda answers: answers.attempt)
+    return {number: answer for answers in in_order for number, answer in answers.by_suspect.items()}, damaged
+
+
+class Reporting:
+    def __init__(self, tracker: Tracker, docket: Docket, links: wording.Links) -> None:
+        self.tracker, self.docket, self.links = tracker, docket, links
+        self.done: list[tuple[str, Issue]] = []
+        self.warnings: list[str] = []
+        self.errors: list[ApiError] = []
+        self._answered: set[int] = set()
+        self._unwanted: list[Suspect] = []
+        """Real ones whose alert a person has closed."""
+
+    def run(self, answers: dict[int, Answer]) -> None:
+        """One refused request does not keep the other issues from being written."""
+        tracker = self.tracker
+        if any(issue.memory.time > self.docket.time for issue in (*tracker.issues, tracker.ledger)):
+            self.warnings.append("A later run has reported already, so the issues are left as they are.")
+            return
+        self._take(answers)
+        self._place()
+        new = [issue for issue in tracker.issues if not issue.number]
+        if put_off := new[MOST_NEW_ISSUES:]:
+            self.warnings.append(f"{len(put_off)} more alerts get their issues in the next runs.")
+        for issue in [*(issue for issue in tracker.issues if issue.number), *new[:MOST_NEW_ISSUES]]:
+            try:
+                self._write_alert(issue)
+            except ApiError as error:
+                self.errors.append(error)
+        # So that their comparisons are not run again.
+        tracker.ledger.members += [one for issue in new if not issue.number for one in issue.members]
+        try:
+            self._write_ledger()
+        except ApiError as error:
+            self.errors.append(error)
+
+    def _take(self, answers: dict[int, Answer]) -> None:
+        suspects = self.docket.suspects
+        # Counted from the docket, so that running this job again counts no try twice.
+        tries = [one.note.tries for one in suspects]
+        self.tracker.recall(suspects)
+        lost = set()
+        for trial in self.docket.trials:
+            answered = [number for number in (*trial.suspects, *trial.lesser) if number in answers]
+            for number in answered:
+                suspects[number].note.answer, suspects[number].note.tries = answers[number], tries[number] + 1
+                self._answered.add(id(suspects[number]))
+            if not answered:
+                lost.add(trial.runner or "the matrix")
+        self.warnings += [f"Comparisons on {name} left no answer; the next run tries again." for name in sorted(lost)]
+
+    def _place(self) -> None:
+        """Moves the real ones from the ledger to the issue of their alert."""
+        ledger, issues = self.tracker.ledger, self.tracker.issues
+        for suspect in sorted(filter(lambda one: one.is_real, ledger.members), key=_silence_first):
+            homes = [issue for issue in issues if _belongs(suspect, issue)]
+            if not homes:
+                homes = [Issue(Memory(kind="silence" if suspect.silence else "alert"))]
+                issues += homes
+            home = max(homes, key=lambda issue: issue.is_open)
+            (self._unwanted if home.dismissed else home.members).append(suspect)
+        ledger.members = [one for one in ledger.members if not one.is_real]
+
+    def _write_alert(self, issue: Issue) -> None:
+        members = sorted(issue.members, key=urgency)
+        # A change that the history has lost is not known to have recovered. A runner that is not silent has.
+        unseen = issue.unseen if issue.memory.kind == "alert" else []
+        over = not unseen and not any(one.stands for one in members)
+        stays_closed = not issue.is_open and not any(one.is_real for one in members)
+        if issue.dismissed or (stays_closed and self._answered.isdisjoint(map(id, members))):
+            return
+        if unseen:
+            self.warnings.append(f"The history no longer shows {len(unseen)} of the changes in issue {issue.number}.")
+        if unseen and not members:
+            return
+        fields = {}
+        if not issue.is_open and not stays_closed:
+            fields = {"state": "open", "state_reason": "reopened"}
+        elif over and not issue.memory.closed:
+            recovered = not members or any(one.change.status == "recovered" for one in members)
+            fields = {"state": "closed", "state_reason": "completed" if recovered else "not_planned"}
+        silence = issue.memory.kind == "silence"
+        title = issue.memory.title if over else wording.title(members)
+        line = self._remember(issue, [*_notes(members), *unseen], title, closed=over or stays_closed)
+        room = COMMENT_BYTES - len(line)
+        text = (
+            wording.silence(members, self.links) if silence else wording.alert(members, len(unseen), self.links, room)
+        )
+        action = {"open": "reopened", "closed": "closed"}.get(fields.get("state", ""), "updated")
+        if not issue.number:
+            self.tracker.create(issue, title, line + text)
+            action = "opened"
+        elif fields or issue.body != line + text:
+            # A title that a person chose stays.
+            fields |= {"title": title} if issue.title == issue.memory.title != title else {}
+            self.tracker.change(issue, body=line + text, **fields)
+            issue.title = fields.get("title", issue.title)
+        self.done.append((action, issue))
+
+    @property
+    def waiting(self) -> list[Suspect]:
+        """The open changes that have no issue."""
+        members = self.tracker.ledger.members
+        return sorted((one for one in members if one.change.status == "open" and is_alarming(one.change)), key=urgency)
+
+    def _write_ledger(self) -> None:
+        ledger, since = self.tracker.ledger, self.docket.time - _KEPT
+        # A change that seems to have faded may come back, and is not compared again then.
+        others = [*(one.note for one in ledger.members if one.change.status != "open"), *ledger.unseen]
+        notes = [*_notes([*self.waiting, *self._unwanted]), *(one for one in others if one.raised > since)]
+        notes = [note for note in notes if note.tries]
+        if not notes and not ledger.number:
+            return
+        line = self._remember(ledger, notes, wording.LEDGER_TITLE, closed=True)
+        body = line + wording.ledger(self.waiting, self.links, COMMENT_BYTES - len(line))
+        if not ledger.number:
+            self.tracker.create(ledger, wording.LEDGER_TITLE, body)
+        if ledger.is_open or ledger.body != body:
+            self.tracker.change(ledger, body=body, state="closed", state_reason="not_planned")
+
+    def _remember(self, issue: Issue, notes: list[Note], title: str, closed: bool) -> str:
+        memory = Memory(kind=issue.memory.kind, notes=notes, time=self.docket.time, title=title, closed=closed)
+        return self.tracker.first_line(memory)
+
+
+def _silence_first(suspect: Suspect) -> tuple[object, ...]:
+    return not suspect.silence, *urgency(suspect)
+
+
+def _belongs(suspect: Suspect, issue: Issue) -> bool:
+    if suspect.silence or issue.memory.kind == "silence":
+        return suspect.silence and issue.memory.kind == "silence" and issue.is_open
+    for other in issue.members:
+        apart = abs(other.note.began - suspect.note.began)
+        # A quiet repository has one commit for weeks, in which different things happen.
+        if other.change.commit == suspect.change.commit and apart <= _SAME_EVENT and not _recurs(suspect, other):
+            return True
+        # A case that fails every other night has one issue.
+        if suspect.change.kind == "failure" and _recurs(suspect, other) and apart <= _FLAKY and not issue.dismissed:
+            return True
+    return False
+
+
+def _recurs(suspect: Suspect, other: Suspect) -> bool:
+    return suspect.note.series == other.note.series
+
+
+def _notes(suspects: list[Suspect]) -> Iterator[Note]:
+    """Figures take the most room, and only the first rows are shown."""
+    for place, one in enumerate(suspects):
+        bare = one.note.model_copy(update={"answer": one.note.answer.model_copy(update={"interval": None})})
+        yield one.note if place < _NOTES_WITH_FIGURES else bare

@@ -1,0 +1,206 @@
+"""The Markdown of the issues and of the step summary."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from bench_ci.github.alerts.docket import Suspect
+from bench_ci.github.alerts.issues import Issue
+from bench_ci.github.alerts.trials import TRIES
+from bench_ci.records.alert import Change
+from bench_ci.records.secrets import redact
+from bench_ci.records.units import show
+from bench_ci.records.verdict import short
+from bench_ci.report.markdown_text import block, code, text
+from bench_ci.store.layout import is_commit
+
+LEDGER_TITLE = "bench-ci: suspects that opened no issue"
+MOST_ROWS = 50
+_MOST_LINES = 5
+_LONGEST_COMMAND = 2000
+_SUITE_WIDE = "the history alone, with the whole suite held to one false alert a month"
+_HAPPENED = {"error": "fails", "wrong": "gives wrong output", "missing": "has no results"}
+
+
+@dataclass
+class Links:
+    repository: str
+    run: str
+
+    def commit(self, name: str) -> str:
+        return f"[`{short(name)}`]({self.repository}/commit/{name})" if is_commit(name) else code(name)
+
+    def commits(self, good: str, bad: str) -> str:
+        if good == bad:
+            return f"{self.commit(bad)} on both ends, so the code did not change"
+        if is_commit(good) and is_commit(bad):
+            return f"[`{short(good)}...{short(bad)}`]({self.repository}/compare/{good}...{bad})"
+        return f"after {self.commit(good)}, up to {self.commit(bad)}" if good else f"bad since {self.commit(bad)}"
+
+
+def title(members: list[Suspect]) -> str:
+    """`members` have the worst first."""
+    worst, change = members[0], members[0].change
+    if worst.silence:
+        return "The nightly benchmarks have no results"
+    others = len({one.change.case for one in members if one.stands} - {change.case})
+    size = f"{change.ratio - 1:+.1%}" if change.ratio else "got worse"
+    what = _HAPPENED.get(change.verdict) or f"{change.metric[:40]} {size}"
+    more = f" (and {others:,} more case{'s' * (others > 1)})" * bool(others)
+    words = f"{change.case[:120]} {what} at {short(worst.note.answer.culprit or change.commit)[:40]}{more}"
+    # A title is not Markdown, but GitHub still finds mentions and references in it.
+    return re.sub(r"[@#]", "\\g<0>\u2060", "".join(one if one.isprintable() else " " for one in redact(words))).strip()
+
+
+def alert(members: list[Suspect], unseen: int, links: Links, room: int) -> str:
+    def write(rows: int) -> list[str]:
+        shown = members[:rows]
+        lost = f"The history no longer shows {unseen:,} more of its changes, so close this issue by hand."
+        return [
+            _headline(members, links),
+            lost * bool(unseen),
+            _table(shown, len(members)),
+            _list("Culprit", (_culprit(one, links) for one in shown)),
+            _list("Commit range", (links.commits(one.change.good, one.change.bad) for one in shown)),
+            _software([one.change for one in shown]),
+            _list("Notes", (_remark(one) for one in shown)),
+            _commands(shown),
+            _footer(links),
+        ]
+
+    return _fitted(write, room)
+
+
+def silence(members: list[Suspect], links: Links) -> str:
+    lines = [f"- {code(one.change.case[:40])} {one.change.reason}" for one in members]
+    heading = "**Nothing watches these runners' benchmarks** until their results reach the store again:"
+    advice = f"The jobs `plan`, `shard` and `upload-stats` of [the run]({links.run}) tell why."
+    parts = [heading, "\n".join(lines), advice] if members else ["**Recovered:** every runner has results again."]
+    return "\n\n".join([*parts, _footer(links)])
+
+
+def ledger(waiting: list[Suspect], links: Links, room: int) -> str:
+    purpose = (
+        "bench-ci remembers here which suspects a paired comparison has cleared or left undecided, so that it does "
+        "not compare them every night. This issue stays closed, and needs nothing from you."
+    )
+    checked = f"<sub>Last checked by [this run]({links.run}).</sub>"
+    return _fitted(lambda rows: [purpose, *_waiting(waiting, rows), checked], room)
+
+
+def summary(done: list[tuple[str, Issue]], waiting: list[Suspect], notes: list[str], links: Links, room: int) -> str:
+    def write(rows: int) -> list[str]:
+        lines = [f"- {act} [{text(one.title)}]({links.repository}/issues/{one.number})" for act, one in done[:rows]]
+        others = ["### Suspects without an issue", *_waiting(waiting, rows)] if waiting else []
+        return ["## bench-ci alerts", "\n".join(lines) or "No issue was written.", *others, *map(text, notes[:rows])]
+
+    return _fitted(write, room)
+
+
+def _fitted(write: Callable[[int], list[str]], room: int) -> str:
+    for rows in (MOST_ROWS, 20, 5, 1, 0):
+        data = (redact("\n\n".join(filter(None, write(rows)))) + "\n").encode(errors="replace")
+        if len(data) <= room:
+            break
+    return data.decode()
+
+
+def _headline(members: list[Suspect], links: Links) -> str:
+    standing = [one for one in members if one.stands]
+    if any(one.note.answer.outcome == "confirmed" for one in standing):
+        return "**Confirmed** by a paired comparison of the two ends of the commit range."
+    if any(one.change.kind in ("failure", "absence") for one in standing):
+        return "**Cases have stopped giving correct results** in the nightly run."
+    if standing:
+        return f"**Not confirmed** by a paired comparison. It rests on {_SUITE_WIDE}."
+    if recovered := [one.change for one in members if one.change.status == "recovered"]:
+        latest = recovered[-1].recovered_at
+        return f"**Recovered** at {links.commit(latest)}." if latest else "**Recovered.**"
+    if any(one.note.answer.outcome == "cleared" for one in members):
+        return "**Cleared:** a paired comparison found the two ends of the commit range alike."
+    return "**Ended without recovering:** the cases were redefined, removed or listed as known failures."
+
+
+def _table(shown: list[Suspect], count: int) -> str:
+    heads = ("Case", "Device", "Metric", "Old", "New", "Ratio", "Eager ratio", "Paired comparison", "State")
+    lines = [heads, ("---",) * 3 + ("--:",) * 4 + ("---",) * 2, *map(_cells, shown)]
+    more = f"\n\n… and {count - len(shown):,} more; `bench-ci history STORE --json` lists all." * (count > len(shown))
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines) + more
+
+
+def _cells(suspect: Suspect) -> tuple[str, ...]:
+    change, answer = suspect.change, suspect.note.answer
+    values = ("" if one is None else text(show(one, change.unit), 40) for one in (change.old, change.new))
+    ratios = ("" if one is None else f"{one:.3f}" for one in (change.ratio, change.eager_ratio))
+    paired = {"": "not run" * (change.verdict == "regressed"), "blind": "commits alike"}.get(answer.outcome)
+    figures = " {:+.1%} ({:+.1%} to {:+.1%})".format(*answer.interval) if answer.interval else ""
+    state = change.verdict if suspect.stands else "cleared" if change.status == "open" else change.status
+    names = code(change.case, in_table=True), text(change.device, 100), text(change.metric, 60)
+    return *names, *values, *ratios, (answer.outcome if paired is None else paired) + figures, state
+
+
+def _list(heading: str, lines: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(filter(None, lines)))
+    kept = distinct[:_MOST_LINES] + [f"… and {len(distinct) - _MOST_LINES} more"] * (len(distinct) > _MOST_LINES)
+    return (f"### {heading}\n\n" * bool(heading) + "\n".join(f"- {line}" for line in kept)) if kept else ""
+
+
+def _culprit(suspect: Suspect, links: Links) -> str:
+    answer = suspect.note.answer
+    if answer.culprit:
+        return f"{links.commit(answer.culprit)}, for {code(suspect.change.case)}"
+    return answer.bisection and f"None was found for {code(suspect.change.case)}: {text(answer.bisection)}"
+
+
+def _software(changes: list[Change]) -> str:
+    moves = dict.fromkeys((name, *versions) for change in changes for name, versions in change.software.items())
+    lines = [f"- {text(name, 60)}: {code(old or 'none')} → {code(new or 'none')}" for name, old, new in moves]
+    return "### Software that changed\n\n" + ("\n".join(lines[: 4 * len(changes) + 12]) or "No recorded version did.")
+
+
+def _remark(suspect: Suspect) -> str:
+    change = suspect.change
+    if change.reason:
+        return f"{code(change.case)}: {text(change.reason)}"
+    return _why_unconfirmed(suspect) if suspect.stands else ""
+
+
+def _why_unconfirmed(suspect: Suspect) -> str:
+    answer, tries = suspect.note.answer, suspect.note.tries
+    if answer.outcome == "inconclusive":
+        return f"Comparison {tries} of {TRIES} was inconclusive" + (f": {text(answer.reason)}." * bool(answer.reason))
+    if answer.outcome == "blind":
+        return f"The commits are alike, but {text(answer.reason)}."
+    if answer.outcome:
+        return answer.reason and f"Cleared, since {text(answer.reason)}."
+    return f"Not compared: {suspect.obstacle or 'its comparison has not finished, and the next run tries again'}."
+
+
+def _commands(shown: list[Suspect]) -> str:
+    commands = {one.change.case: line for one in shown[::-1] if 0 < len(line := _command(one)) <= _LONGEST_COMMAND}
+    lines = [commands[case] for case in dict.fromkeys(one.change.case for one in shown) if case in commands]
+    software = any(one.change.software and one.note.answer.outcome != "confirmed" for one in shown)
+    hint = "\n\nTo compare the software, give `bench-ci compare` the old one as `--base-python` or `--base-image`."
+    return f"### Reproduce\n\n{block(lines[:_MOST_LINES], 'sh')}{hint * software}" if lines else ""
+
+
+def _command(suspect: Suspect) -> str:
+    change, culprit = suspect.change, suspect.note.answer.culprit
+    ranged = is_commit(change.good) and is_commit(change.bad) and change.good != change.bad
+    if not ranged or not change.rerun.startswith("bench-ci run ") or change.verdict == "missing":
+        return change.rerun
+    base, head = (f"{culprit[:12]}~1", culprit[:12]) if culprit else (change.good[:12], change.bad[:12])
+    return f"bench-ci compare {change.rerun.removeprefix('bench-ci run ')} --base {base} --head {head}"
+
+
+def _waiting(waiting: list[Suspect], rows: int) -> list[str]:
+    rule = f"Those that are not cleared get an issue once a comparison confirms them, or on {_SUITE_WIDE}."
+    reasons = _list("", map(_why_unconfirmed, waiting[:rows]))
+    return [_table(waiting[:rows], len(waiting)), reasons, rule * any(one.stands for one in waiting)] if waiting else []
+
+
+def _footer(links: Links) -> str:
+    return (
+        f"<sub>Last checked by [this run]({links.run}). bench-ci rewrites this text every night, and closes the issue "
+        "on recovery. If you close it, it stays closed.</sub>"
+    )

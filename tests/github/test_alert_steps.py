@@ -1,0 +1,97 @@
+"""The steps that alerts.yml calls, each as the runner would start it, and what its YAML grants them."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from github.consumer import Consumer
+from github.local_api import READER
+from github.nights import slowed_history
+from helpers import PRELUDE, write
+
+from bench_ci.store import read_store
+from bench_ci.store.layout import FORMAT, MARKER, VERSION
+from bench_ci.store.writing import upload
+
+WORKFLOW = Path(__file__).parents[2] / ".github/workflows/alerts.yml"
+MATRIX = "runners: {cpu: {labels: [self-hosted, metal], shards: 2}}\nbenchmarks: [{what: b.py, axes: {threads: 1}}]"
+KERNELS = "def square(x):\n    return [x @ x for _ in range(%d)][0]\n\ndef cube(x):\n    return x @ x @ x\n"
+BENCHMARKS = """
+import kernels
+
+@benchmark(params={"name": ["square", "cube"]})
+def kernel(name):
+    assert not [variable for variable in os.environ if "TOKEN" in variable]
+    return Workload(getattr(kernels, name), args=(torch.randn(96, 96),))
+"""
+
+
+@pytest.fixture
+def consumer(tmp_path, github, monkeypatch):
+    monkeypatch.setenv("GITHUB_REF", "refs/heads/main")
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+    made = Consumer(tmp_path, github)
+    made.commit({"m.yaml": MATRIX, "b.py": PRELUDE + BENCHMARKS, "kernels.py": KERNELS % 1})
+    made.check_out("main")
+    return made
+
+
+@pytest.fixture
+def empty(tmp_path):
+    marker = write(tmp_path / "store" / MARKER, json.dumps({"format": FORMAT, "version": VERSION}))
+    return {"matrix": "m.yaml", "store": marker.parent}
+
+
+def test_an_empty_store_is_an_alert_and_a_refused_issue_is_a_red_job(step, github, empty):
+    found = step("suspects", "schedule", **empty)
+    assert (found.code, found.outputs["count"]) == (0, "0")
+    refused = step("report", "schedule", docket=found.outputs["file"], token=READER, **empty)
+    assert refused.code == 3 and "`issues: write`" in refused.commands[-1]
+    done = step("report", "schedule", docket=found.outputs["file"], **empty)
+    assert done.code == 0 and "opened [The nightly benchmarks have no results]" in done.summary
+    assert len(github.issues.all) == 1
+
+
+@pytest.mark.parametrize(
+    ("inputs", "code"), [({"store": "git+file:///no/such/remote#results"}, 3), ({"token": "expired"}, 3)]
+)
+def test_a_store_or_api_that_cannot_be_read_is_a_red_job(step, empty, inputs, code):
+    done = step("suspects", "schedule", **empty | inputs)
+    assert done.code == code and done.commands[0].startswith("::error") and not done.outputs
+
+
+def test_a_manual_run_of_another_branch_has_no_alerts(step, github, empty):
+    done = step("suspects", "workflow_dispatch", {"repository": {"default_branch": "trunk"}}, **empty)
+    assert done.code == 0 and not done.outputs and not github.traffic
+
+
+def test_the_job_that_runs_benchmarks_holds_no_credentials_and_no_job_writes_to_the_store():
+    confirm = yaml.safe_load(WORKFLOW.read_text())["jobs"]["confirm"]
+    assert confirm["permissions"] == {"contents": "read"}
+    assert confirm["steps"][0]["with"]["persist-credentials"] is False
+    assert not [word for word in ("token", "store", "role", "account") if word in str(confirm).lower()]
+    assert "write-" not in WORKFLOW.read_text() and "upload-stats" not in WORKFLOW.read_text()
+
+
+@pytest.mark.slow
+def test_real_comparisons_confirm_and_blame_only_the_case_that_is_slower(consumer, step, github, tmp_path):
+    _, good, nights = slowed_history(consumer, "m.yaml", {"kernels.py": KERNELS % 12})
+    inputs = {"matrix": "m.yaml", "store": tmp_path / "store", "bisect": "true", "args": "--threshold 100% --rounds 1"}
+    upload(nights, str(inputs["store"]))
+    found = step("suspects", "schedule", **inputs)
+    (job,) = json.loads(found.outputs["jobs"])
+    assert job["runs-on"] == ["self-hosted", "metal"]
+
+    inputs["docket"] = found.outputs["file"]
+    confirmed = step("confirm", "schedule", runner=job["runner"], **inputs)
+    assert (confirmed.code, confirmed.commands) == (0, [])
+    done = step("report", "schedule", **inputs)
+    issue, ledger = github.issues.all
+    print(issue["body"], ledger["body"], done.summary, sep="\n")
+    assert "**Confirmed**" in issue["body"] and f"/compare/{good}...{consumer.sha}" in issue["body"]
+    assert f"/commit/{consumer.sha}), for `kernel[name=square,threads=1]`" in issue["body"]
+    (unchanged,) = (line for line in (issue["body"] + ledger["body"]).splitlines() if "| `kernel[name=cube" in line)
+    assert "| cleared" in unchanged or "| inconclusive" in unchanged
+    assert len(read_store(str(inputs["store"]))[0]) == len(nights)
