@@ -3,6 +3,7 @@
 pip install asv ruptures && pip install --no-deps apache-otava==0.8.0  (its pins would replace NumPy and SciPy)
 """
 
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -17,12 +18,12 @@ def asv_onsets(values: np.ndarray) -> list[int]:
     return [after for _, after, _, _ in found or []]
 
 
-def ruptures_onsets(values: np.ndarray) -> list[int]:
+def ruptures_onsets(values: np.ndarray, penalty: float = 3) -> list[int]:
     """It has no default penalty. This is PELT on logarithms, with a modified BIC and the same 3% floor as ours."""
     logs = np.log(values)
     variance = max(1.048 * np.median(np.abs(np.diff(logs))), 1e-3) ** 2
     search = ruptures.KernelCPD(kernel="linear", min_size=3).fit(logs - logs.mean())
-    ends = [0, *search.predict(pen=3 * variance * np.log(len(logs)))]
+    ends = [0, *search.predict(pen=penalty * variance * np.log(len(logs)))]
     levels = [np.median(logs[start:end]) for start, end in pairwise(ends)]
     return [int(onset) for onset, step in zip(ends[1:], np.diff(levels), strict=False) if step > np.log(1.03)]
 
@@ -31,4 +32,9 @@ def otava_onsets(values: np.ndarray) -> list[int]:
     return [one.index for one in compute_change_points(values.tolist())[0] if one.stats.mean_2 > one.stats.mean_1]
 
 
-DETECTORS = {"asv": asv_onsets, "ruptures": ruptures_onsets, "Otava": otava_onsets}
+DETECTORS = {
+    "asv": asv_onsets,
+    "ruptures": ruptures_onsets,
+    "ruptures, strict": partial(ruptures_onsets, penalty=30),
+    "Otava": otava_onsets,
+}

@@ -3,6 +3,7 @@
 python benchmarks/history_speed.py [--store]
 """
 
+import compileall
 import os
 import subprocess
 import sys
@@ -13,11 +14,12 @@ from pathlib import Path
 
 from made_up_history import suite, write_csv
 
+import bench_ci
 from bench_ci.records.results import Results
 from bench_ci.records.results_file import dump_results
 from bench_ci.store import layout
 
-SERIES, NIGHTS, SAMPLE = 2000, 365, 100
+SERIES, NIGHTS, SAMPLE = 2000, 365, 500
 
 
 def measure(source: Path) -> tuple[float, str]:
@@ -70,6 +72,7 @@ def otava(values) -> float:
 
 
 if __name__ == "__main__":
+    compileall.compile_dir(Path(bench_ci.__file__).parent, quiet=1)  # as installing does
     with tempfile.TemporaryDirectory() as scratch:
         values, path = suite(SERIES, NIGHTS), Path(scratch) / "history.csv"
         write_csv(values, path)
@@ -82,4 +85,4 @@ if __name__ == "__main__":
         more, words = measure(path)
         print(f"ten times the series: {words}, {more / seconds:.1f} times as long", flush=True)
         theirs = otava(values)
-        print(f"Otava, scaled from {SAMPLE} series: {theirs:.0f} s, {theirs / seconds:.1f} times as long")
+        print(f"Otava, scaled from {SAMPLE} series: {theirs:.1f} s, {theirs / seconds:.1f} times as long")

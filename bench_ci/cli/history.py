@@ -1,5 +1,6 @@
 """`bench-ci history`: lasting changes over time."""
 
+import gc
 import json
 import sys
 from typing import TYPE_CHECKING, Annotated
@@ -38,6 +39,8 @@ def history(
     Example:
       bench-ci history .bench-ci/store
     """
+    # The process ends with this command and makes no garbage in cycles, so looking for it only costs time.
+    gc.disable()
     from bench_ci.gate.history.review import count_series
     from bench_ci.report.alerts import print_history
 
@@ -49,6 +52,7 @@ def history(
     print_history(report, alerts, extent, replay, sys.stderr if as_json else sys.stdout)
     if as_json:
         print(json.dumps(report.as_json() | {"alerts": [alert.as_json() for alert in alerts]}, allow_nan=False))
+    gc.freeze()
     raise typer.Exit(int(report.verdict == "fail" or (strict and report.verdict == "inconclusive")))
 
 

@@ -28,7 +28,6 @@ from bench_ci.records.base import spell
 from bench_ci.records.case import DEFAULTS
 from bench_ci.records.device import Device
 from bench_ci.records.errors import InputError
-from bench_ci.records.files import read_bytes
 from bench_ci.records.ledger import Column, Ledger, Run
 from bench_ci.records.outline import CaseName, outline_of
 from bench_ci.records.results import Results, Revision
@@ -65,8 +64,9 @@ def read_columns(path: Path, ledger: Ledger) -> bool:
 
 class _File:
     def __init__(self, path: Path) -> None:
-        if not path.is_file():
-            raise _Untidy  # A pipe can be read only once.
+        # A pipe can be read only once.
+        if not path.is_file() or path.stat().st_size > MAX_BYTES:
+            raise _Untidy
         with path.open("rb") as file:
             first = file.readline(_LONGEST_CELL).decode("utf-8-sig")
         if "benchmark" not in first or "\r" in first.rstrip():
@@ -78,7 +78,7 @@ class _File:
             raise _Untidy
         if self.keys[0].lower().startswith("unnamed") or not {"commit", "timestamp"} & set(self.keys):
             raise _Untidy
-        data = read_bytes(path, MAX_BYTES)
+        data = path.read_bytes()
         data = data.replace(b"\r\n", b"\n") if b"\r" in data else data
         if b"\0" in data or b"\r" in data:
             raise _Untidy
@@ -89,7 +89,7 @@ class _File:
         texts = pa.dictionary(pa.int32(), pa.string())
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(column_names=self.keys, skip_rows=1, block_size=2**23),
+            pyarrow.csv.ReadOptions(column_names=self.keys, skip_rows=1, block_size=2**22),
             pyarrow.csv.ParseOptions(newlines_in_values=quoted),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(self.keys, texts) | {"value": pa.string()}),
         )
@@ -198,8 +198,9 @@ class _File:
 
 
 def _extend(column: Column, wanted: Array, *parts: Array) -> None:
+    everything = wanted.all()
     for stored, part in zip((column.runs, column.keys, column.found), parts, strict=True):
-        stored.frombytes(part[wanted].view(np.uint8).data)
+        stored.frombytes((part if everything else part[wanted]).view(np.uint8).data)
 
 
 def _matches(texts: Any, pattern: str) -> Array:

@@ -23,7 +23,8 @@ _FAILED = {State.MISSING: "missing", State.WRONG: "wrong", State.ERROR: "error",
 
 
 def site_data(review: Review, notes: list[str], targets: list[TargetFile]) -> tuple[Json, list[list[str]]]:
-    devices, series, changes, rows = [], [], [], []
+    devices, series, rows = [], [], []
+    changes: list[Json] = []
     places: dict[int, int] = {}
     for number, (timeline, findings) in enumerate(zip(review.timelines, review.findings, strict=True)):
         devices.append(_device(timeline))

@@ -1,5 +1,7 @@
 """What else moved when a series did: the reference run, and the machine's probes."""
 
+from functools import reduce
+
 import numpy as np
 
 from bench_ci.gate.history.noise import Floats, Ints, middle
@@ -19,7 +21,7 @@ class Context:
 
     def _values(self, case: int, metric: str) -> Floats | None:
         rows = self._rows.get((case, metric))
-        return np.fmax.reduce(self.timeline.values[rows]) if rows else None
+        return reduce(np.fmax, (self.timeline.values[row] for row in rows)) if rows else None
 
     def _reference(self, case: int) -> Floats | None:
         latency, speedup = self._values(case, "latency"), self._values(case, "speedup")

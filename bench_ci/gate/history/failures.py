@@ -32,9 +32,10 @@ def find_failures(timeline: Timeline) -> list[Finding]:
             failures[-1].change.status = "ended"
         found += failures + absences
     measured = timeline.values == timeline.values
+    has_gap = (ran[[series.case for series in timeline.series]] > measured).max(axis=1).tolist()
     for (case, metric), rows in metrics.items():
-        present = measured[rows].any(axis=0)
-        if (ran[case] & ~present).any():
+        if has_gap[rows[0]]:
+            present = measured[rows].max(axis=0)
             found += _absences(timeline, case, metric, np.flatnonzero(ran[case]), present[ran[case]])
     return found
 

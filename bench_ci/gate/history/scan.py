@@ -40,24 +40,26 @@ _RAREST = 1e-4
 _ONE_THREAD = 128
 
 _POSITIONS = np.arange(WINDOW + 1)
-_AGES = np.arange(CANDIDATES, 0, -1, dtype=np.float32)[:, None]
-_BEFORE = (_POSITIONS <= WINDOW - _AGES).astype(np.float32)
+_AGES = np.arange(CANDIDATES, 0, -1, dtype=np.float32)
+_BEFORE = (_POSITIONS[:, None] <= WINDOW - _AGES).astype(np.float32)
 _INSIDE = (_POSITIONS[::-1] <= _POSITIONS[:, None]).astype(np.float32)
+_NO_EVIDENCE = np.zeros_like(_AGES)
+_NO_LOWEST = np.where(_AGES == 1, 1, -1).astype(np.float32)
 _EDGE_WEIGHTS = -(_EDGE**2) * _AGES
 _PERSISTENCE_WEIGHTS = _PERSISTENCE * (1 - 1 / _AGES)
 
 
 def _tables() -> list[Floats]:
-    """By candidate and by the length of the level so far: first for a series' first level, then for its later ones."""
-    before = np.tile(_POSITIONS, 2) + 1 - _AGES
-    usable = before >= np.repeat([LEARNING, LASTING], WINDOW + 1)
+    """A column for each candidate, and a row for each length of a series' first level, then of its later ones."""
+    before = np.tile(_POSITIONS, 2)[:, None] + 1 - _AGES
+    usable = before >= np.repeat([LEARNING, LASTING], WINDOW + 1)[:, None]
     before = np.maximum(before, 1)
     variance = _AGES * (1 + _AGES / before + (_AGES - 1) * _WANDER)
     tables = (1 / before, before / (2 * before + _AGES + 1), 1 / variance)
     return [(table * usable).astype(np.float32) for table in tables]
 
 
-_TABLES = _tables()
+_WEIGHT, _SHARPNESS, _PRECISION = _tables()
 
 
 @dataclass
@@ -103,7 +105,11 @@ class Scan:
         self._squared_width = np.square(np.maximum(width, _SMALLEST_SMOOTHING))
         wander = noise.persistence(np.nancumsum(steps, axis=1), self.sigma)
         self._persistence = sliding_window_view(np.pad(wander, ((0, 0), (CANDIDATES, 0))), CANDIDATES, axis=1)
-        self._evidence, self._lowest = (np.full((rows, CANDIDATES), one, np.float32) for one in (0, -1))
+        self._evidence, self._lowest = (np.tile(one, (rows, 1)) for one in (_NO_EVIDENCE, _NO_LOWEST))
+        with np.errstate(divide="ignore"):
+            self._least_evidence = np.where(self.lasting <= _AGES, self.bar / np.sqrt(_PRECISION), np.inf)
+            lowest = -np.expm1(self.bar**2 / _EDGE_WEIGHTS) / _SHARPNESS - 1
+            self._least_lowest = np.where(self.lasting <= _AGES, lowest, np.inf)
         self._start, self._next, self._seen = (np.zeros(rows, np.int64) for _ in range(3))
 
     def advance(self, known: Ints) -> None:
@@ -120,7 +126,7 @@ class Scan:
         self._shared[:, WINDOW:] -= amount[:, None] * (np.arange(self.values.shape[1]) >= first[:, None])
         self._seen = np.maximum(self._seen, known - 1)
         self._next = np.minimum(self._next, np.maximum(first - CANDIDATES // 2, self._start))
-        self._evidence[:], self._lowest[:] = 0, -1
+        self._evidence[:], self._lowest[:] = _NO_EVIDENCE, _NO_LOWEST
 
     def _read(self, rows: Ints, now: Ints) -> None:
         """The whole cost of a history is here, so arrays are reused, and what depends on a length is looked up."""
@@ -136,35 +142,39 @@ class Scan:
         distance /= np.sqrt(scale, out=scale)
         young = np.flatnonzero(length < WINDOW)
         distance[young] *= _INSIDE[length[young]]
-        # From here on, a row is a candidate and a column is a series.
         kind = length + (start > 0) * (WINDOW + 1)
-        weight, sharpness, precision = (table.take(kind, axis=1) for table in _TABLES)
-        rank = np.empty(weight.shape, np.float32)
+        rank = np.empty((len(rows), CANDIDATES), np.float32)
         for first in range(0, len(rows), _ONE_THREAD):
-            rank[:, first : first + _ONE_THREAD] = _BEFORE @ distance[first : first + _ONE_THREAD].T
-        rank *= weight
+            np.matmul(distance[first : first + _ONE_THREAD], _BEFORE, out=rank[first : first + _ONE_THREAD])
+        rank *= _WEIGHT.take(kind, axis=0)
         # Polya's approximation of the normal quantile, for a rank between -1 and 1.
         evidence = np.copysign(np.sqrt(-_POLYA * np.log(np.maximum(1 - rank * rank, _RAREST))), rank)
-        evidence[:-1] += self._evidence[rows, 1:].T
-        self._evidence[rows] = evidence.T
-        np.minimum(rank[:-1], self._lowest[rows, 1:].T, out=rank[:-1])
-        self._lowest[rows] = rank.T
-        # Among machines of mixed speed a small step hardly moves the ranks, but the best values stop coming.
-        edge = np.log(1 - (1 + rank) * sharpness) * _EDGE_WEIGHTS
-        strength = np.maximum(evidence * evidence * precision, edge)
-        strength /= 1 + self._persistence[rows, now + 1].T * _PERSISTENCE_WEIGHTS
-        strength = strength[: 1 - self.lasting]
-        if len(hot := np.flatnonzero(strength.max(axis=0) > self.bar**2)):
-            best = strength[:, hot].argmax(axis=0)
-            by_edge = edge[best, hot] >= np.square(evidence[best, hot]) * precision[best, hot]
-            sign = np.where(by_edge, 1, np.sign(evidence[best, hot])).astype(np.float32)
-            factor = np.where(_INSIDE[length[hot]], sign[:, None], np.nan)
-            both = np.stack([window[hot], self._windows[rows[hot], now[hot]]]) * factor
-            split = WINDOW + 1 - CANDIDATES + best
-            self._confirm(rows[hot], now[hot], sign, split, split - np.where(by_edge, 2, CANDIDATES), both)
+        evidence += self._evidence.take(rows, axis=0)
+        lowest = np.minimum(rank, self._lowest.take(rows, axis=0))
+        self._evidence[rows, :-1], self._lowest[rows, :-1] = evidence[:, 1:], lowest[:, 1:]
+        near = np.abs(evidence) > self._least_evidence.take(kind, axis=0)
+        near |= lowest > self._least_lowest.take(kind, axis=0)
+        if len(warm := np.flatnonzero(np.bincount(np.flatnonzero(near) // CANDIDATES))):
+            self._weigh(rows[warm], now[warm], kind[warm], evidence[warm], lowest[warm], window[warm])
         due = (now % _DRIFT_EVERY == 0) & (now - self._start[rows] >= 3 * LEVEL_NIGHTS)
         if due.any():
             self._look_for_drift(rows[due], now[due])
+
+    def _weigh(self, rows: Ints, now: Ints, kind: Ints, evidence: Floats, lowest: Floats, window: Floats) -> None:
+        """Of the series that would pass the bar if their noise were independent, takes those that do."""
+        moved = evidence * evidence * _PRECISION[kind]
+        # Among machines of mixed speed a small step hardly moves the ranks, but the best values stop coming.
+        edge = np.log(1 - (1 + lowest) * _SHARPNESS[kind]) * _EDGE_WEIGHTS
+        strength = np.maximum(moved, edge) / (1 + self._persistence[rows, now + 1] * _PERSISTENCE_WEIGHTS)
+        strength = strength[:, : 1 - self.lasting]
+        if len(hot := np.flatnonzero(strength.max(axis=1) > self.bar**2)):
+            best = strength[hot].argmax(axis=1)
+            by_edge = edge[hot, best] >= moved[hot, best]
+            sign = np.where(by_edge, 1, np.sign(evidence[hot, best])).astype(np.float32)
+            factor = np.where(_INSIDE[kind[hot] % (WINDOW + 1)], sign[:, None], np.nan)
+            both = np.stack([window[hot], self._windows[rows[hot], now[hot]]]) * factor
+            split = WINDOW + 1 - CANDIDATES + best
+            self._confirm(rows[hot], now[hot], sign, split, split - np.where(by_edge, 2, CANDIDATES), both)
 
     def _confirm(self, rows: Ints, now: Ints, sign: Floats, split: Ints, earliest: Ints, both: Floats) -> None:
         """Of the series with enough evidence, takes those whose shift is large enough and still there.
@@ -196,19 +206,20 @@ class Scan:
 
     def _look_for_drift(self, rows: Ints, now: Ints) -> None:
         """Holds the newest values against the first of their level, which may have left the window long ago."""
-        span = np.arange(LEVEL_NIGHTS)
-        first = self.values[rows[:, None], self._start[rows, None] + span]
-        last = self.values[rows[:, None], now[:, None] - span]
+        first, last = (self._windows[rows, end, -LEVEL_NIGHTS:] for end in (self._start[rows] + LEVEL_NIGHTS - 1, now))
         moved = median(last) - median(first)
         far = np.flatnonzero(np.abs(moved) >= _DRIFT_FACTOR * self.smallest[rows])
+        if not len(far):
+            return
         ranks = np.sign(last[far, :, None] - first[far, None, :]).mean(axis=(1, 2)) * np.sign(moved[far])
         # Mann and Whitney's statistic. At its largest it is 5.4, and a very high bar must not rule drift out.
         sure = ranks / np.sqrt((2 * LEVEL_NIGHTS + 1) / (3 * LEVEL_NIGHTS**2)) > min(self.bar + 0.8, 5.3)
         for found in far[sure]:
             row, start = int(rows[found]), int(self._start[rows[found]])
-            side = np.sign(self.values[row, start : now[found] + 1] - middle(first[found]) - moved[found] / 2)
+            values = self.values[row, start : now[found] + 1]
+            side = np.sign(values - middle(values[:LEVEL_NIGHTS]) - moved[found] / 2)
             onset = start + int(np.cumsum(side * np.sign(moved[found]))[LASTING - 1 : -LASTING].argmin()) + LASTING
-            before, after = self.values[row, start:onset], self.values[row, onset : now[found] + 1]
+            before, after = values[: onset - start], values[onset - start :]
             jump = middle(after[:LEVEL_NIGHTS]) - middle(before[-LEVEL_NIGHTS:])
             self._record(row, onset, bool(moved[found] > 0), {onset: 0.0}, gradual=jump / moved[found] < 0.75)
 
@@ -218,7 +229,7 @@ class Scan:
         self.shifts.append(Shift(row, onset, int(self._seen[row]), up, gradual, start, doubt))
         # The values since the onset are read again, as the beginning of the new level.
         self._start[row] = self._next[row] = max(onset, now - LEVEL_NIGHTS) if gradual else onset
-        self._evidence[row], self._lowest[row] = 0, -1
+        self._evidence[row], self._lowest[row] = _NO_EVIDENCE, _NO_LOWEST
 
 
 def _levels(window: Floats, onset: Ints) -> tuple[Floats, Floats]:

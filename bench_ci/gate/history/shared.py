@@ -12,7 +12,7 @@ from bench_ci.gate.history.scan import LEVEL_NIGHTS, Scan, Shift
 
 FEWEST_CASES = 8
 _BASE_NIGHTS = 9
-_ROWS_AT_ONCE = 1024
+_ROWS_AT_ONCE = 2048
 # Half the usual threshold, since any lasting movement below it stays hidden from the series that share it.
 _SMALLEST = 0.015
 

@@ -98,6 +98,7 @@ function chart(series) {
     width: 300,
     height: 340,
     padding: [20, 40, 0, 0],
+    cursor: { y: false },
     scales: { x: { time: false, range: (_, first, last) => [first - 0.7, last + 0.7] }, y: { range } },
     axes: [
       { ...axis, size: 30, space: 100, incrs: [1, 2, 7, 14, 30, 60, 120, 180, 365, 1e3, 1e4, 1e5], values: (_, nights) => nights.map(nightTick) },
