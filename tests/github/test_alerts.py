@@ -5,7 +5,8 @@ import re
 import pytest
 from github.local_api import BOT, READER, Fault
 from github.nights import commit_of, days_ago, night, timed
-from made_up import XEON, record
+from helpers import commit_all, write
+from made_up import XEON, record, results
 
 from bench_ci.github.alerts import wording
 from bench_ci.github.alerts.docket import Answers, Docket
@@ -16,6 +17,7 @@ from bench_ci.github.alerts.trials import MOST_CASES, TRIES, Trying, choose_tria
 from bench_ci.github.inputs import Inputs
 from bench_ci.records.errors import InputError
 from bench_ci.records.results import Shard
+from bench_ci.records.results_file import write_results
 from bench_ci.store.folder import Folder
 from bench_ci.store.writing import upload
 
@@ -217,6 +219,27 @@ def test_a_pass_clears_only_what_the_comparison_could_have_seen(nightly, monkeyp
     nightly.alert("pass", **{"device": "cpu/x86_64/EPYC"} if blind_spot == "device" else {})
     (issue,) = nightly.issues
     assert "**Not confirmed**" in issue["body"]
+
+
+@pytest.mark.parametrize(
+    ("changed", "imported", "doubt"),
+    [
+        ("kernels.py", ["kernels.py"], ""),
+        ("ci/requirements-gpu.txt", ["kernels.py"], "requirements-gpu.txt changed"),
+        ("m.yaml", ["kernels.py"], "m.yaml changed"),
+        ("kernels.py", [], "imports nothing from the checkout"),
+    ],
+)
+def test_a_pass_clears_only_when_the_sides_ran_what_the_commits_changed(nightly, tmp_path, changed, imported, doubt):
+    commits = []
+    for nights, factor in ((QUIET, 1), (4, 1.5)):
+        write(tmp_path / changed, str(factor))
+        commits.append(commit_all(tmp_path))
+        nightly.measure(nights, latency_only(factor), commit=commits[-1])
+    folder = tmp_path / "answers" / "-".join(commit[:12] for commit in commits)
+    write_results(results(record(fields={"imported": imported})), folder / "results-1.json")
+    nightly.alert("pass")
+    assert [doubt in issue["body"] for issue in nightly.issues] == [True] * bool(doubt)
 
 
 def test_an_issue_that_a_person_closed_stays_closed(slowed, github):
