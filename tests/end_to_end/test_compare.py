@@ -248,3 +248,11 @@ def test_the_doctor_says_what_can_be_detected(tmp_path):
     assert done.code == 0
     assert [row["value"] > 0 for row in done.rows(metric="detectable_change")] == [True] * 3
     assert not list(tmp_path.iterdir())
+
+
+def test_a_library_s_scratch_space_is_no_output(repository):
+    source = "import torch\nscratch = torch.zeros(9)\ndef fn(x):\n scratch.add_({})\n return x * 2"
+    write(repository / "library.py", source.format(1))
+    commit_all(repository)
+    write(repository / "library.py", source.format(2))
+    assert outputs_verdict(compare(repository, "b.py")) == "pass"

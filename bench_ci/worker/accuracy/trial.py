@@ -4,7 +4,7 @@ import contextlib
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from bench_ci.worker import building, compiler, holdings
 from bench_ci.worker.accuracy import modes
@@ -30,6 +30,8 @@ class Observation:
     unchanged: dict[str, Tensor]
     """What the call left alone, under the name that it would have had in `leaves`."""
     drew_random: bool
+    scratch: frozenset[str] = frozenset()
+    """Changed tensors that are neither arguments nor a module's state. Other code may use them differently."""
 
 
 class Subject:
@@ -71,7 +73,13 @@ class Subject:
                 for name in changed:
                     leaves |= record(held[name], name + CHANGED)
         unchanged = {name + CHANGED: value for name, value in before.values.items() if name not in changed}
-        return Observation(leaves, unchanged, drew_random)
+        modules = (one for _, one in holdings.reachable(fn=step.source) if isinstance(one, nn.Module))
+        public = {
+            *map(id, given.values()),
+            *(id(t) for one in modules for t in one.state_dict(keep_vars=True).values()),
+        }
+        scratch = frozenset(name + CHANGED for name in changed if id(held[name]) not in public)
+        return Observation(leaves, unchanged, drew_random, scratch)
 
 
 def _halve(given: dict[str, Tensor]) -> None:
@@ -91,7 +99,11 @@ def aligned(result: Observation, reference: Observation, same_code: bool) -> tup
         return result.leaves | left, reference.leaves | right
     known = result.leaves | result.unchanged
 
+    returns = any(name.startswith("output") and leaf is not None for name, leaf in reference.leaves.items())
+
     def shared(name: str) -> bool:
+        if returns and name in result.scratch:
+            return False
         ours, theirs = known.get(name), reference.leaves[name]
         return isinstance(ours, Tensor) and isinstance(theirs, Tensor) and ours.shape == theirs.shape
 

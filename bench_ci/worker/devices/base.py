@@ -112,10 +112,12 @@ class Device:
             threads = autograd._disable_profiler_legacy()
         peak, code = (linux.memory_field("/proc/self/status", field) for field in ("VmHWM", "RssFile"))
         resident = peak - before[0] - (code - before[1]) if watched else 0
-        changes = (event.cpu_memory_usage() for events in threads for event in events if event.kind() == "memory_alloc")
+        changes = [event.cpu_memory_usage() for events in threads for event in events if event.kind() == "memory_alloc"]
         counted: int = max(itertools.accumulate(changes, initial=0))
-        # torch's count is exact, but blind to NumPy and to extensions that call malloc.
-        return resident if resident > 2 * counted + _RESIDENT_SLACK else counted
+        # torch's count is exact, but blind to NumPy and to extensions that call malloc. In a fragmented heap each of
+        # its tensors may touch fresh pages, so only growth beyond all of them together is surely someone else's.
+        explained = max(2 * counted, sum(change for change in changes if change > 0))
+        return resident if resident > explained + _RESIDENT_SLACK else counted
 
     def random_state(self) -> list[torch.Tensor]:
         return [torch.get_rng_state()]
