@@ -53,6 +53,8 @@ def survey(file: str, backends: list[str]) -> dict[str, Any]:
                 "dtypes": definition.dtypes,
                 "modes": definition.modes,
                 "compare_outputs": definition.compare_outputs,
+                "tolerance": definition.tolerance,
+                "accuracy": definition.accuracy,
                 "definition": _fingerprint(definition, tree),
             }
             for definition in definitions
