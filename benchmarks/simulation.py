@@ -46,13 +46,15 @@ def one_case(noise: list[Ratios], slowdown: float, cases: int, draw: random.Rand
     A round is a recorded one with a random sign, since the sides are alike. It is blurred by a tenth of the spread,
     or drawing one round several times would look like perfect agreement.
     """
-    shift, rounds = math.log1p(slowdown), []
+    shift, rounds, totals = math.log1p(slowdown), [], True
     blur = [statistics.pstdev(column) / 10 for column in zip(*noise, strict=True)]
     for look in LOOKS:
         while len(rounds) < look:
             sign, drawn = draw.choice((-1, 1)), draw.choice(noise)
-            rounds.append(Ratios(*(shift + draw.gauss(sign * x, by) for x, by in zip(drawn, blur, strict=True))))
+            typical, total = (shift + draw.gauss(sign * x, by) for x, by in zip(drawn, blur, strict=True))
+            rounds.append(Ratios(typical, total if totals else None))
         decision = decide(rounds, THRESHOLD, FALSE_ALARM_RATE / cases * TIMING_SHARE / len(LOOKS))
+        totals = not decision.total_settled
         if not decision.open:
             break
     return decision.verdict, look

@@ -13,6 +13,27 @@ from bench_ci.cli.options import as_flags, takes_what
 if TYPE_CHECKING:
     from bench_ci.runner.request import Request
 
+Threshold = Annotated[str | None, typer.Option(metavar="N%", help="The slowdown that matters; 3% by default.")]
+CompileThreshold = Annotated[str | None, typer.Option(metavar="N%", help="The same for compile time; 30% by default.")]
+Out = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Where to write the results; by default the user's cache folder.")
+]
+
+
+def limits(threshold: str | None, compile_threshold: str | None) -> tuple[float, float]:
+    from bench_ci.gate import paired
+    from bench_ci.records.units import parse_percent
+
+    return (
+        parse_percent(threshold) if threshold else paired.THRESHOLD,
+        parse_percent(compile_threshold) if compile_threshold else paired.COMPILE_THRESHOLD,
+    )
+
+
+def default_out() -> Path:
+    """Outside the checkout, which a comparison leaves untouched."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "bench-ci")
+
 
 @takes_what
 def compare(
@@ -23,16 +44,10 @@ def compare(
     head: Annotated[str | None, typer.Option(metavar="REF", help="By default, the working tree.")] = None,
     base_python: Annotated[str | None, typer.Option(metavar="PATH", help="Another interpreter for base.")] = None,
     base_image: Annotated[str | None, typer.Option(metavar="NAME", help="Another image for base, or none.")] = None,
-    threshold: Annotated[
-        str | None, typer.Option(metavar="N%", help="The slowdown that matters; 3% by default.")
-    ] = None,
-    compile_threshold: Annotated[
-        str | None, typer.Option(metavar="N%", help="The same for compile time; 30% by default.")
-    ] = None,
+    threshold: Threshold = None,
+    compile_threshold: CompileThreshold = None,
     budget: Annotated[str, typer.Option(metavar="TIME", help="When to stop measuring.")] = "10m",
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Where to write the results; by default the user's cache folder.")
-    ] = None,
+    out: Out = None,
     targets: verdicts.Targets = None,
     as_json: verdicts.Json = False,
     strict: verdicts.Strict = False,
@@ -43,22 +58,19 @@ def compare(
     Example:
       bench-ci compare benchmarks/ --base main --threads 1
     """
-    from bench_ci.gate import paired
     from bench_ci.gate.judge import Standards, judge
     from bench_ci.gate.targets import DeviceTargets
-    from bench_ci.records.units import parse_duration, parse_percent
+    from bench_ci.records.units import parse_duration
     from bench_ci.runner.comparing import Comparing
     from bench_ci.runner.sides import Versions, check_out
     from bench_ci.runner.workbench import Workbench
 
     seconds = parse_duration(budget)
-    limit = parse_percent(threshold) if threshold else paired.THRESHOLD
-    compile_limit = parse_percent(compile_threshold) if compile_threshold else paired.COMPILE_THRESHOLD
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    limit, compile_limit = limits(threshold, compile_threshold)
     with Workbench(request, verdicts.say) as bench:
         standards = Standards(verdicts.load_targets(verdicts.target_paths(targets, bench.what.targets)))
         sides = check_out(bench, Versions(base, head, base_python, base_image))
-        path = verdicts.results_path(out or cache / "bench-ci")
+        path = verdicts.results_path(out or default_out())
         # Commits, not names, so that the command still reruns this comparison after a branch has moved.
         repeated = {
             "base": "" if sides.same_source else sides.base_revision.commit[:12],

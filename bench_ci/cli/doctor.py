@@ -45,6 +45,7 @@ def doctor(
     with Workbench(request, verdicts.say) as bench:
         base, head = (bench.side(name, python, bench.scratch) for name in ("base", "head"))
         sides = Sides(base, head, Revision(), Revision(), same_source=True)
+        bench.plan(head)
         comparing = Comparing(bench, sides, paired.THRESHOLD, paired.COMPILE_THRESHOLD)
         comparing.run(seconds, save=lambda: None, exact_rounds=ROUNDS)
     report = judge_machine(comparing.results)

@@ -9,13 +9,18 @@ from typing import Annotated
 import typer
 
 from bench_ci import __version__
-from bench_ci.cli import targets
+from bench_ci.cli import github, targets
 from bench_ci.cli.batch_size import batch_size
+from bench_ci.cli.bisect import bisect
 from bench_ci.cli.compare import compare
+from bench_ci.cli.dashboard import dashboard
 from bench_ci.cli.doctor import doctor
 from bench_ci.cli.export import export
 from bench_ci.cli.gate import gate
+from bench_ci.cli.history import history
+from bench_ci.cli.init import init
 from bench_ci.cli.list_cases import list_cases
+from bench_ci.cli.plan import plan
 from bench_ci.cli.rebuild import rebuild
 from bench_ci.cli.run import run
 from bench_ci.cli.upload import upload
@@ -29,13 +34,19 @@ app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_mar
 app.command()(run)
 app.command()(compare)
 app.command("list")(list_cases)
+app.command()(plan)
 app.command()(gate)
 app.add_typer(targets.app, name="targets")
 app.command()(upload)
 app.command()(export)
 app.command()(rebuild)
+app.command()(history)
+app.command()(dashboard)
+app.command()(bisect)
+app.command()(init)
 app.command()(doctor)
 app.command("batch-size")(batch_size)
+app.add_typer(github.app, name="github", hidden=True)
 
 
 def _show_version(asked: bool) -> None:

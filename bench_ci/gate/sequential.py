@@ -27,7 +27,8 @@ class Ratios(NamedTuple):
 
     typical: float
     """The median of the short pairs, which stands up best to other load."""
-    total: float
+    total: float | None
+    """None once earlier rounds had settled it."""
 
 
 @dataclass
@@ -41,6 +42,8 @@ class Decision:
     """The slowdown is certain for these builds, and may be no more than their luck."""
     surely_worse: bool = False
     """There is evidence of a slowdown, whatever its size."""
+    total_settled: bool = False
+    """Further rounds need only short slices."""
 
     @property
     def open(self) -> bool:
@@ -53,7 +56,8 @@ def _log_ratio(new: float, old: float) -> float:
 
 def ratios(one: PairedRound) -> Ratios:
     typical = statistics.median(map(_log_ratio, one.head.short, one.base.short))
-    return Ratios(typical, _log_ratio(statistics.fmean(one.head.long), statistics.fmean(one.base.long)))
+    total = _log_ratio(statistics.fmean(one.head.long), statistics.fmean(one.base.long)) if one.head.long else None
+    return Ratios(typical, total)
 
 
 def _decision(verdict: Verdict, found: Estimate, reason: str = "") -> Decision:
@@ -85,7 +89,8 @@ def decide_timing(rounds: Sequence[PairedRound], threshold: float, error_rate: f
 
 def decide(rounds: Sequence[Ratios], threshold: float, level: float) -> Decision:
     """One look, at which a false alarm may happen with the probability `level`."""
-    typical, total = map(estimate, zip(*rounds, strict=True))
+    typical = estimate([one.typical for one in rounds])
+    total = estimate([one.total for one in rounds if one.total is not None])
     limit, total_limit = math.log1p(threshold), math.log1p(max(threshold, TOTAL_RESOLUTION))
     typical_level, total_level = level * (1 - TOTAL_SHARE), level * TOTAL_SHARE
 
@@ -97,6 +102,7 @@ def decide(rounds: Sequence[Ratios], threshold: float, level: float) -> Decision
             return typical
         return total if whole.center > limit and whole.above(0, total_level) else None
 
+    total_passes = total.below(total_limit, PASS_LEVEL) and not total.above(limit, PASS_LEVEL)
     if slower := shift(1):
         uneven = slower is total and typical.below(total.center / 2, PASS_LEVEL)
         reason = f"slower beyond the threshold of {100 * threshold:g}%"
@@ -104,9 +110,7 @@ def decide(rounds: Sequence[Ratios], threshold: float, level: float) -> Decision
         decision = _decision("regressed", slower, reason + hint)
     elif faster := shift(-1):
         decision = _decision("improved", faster)
-    elif (
-        typical.below(limit, PASS_LEVEL) and total.below(total_limit, PASS_LEVEL) and not total.above(limit, PASS_LEVEL)
-    ):
+    elif typical.below(limit, PASS_LEVEL) and total_passes:
         decision = _decision("pass", typical)
     else:
         only_total = typical.below(limit, PASS_LEVEL)
@@ -116,6 +120,8 @@ def decide(rounds: Sequence[Ratios], threshold: float, level: float) -> Decision
             "inconclusive", typical, f"a typical call is no slower, but in total {reason}" if only_total else reason
         )
     decision.surely_worse = typical.above(0, typical_level)
+    # A total that says the opposite of the typical call would veto it for good, so it is measured on.
+    decision.total_settled = total_passes and not total.below(0, PASS_LEVEL)
     return decision
 
 

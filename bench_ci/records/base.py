@@ -34,7 +34,7 @@ class Config(BaseModel):
 
 
 @functools.cache
-def _keywords(model: type[BaseModel]) -> dict[str, set[str]]:
+def _keywords(model: Any) -> dict[str, set[str]]:
     def literals(annotation: Any) -> set[str]:
         return {annotation} if isinstance(annotation, str) else set().union(*map(literals, get_args(annotation)))
 

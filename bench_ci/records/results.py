@@ -59,6 +59,7 @@ class Turns(Record):
 
     short: list[float]
     long: list[float]
+    """Empty once earlier rounds had settled the total time."""
 
 
 class PairedRound(Record):

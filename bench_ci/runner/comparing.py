@@ -3,12 +3,13 @@
 import contextlib
 import functools
 import math
+import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from bench_ci.gate import paired
-from bench_ci.gate.sequential import LOOKS, REPEATS
+from bench_ci.gate.sequential import LOOKS, REPEATS, ratios
 from bench_ci.plan.cases import Planned
 from bench_ci.plan.support import is_compiled
 from bench_ci.records.device import Device
@@ -16,15 +17,19 @@ from bench_ci.records.errors import InputError
 from bench_ci.records.results import CaseResult, Comparison, OperatorChange, Outcome, PairedRound, Pairing
 from bench_ci.runner import turns
 from bench_ci.runner.processes import Failure
+from bench_ci.runner.request import Say
 from bench_ci.runner.side import Launch
-from bench_ci.runner.sides import Sides, share_definitions
+from bench_ci.runner.sides import Sides
 from bench_ci.runner.tally import Tally, as_check
+from bench_ci.runner.topology import spare_cpus
 from bench_ci.runner.turns import Player
 from bench_ci.runner.workbench import Workbench
 
 # Building a model takes more memory than running it.
 MEMORY_HEADROOM = 1.5
 OPERATORS_SHOWN = 5
+# A case whose rounds differ by this much gets further forks in each round, while that costs less than a new round.
+SCATTERED, FURTHER_FORKS_SECONDS = 0.025, 0.6
 
 
 @dataclass
@@ -39,17 +44,20 @@ class Match:
     checks: int = 0
     cache: int = 0
     """Which check's compiler cache the timed processes use."""
+    totals: bool = True
+    """Whether long slices are still needed."""
     closed: bool = False
 
 
 class Comparing:
-    def __init__(self, bench: Workbench, sides: Sides, threshold: float, compile_threshold: float) -> None:
-        self.bench, self.sides = bench, sides
-        sides.base.paired = sides.head.paired = True
-        sides.base.hash_seed = sides.head.hash_seed
-        sides.base.start(bench.survey_launch())
-        bench.plan(sides.head)
-        share_definitions(bench, sides)
+    """Of the cases that the workbench has planned."""
+
+    def __init__(
+        self, bench: Workbench, sides: Sides, threshold: float, compile_threshold: float, say: Say | None = None
+    ) -> None:
+        self.bench, self.sides, self.say = bench, sides, say or bench.say
+        for side in (sides.base, sides.head):
+            side.start(bench.survey_launch())
         self.described, of_base = bench.describe(sides.head), bench.describe(sides.base)
         if of_base["device"] != self.described["device"]:
             devices = " and ".join(Device(**one["device"]).id for one in (of_base, self.described))
@@ -84,15 +92,23 @@ class Comparing:
         number = 0
         while (due := [match.planned for match in self.matches.values() if not match.closed]) and not self._late:
             number += 1
-            self.bench.say(f"round {number}: {len(due)} of {len(self.matches)} cases undecided")
-            for launch, cases in self.bench.grouped(due):
-                for side in (self.sides.base, self.sides.head):
-                    side.start(launch)
+            self.say(f"round {number}: {len(due)} of {len(self.matches)} cases undecided")
+            groups = self.bench.grouped(due)
+            for launch, cases in groups:
+                parents = [side.start(launch) for side in (self.sides.base, self.sides.head)]
+                # Compile times are not paired closely enough to stand the company.
+                if len(groups) == 1 and not launch.compiler:
+                    for parent in parents:
+                        parent.wait()
+                    for side in (self.sides.base, self.sides.head):
+                        side.start_ahead(launch, spare_cpus(self.bench.topology, launch.cores))
                 for match in (self.matches[planned.case.id] for planned in cases if not self._late):
                     self._advance(launch, match)
                     save()
             for side in (self.sides.base, self.sides.head):
                 side.next_round()
+        for side in (self.sides.base, self.sides.head):
+            side.close()
         if due:
             self.results.notes.append(f"The budget of {budget:g} s ran out in round {number}.")
         self.results.finished = True
@@ -159,7 +175,10 @@ class Comparing:
         players = [
             player for player in self._players(launch, match, match.cache, len(pairing.rounds)) if player.tally.ok
         ]
-        played = turns.alternate(players) if pairing.alternated else turns.take_turns(players)
+        until = time.monotonic() + FURTHER_FORKS_SECONDS
+        played = (turns.alternate if pairing.alternated else turns.take_turns)(players, match.totals)
+        if len(players) == 2 and not pairing.alternated and _scattered(pairing.rounds):
+            turns.take_turns_again(players, played, until)
         for player, readings in zip(players, played, strict=True):
             player.tally.latencies.append(readings.short)
         if len(players) == 2:
@@ -174,8 +193,9 @@ class Comparing:
             return
         self._repeat_doubtful_checks(launch, match)
         timing = paired.decisions(match.record, self.results)["latency"]
+        match.totals = timing.recompile or not timing.total_settled
         if timing.recompile:
-            self.bench.say(f"{match.planned.case.id} looks slower; recompiling both sides")
+            self.say(f"{match.planned.case.id} looks slower; recompiling both sides")
             match.cache = match.checks
             self._check_again(launch, match)
         elif not timing.open or count == LOOKS[-1]:
@@ -213,6 +233,11 @@ class Comparing:
             match.head.note(f"could not be profiled: {failure.reason}")
             return
         match.pairing.operators = changed_operators(base, head)
+
+
+def _scattered(rounds: list[PairedRound]) -> bool:
+    """Looks at the spread and never at the size, so it favours no verdict."""
+    return len(rounds) > 1 and statistics.stdev(ratios(one).typical for one in rounds) > SCATTERED
 
 
 def _check(player: Player, **options: object) -> None:

@@ -141,6 +141,10 @@ class LocalParent(Parent):
     def alive(self) -> bool:
         return self.process.poll() is None
 
+    def confine(self, cpus: set[int]) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setaffinity(self.process.pid, cpus)
+
     def _greet(self) -> None:
         self.channel.receive(time.monotonic() + PARENT_TIMEOUT)
 

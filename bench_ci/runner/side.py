@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from bench_ci.plan.what import SUITES
 from bench_ci.runner.allocators import allocator_variables
 from bench_ci.runner.processes import Child, LocalParent, Parent
-from bench_ci.runner.topology import Cores
+from bench_ci.runner.topology import Cores, allowed_cpus
 
 if TYPE_CHECKING:
     from bench_ci.runner.containers.image import Image
@@ -79,6 +79,7 @@ class Side:
     toolchain: dict[str, bool] = field(default_factory=dict)
     hash_seed: int = field(default_factory=lambda: random.randrange(2**31))
     _parent: tuple[Launch, Parent] | None = None
+    _ahead: tuple[Launch, LocalParent] | None = None
 
     def locate(self, path: Path) -> Path:
         """This side's copy of a file or folder."""
@@ -96,13 +97,21 @@ class Side:
                 return parent
         self.close()
         self.scratch.mkdir(parents=True, exist_ok=True)
-        self._parent = (launch, self._new_parent(launch))
+        self._parent = (launch, self._new_parent(launch, self.hash_seed))
         return self._parent[1]
 
-    def _new_parent(self, launch: Launch) -> Parent:
-        env = self.environment() | {"PYTHONHASHSEED": str(self.hash_seed)} | launch.variables
+    def start_ahead(self, launch: Launch, spare: set[int]) -> None:
+        """Lets the next round's parent import torch meanwhile, on cores that are not being timed."""
+        if not self.image and spare and hasattr(os, "sched_setaffinity"):
+            parent = self._new_parent(launch, self.hash_seed + 1)
+            assert isinstance(parent, LocalParent)
+            parent.confine(spare)
+            self._ahead = (launch, parent)
+
+    def _new_parent(self, launch: Launch, hash_seed: int) -> Parent:
+        env = self.environment() | {"PYTHONHASHSEED": str(hash_seed)} | launch.variables
         env |= allocator_variables(launch.allocator, self.paired, env)
-        log = self.scratch / "parent.log"
+        log = self.scratch / f"parent-{hash_seed % 2}.log"
         if not self.image:
             return LocalParent(self.python, self.handover, launch.preload, env, log)
         from bench_ci.runner.containers.parent import ContainerParent
@@ -112,7 +121,11 @@ class Side:
 
     def next_round(self) -> None:
         """A new process has a new memory layout and hash order, and rounds must average over those."""
+        ahead, self._ahead = self._ahead, None
         self.close()
+        self._parent = ahead
+        if ahead:
+            ahead[1].confine(allowed_cpus())
         self.hash_seed += 1
 
     @contextlib.contextmanager
@@ -138,6 +151,6 @@ class Side:
             yield child
 
     def close(self) -> None:
-        if self._parent:
-            self._parent[1].close()
-            self._parent = None
+        for _, parent in filter(None, (self._parent, self._ahead)):
+            parent.close()
+        self._parent = self._ahead = None

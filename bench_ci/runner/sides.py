@@ -40,6 +40,10 @@ class Sides:
     redefined: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        self.base.paired = self.head.paired = True
+        self.base.hash_seed = self.head.hash_seed
+
 
 def check_out(bench: Workbench, versions: Versions) -> Sides:
     repository = bench.repository
@@ -59,16 +63,8 @@ def check_out(bench: Workbench, versions: Versions) -> Sides:
     base = bench.side("base", base_python, bench.scratch / "base/tree", versions.base_image)
     head = bench.side("head", bench.request.python, bench.scratch / "head/tree")
     for side, other, commit in ((base, head, base_commit), (head, base, head_commit)):
-        if commit:
-            checkouts.copy_commit(repository, commit, side.root)
-        elif bench.git_root:
-            checkouts.copy_working_tree(repository, side.root)
-        elif bench.setups:
-            shutil.copytree(repository, side.root, symlinks=True)
-        else:
-            side.root = side.repository
-            continue
-        side.off_limits = [repository, other.root]
+        fill(bench, side, commit)
+        side.off_limits += [other.root] if side.off_limits else []
     # A benchmark that git does not know yet is still what the user asked for.
     for selection in bench.what.selections:
         if not bench.files(head, selection):
@@ -82,12 +78,30 @@ def check_out(bench: Workbench, versions: Versions) -> Sides:
     base_revision, head_revision = (
         Revision(commit=commit) if commit else working for commit in (base_commit, head_commit)
     )
-    return Sides(
-        base, head, base_revision, head_revision, same_source=base_commit == head_commit and versions.of_software
-    )
+    same_source = base_commit == head_commit and versions.of_software
+    sides = Sides(base, head, base_revision, head_revision, same_source)
+    base.start(bench.survey_launch())  # so that the two start side by side
+    bench.plan(head)
+    _share_definitions(bench, sides)
+    return sides
 
 
-def share_definitions(bench: Workbench, sides: Sides) -> None:
+def fill(bench: Workbench, side: Side, commit: str | None) -> None:
+    """Gives the side its source: a commit, or else the working tree."""
+    repository = bench.repository
+    if commit:
+        checkouts.copy_commit(repository, commit, side.root)
+    elif bench.git_root:
+        checkouts.copy_working_tree(repository, side.root)
+    elif bench.setups:
+        shutil.copytree(repository, side.root, symlinks=True)
+    else:
+        side.root = side.repository
+        return
+    side.off_limits = [repository]
+
+
+def _share_definitions(bench: Workbench, sides: Sides) -> None:
     """Gives base head's benchmark files, in its own tree, after noting how its own differed."""
     base, head = sides.base, sides.head
     now = {benchmark.name: benchmark.definition for benchmark in bench.benchmarks}
@@ -106,10 +120,10 @@ def share_definitions(bench: Workbench, sides: Sides) -> None:
     for file in {benchmark.file for benchmark in bench.benchmarks}:
         if base.locate(file) != head.locate(file):
             checkouts.copy_file(head.locate(file), base.locate(file))
-            _share_new_helpers(head.locate(file).parent, base.locate(file).parent, head.root)
+            share_helpers(head.locate(file).parent, base.locate(file).parent, head.root)
 
 
-def _share_new_helpers(source: Path, copy: Path, root: Path) -> None:
+def share_helpers(source: Path, copy: Path, root: Path) -> None:
     """Modules that base has stay its own: they may be the very code that is being compared."""
     if "bench" in source.name.lower() and source != root:
         for helper in source.glob("*.py"):

@@ -75,6 +75,11 @@ def _quota(root: Path) -> float | None:
     return min(limits, default=None)
 
 
+def spare_cpus(topology: Topology, timed: Cores) -> set[int]:
+    """Physical cores on which other work takes no time from the timed ones. Under a quota there are none."""
+    return set() if topology.quota else {cpu for cpus in topology.nodes.values() for cpu in cpus} - set(timed.cpus)
+
+
 def choose_cores(topology: Topology, threads: int | None, pin: bool) -> Cores | None:
     """Physical cores first, from as few nodes as possible. None when there are not that many."""
     # The highest-numbered come first, since interrupts and the system's own work favour CPU 0.

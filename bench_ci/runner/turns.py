@@ -3,6 +3,7 @@
 import contextlib
 import math
 import statistics
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +20,8 @@ PRECISE_ENOUGH = 0.007
 # Calls so slow that the fewest pairs would take longer than this get only SLOW_PAIRS.
 SLOW_ROUND_SECONDS, SLOW_PAIRS = 4.0, 4
 WARM_UP_SECONDS = 0.015
-PROFILE_SECONDS = 0.004
+PROFILE_SECONDS, PROFILE_TRIES = 0.004, 3
+MOST_FORKS = 4
 
 
 @dataclass
@@ -60,7 +62,7 @@ def ready(players: list[Player]) -> Iterator[tuple[list[Child], float]]:
         yield children, max(costs)
 
 
-def take_turns(players: list[Player]) -> list[Turns]:
+def take_turns(players: list[Player], totals: bool) -> list[Turns]:
     """Nobody goes twice in a row, or that turn would find its data in the caches. Rounds swap who starts."""
     played = [Turns(short=[], long=[]) for _ in players]
     with ready(players) as (children, cost):
@@ -73,13 +75,22 @@ def take_turns(players: list[Player]) -> list[Turns]:
                 readings.short.append(_ask(player, child, "turn", calls=math.ceil(SHORT_SECONDS / cost), lead_in=brief))
             if pairs >= fewest and len(played) == 2 and _precise(played[0].short, played[1].short):
                 break
-        for _ in range(LONG_PAIRS if brief else 0):
+        for _ in range(LONG_PAIRS if brief and totals else 0):
             for player, child, readings in seats:
                 readings.long.append(_ask(player, child, "turn", calls=math.ceil(LONG_SECONDS / cost)))
         for player, child, readings in seats:
-            readings.long = readings.long or readings.short
+            readings.long = readings.long if brief else readings.short
             player.tally.add_state(_ask(player, child, "state"), our_processes=len(players))
     return played
+
+
+def take_turns_again(players: list[Player], played: list[Turns], until: float) -> None:
+    """Adds the short slices of further forks, each with other luck in where its memory lies."""
+    for _ in range(MOST_FORKS - 1):
+        if time.monotonic() > until:
+            return
+        for readings, more in zip(played, take_turns(players, totals=False), strict=True):
+            readings.short = [*readings.short, *more.short]
 
 
 def _precise(first: list[float], second: list[float]) -> bool:
@@ -89,19 +100,20 @@ def _precise(first: list[float], second: list[float]) -> bool:
     return 0.93 * (upper - lower) / math.sqrt(len(ratios)) < PRECISE_ENOUGH  # the standard error of a median
 
 
-def alternate(players: list[Player]) -> list[Turns]:
+def alternate(players: list[Player], totals: bool) -> list[Turns]:
     """For a device that holds one side at a time."""
-    return [take_turns([player])[0] for player in players]
+    return [take_turns([player], totals)[0] for player in players]
 
 
 def profile(players: list[Player]) -> list[dict[str, list[float]]]:
-    """Each operator's seconds and count in one call: the least of three tries, as other load only adds time."""
+    """Each operator's seconds and count in one call: the least of a few tries, as other load only adds time."""
     with ready(players) as (children, cost):
         # Reading a profile takes far longer than running small operators.
         calls = min(math.ceil(PROFILE_SECONDS / cost), 200)
-        tries = [
-            [_ask(*pair, "profile", calls=calls) for pair in zip(players, children, strict=True)] for _ in range(3)
-        ]
+        tries: list[list[Any]] = []
+        until = time.monotonic() + 1
+        while len(tries) < PROFILE_TRIES and time.monotonic() < until:
+            tries.append([_ask(*pair, "profile", calls=calls) for pair in zip(players, children, strict=True)])
     return [
         {name: min(table.get(name, [0, 0]) for table in tables) for name in tables[0]}
         for tables in zip(*tries, strict=True)

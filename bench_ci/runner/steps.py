@@ -1,0 +1,134 @@
+"""The ordered versions that a bisection searches, and paired comparisons between any two of them."""
+
+import hashlib
+import itertools
+import shutil
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench_ci.records.errors import InputError
+from bench_ci.records.files import write_atomically
+from bench_ci.records.results import Results, Revision, Shard
+from bench_ci.records.results_file import write_results
+from bench_ci.records.verdict import short
+from bench_ci.runner import checkouts, git
+from bench_ci.runner.comparing import Comparing
+from bench_ci.runner.setup import set_up
+from bench_ci.runner.side import Side
+from bench_ci.runner.sides import Sides, fill, share_helpers
+from bench_ci.runner.workbench import Workbench
+
+
+@dataclass(frozen=True)
+class Step:
+    """A commit, or the working tree under another interpreter or image."""
+
+    commit: str | None = None
+    python: str | None = None
+    image: str | None = None
+    subject: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.commit or self.python or self.image or ""
+
+    def __str__(self) -> str:
+        return f"{short(self.name)} {self.subject}".strip()
+
+
+class Unusable(InputError):
+    """A step does not build or start."""
+
+
+def commits_between(repository: Path, good: str, bad: str) -> list[Step]:
+    """Along first parents where they lead to `good`, so a merged branch is one step."""
+    first, last = git.resolve(repository, good), git.resolve(repository, bad)
+    lines = git.git(repository, "log", "--ancestry-path", "--format=%H %P%x00%s", f"{first}..{last}").split("\n")
+    found = {line.partition(" ")[0]: line.partition(" ")[2].split("\0", 1) for line in lines if line}
+    if last not in found:
+        cause = f"are the same commit, {short(first)}" if first == last else "do not follow each other"
+        raise InputError(f"--good {good} and --bad {bad} {cause}; good must be an ancestor of bad")
+    steps = []
+    while last != first:
+        parents, subject = found[last]
+        steps.append(Step(last, subject=subject))
+        last = next(parent for parent in parents.split() if parent == first or parent in found)
+    return [Step(first), *reversed(steps)]
+
+
+class Steps:
+    """Each step is built once. Each comparison is kept on disk, and read from there after an interruption."""
+
+    def __init__(self, bench: Workbench, steps: list[Step], out: Path, budget: float, compile_threshold: float) -> None:
+        self.bench, self.steps, self.budget, self.compile_threshold = bench, steps, budget, compile_threshold
+        self._sides: dict[int, Side] = {}
+        self._numbers = itertools.count(1)
+        # On the good end, since the bad one may be bad in that nothing can be imported.
+        bench.plan(self._side(0))
+        bench.require_readable(list(bench.unreadable))
+        self._cases = bench.cases
+        device = bench.describe(self._side(0))
+        working = git.ask(bench.repository, "diff", "HEAD") if steps[0].commit is None else ""
+        same = [bench.request.command, steps, device["device"], device["software"], working]
+        same += [(one.case.id, one.definition) for one in bench.cases]
+        self.folder = out / f"bisect-{hashlib.sha256(repr(same).encode()).hexdigest()[:12]}"
+        if self.folder.exists():
+            bench.say(f"resuming from {self.folder}; delete it to start afresh")
+
+    def _side(self, index: int) -> Side:
+        if index not in self._sides:
+            bench, step, name = self.bench, self.steps[index], f"{index:06}"
+            side = bench.side(name, step.python or bench.request.python, bench.scratch / name / "tree", step.image)
+            fill(bench, side, step.commit)
+            # The user's own benchmarks throughout, so that one written today can search the past.
+            for file in (file for selection in bench.what.selections for file in bench.files(None, selection)):
+                if side.root != side.repository and side.locate(file).is_relative_to(side.root):
+                    checkouts.copy_file(file, side.locate(file))
+                    share_helpers(file.parent, side.locate(file).parent, bench.repository)
+            side.paired = True
+            set_up(side, bench.setups, short(step.name))
+            self._sides[index] = side
+        return self._sides[index]
+
+    def compare(self, base: int, head: int, case_ids: set[str], threshold: float, rounds: int | None = None) -> Results:
+        """Without `rounds`, until each case is decided."""
+        stem = self.folder / f"{next(self._numbers):03}-steps-{base}-{head}"
+        kept, refusal = stem.with_suffix(".json"), stem.with_suffix(".txt")
+        if refusal.exists():
+            raise Unusable(refusal.read_text(encoding="utf-8", errors="replace"))
+        if kept.exists():
+            from bench_ci.formats.reading import read_path
+
+            return read_path(kept)[0]
+        try:
+            results = self._measure(base, head, case_ids, threshold, rounds)
+        except InputError as error:
+            # A failure at the ends is for the user to mend, and is tried again.
+            if rounds:
+                write_atomically(refusal, str(error).encode(errors="replace"))
+            raise Unusable(str(error)) from error
+        write_results(results, kept)
+        return results
+
+    def _measure(self, base: int, head: int, case_ids: set[str], threshold: float, rounds: int | None) -> Results:
+        bench, commits = self.bench, [self.steps[index].commit for index in (base, head)]
+        bench.cases = [one for one in self._cases if one.case.id in case_ids or not case_ids]
+        bench.shard = Shard(cases=len(bench.cases))
+        old, new = (Revision(commit=commit) if commit else git.working_revision(bench.repository) for commit in commits)
+        sides = Sides(self._side(base), self._side(head), old, new, same_source=commits[0] == commits[1])
+        try:
+            for side in (sides.base, sides.head):
+                side.close()
+                # A step that was measured before must not find its compiled code again.
+                shutil.rmtree(side.scratch / "caches", ignore_errors=True)
+            comparing = Comparing(bench, sides, threshold, self.compile_threshold, say=lambda line: None)
+            comparing.run(self.budget, save=lambda: None, exact_rounds=rounds)
+        finally:
+            sides.base.close()
+            sides.head.close()
+        return comparing.results
+
+    def finish(self) -> Path:
+        """The same command then measures afresh."""
+        return self.folder.rename(f"{self.folder}-{time.strftime('%Y%m%d-%H%M%S')}")
