@@ -29,7 +29,7 @@ def trial(seed: int) -> tuple[bool, float]:
         done = tools.run(repository, 1, "bench_ci", *search)
         seconds = time.monotonic() - started
     row = next(row for row in json.loads(done.stdout)["rows"] if row["metric"] == "latency")
-    found = row.get("commit") == commits[culprit]
+    found = row["commit"] == commits[culprit]
     print(f"trial {seed}, {kernel}: {'found' if found else row['reason']}, {seconds:.0f} s", flush=True)
     return found, seconds
 

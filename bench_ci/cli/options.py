@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -103,7 +104,7 @@ def _scalar(text: str) -> bool | int | float | str:
     for number in (int, float):
         if text.lstrip("-")[:1].isdigit():
             try:
-                return number(text)
+                return value if abs(value := number(text)) != math.inf else text
             except ValueError:
                 continue
     return {"true": True, "false": False}.get(text.lower(), text)

@@ -42,6 +42,9 @@ def judge(everything: list[Results], standards: Standards) -> Report:
     for device, slots in by_device.items():
         _DeviceJudge(device, slots, standards, baselines.get(device, []), tests).add_to(report)
         report.suites += summarise_suites(device.id, slots)
+    used = {id(slot.results): slot.results for slots in by_device.values() for slot in slots}.values()
+    for runner in dict.fromkeys(results.shard.runner for results in used):
+        report.rows += paired.nothing_compared([results for results in used if results.shard.runner == runner])
     report.notes += [note for results in everything for note in results.notes]
     if not report.measured:
         report.notes.append("Nothing was measured, and that is never a pass.")
@@ -90,6 +93,8 @@ class _DeviceJudge:
         record = slot.record
         if record is None:
             return [make("latency", "missing", reason="was planned, but has no result")]
+        if record.status == "skipped" and record.pairing and record.pairing.base.accuracy:
+            return [make("latency", "missing", reason=f"runs on base, but head skips it: {record.reason}")]
         if record.status != "ok":
             return [make.not_measured(record)]
         targets = self.targets.by_case.get(make.id, {})

@@ -15,7 +15,7 @@ from bench_ci.gate.sequential import (
 )
 from bench_ci.records.results import CaseResult, Check, Comparison, Measurement, OperatorChange, Pairing, Results
 from bench_ci.records.units import show
-from bench_ci.records.verdict import GeometricMean, Report, Row
+from bench_ci.records.verdict import GeometricMean, Report, Row, Verdict
 
 THRESHOLD = 0.03
 COMPILE_THRESHOLD = 0.30
@@ -47,6 +47,9 @@ def case_rows(record: CaseResult, results: Results, make: RowMaker, against_targ
     pairing = record.pairing
     assert pairing
     checks = [make.accuracy(_worse(record.accuracy, pairing.outputs))] if record.accuracy else []
+    if pairing.base.status != "ok" and pairing.base.accuracy:
+        reason = f"ran on base at first, and then failed there, so it was not compared: {pairing.base.reason}"
+        return [make("latency", "error", reason=reason, details=pairing.base.log.splitlines()), *checks]
     if pairing.base.status != "ok":
         rows = [make.measured(one) for one in record.measurements if one.metric != "duration"]
         if not record.measurement("latency"):
@@ -117,12 +120,25 @@ def summarise(results: Results, report: Report) -> None:
     report.notes.append(f"Unchanged code fails at most {FALSE_ALARM_RATE:.0%} of comparisons; {slower}.")
     if rule.removed:
         report.notes.append(f"Removed since base: {', '.join(rule.removed)}.")
-    pairings = [record.pairing for record in results.cases if record.pairing and record.status == "ok"]
-    if pairings and all(pairing.base.status != "ok" for pairing in pairings):
-        reason = f"no benchmark runs on base, so nothing was compared: {pairings[0].base.reason}"
-        report.rows.append(Row("(base)", "(base)", results.device.id, "latency", "error", reason=reason))
-    if mean := _geometric_mean(pairings, results):
+    if mean := _geometric_mean(_pairings(results), results):
         report.geomeans.append(mean)
+
+
+def _pairings(results: Results) -> list[Pairing]:
+    return [record.pairing for record in results.cases if record.pairing and record.status == "ok"]
+
+
+def nothing_compared(shards: list[Results]) -> list[Row]:
+    """Of one runner. A single shard may by chance hold only benchmarks that are new."""
+    pairings = [pairing for results in shards for pairing in _pairings(results)]
+    if not pairings or any(pairing.base.status == "ok" for pairing in pairings):
+        return []
+    whole = len({results.shard.index for results in shards}) >= shards[0].shard.count
+    reason = f"no benchmark{'' if whole else ' of this shard'} runs on base, so nothing was compared"
+    verdict: Verdict = "error" if whole else "inconclusive"
+    return [
+        Row("(base)", "(base)", shards[0].device.id, "latency", verdict, reason=f"{reason}: {pairings[0].base.reason}")
+    ]
 
 
 def _differences(results: Results, rule: Comparison) -> str:

@@ -26,7 +26,8 @@ class Config(BaseModel):
         """Our own keys and keywords. Users' names keep their case."""
         if not isinstance(given, dict):
             return given
-        keywords, folded = _keywords(cls), {}
+        keywords = _keywords(cls)
+        folded: dict[Any, Any] = {}
         for key, value in given.items():
             name = key if key in keywords or str(key).lower() in (*given, *folded) else _folded(key, keywords)
             folded[name] = _folded(value, keywords[name]) if keywords.get(name) else value

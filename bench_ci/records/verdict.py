@@ -10,7 +10,6 @@ Verdict = Literal[
 FAILING = ("wrong", "error", "missing", "regressed")
 UNSURE = ("incomparable", "inconclusive")
 WORST_FIRST = (*FAILING, *UNSURE, "improved", "pass", "new", "skipped")
-_ONLY_WHEN_SET = ("commit", "raised_at")
 
 
 def short(commit: str) -> str:
@@ -42,8 +41,7 @@ class Row:
     """In a replay, the commit at which the change would first have been reported."""
 
     def as_json(self) -> dict[str, Any]:
-        fields = {name: getattr(self, name) for name in self.__slots__}
-        return {name: value for name, value in fields.items() if value is not None or name not in _ONLY_WHEN_SET}
+        return {name: getattr(self, name) for name in self.__slots__}
 
 
 @dataclass

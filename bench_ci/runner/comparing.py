@@ -110,7 +110,7 @@ class Comparing:
         for side in (self.sides.base, self.sides.head):
             side.close()
         if due:
-            self.results.notes.append(f"The budget of {budget:g} s ran out in round {number}.")
+            self.results.notes.append(f"The budget of {budget:g} s ran out in round {number}; --budget allows more.")
         self.results.finished = True
         save()
 
@@ -155,6 +155,7 @@ class Comparing:
         _check(head, accuracy=True, base_outputs=wanted if match.base.ok and outputs.exists() else None)
         if "outputs" in match.head.checked:
             match.pairing.outputs = as_check(match.head.checked["outputs"])
+        match.pairing.compiled |= any("graph_breaks" in tally.checked for tally in (match.base, match.head))
         if match.base.ok:
             self._note_imports(match)
             needed = MEMORY_HEADROOM * sum(match.base.memories + match.head.memories)

@@ -16,6 +16,7 @@ from bench_ci.records.errors import InputError
 from bench_ci.records.secrets import redact
 
 PARENT_TIMEOUT = 300.0
+LONGEST_WAIT = 1e6  # a socket refuses much more
 LOG_LINES = 20
 
 
@@ -42,7 +43,7 @@ class Channel:
 
     def receive(self, deadline: float) -> dict[str, Any]:
         while b"\n" not in self._unread:
-            self.socket.settimeout(max(deadline - time.monotonic(), 1e-3))
+            self.socket.settimeout(min(max(deadline - time.monotonic(), 1e-3), LONGEST_WAIT))
             if not (chunk := self.socket.recv(2**16)):
                 raise ConnectionResetError
             self._unread += chunk

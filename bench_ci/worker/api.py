@@ -100,17 +100,18 @@ def benchmark(
     accuracy check allows on top of rounding; `accuracy=False` turns that check off, and `compare_outputs=False`
     turns off the comparison of head's outputs with base's.
     """
-    caller = sys._getframe(1).f_globals["__name__"]
 
     def mark(function: Function) -> Function:
         if not callable(function):
             raise TypeError("@benchmark takes its options by keyword, like @benchmark(name='gemv')")
+        if not isinstance(name, str | None):
+            raise TypeError(f"a benchmark's name must be a string, not {name!r}")
         if tolerance is not None and not 0 <= tolerance < 1:
             raise ValueError(f"tolerance is a relative error from 0 to 1, not {tolerance}")
         small = _value_lists(params or {})
         definition = Definition(
             function=function,
-            module=caller,
+            module=_module_being_imported(),
             name=name or function.__name__,
             params=small,
             full_params=small | _value_lists(full_params or {}),
@@ -129,6 +130,14 @@ def benchmark(
 
 
 REGISTERED: list[Definition] = []
+
+
+def _module_being_imported() -> str:
+    """A benchmark belongs to the file that asked for it, even through another file's helper."""
+    frame = sys._getframe()
+    while frame.f_code.co_name != "<module>" and frame.f_back:
+        frame = frame.f_back
+    return str(frame.f_globals.get("__name__"))
 
 
 def _value_lists(params: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:

@@ -87,6 +87,10 @@ def graph_breaks() -> int:
     return sum(_counter("graph_break").values())
 
 
+def skipped_cuda_graphs() -> int:
+    return _counter("inductor").get("cudagraph_skips", 0)
+
+
 def eagerly() -> contextlib.AbstractContextManager[Any]:
     """Inside, functions that were compiled run as written."""
     return torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else contextlib.nullcontext()

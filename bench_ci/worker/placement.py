@@ -76,3 +76,12 @@ def require_device(device: torch.device, held: Mapping[str, Tensor], outputs: Ma
             f"work on the wrong device: {name} is on {strays[name].device}, and the case runs on {device.type}; "
             "pass tensors in args, or create them on ctx.device"
         )
+
+
+def require_dtype(name: str, tensors: Mapping[str, Tensor]) -> None:
+    floating = {label: tensor for label, tensor in tensors.items() if tensor.is_floating_point()}
+    if name in CASTS and floating and all(tensor.dtype != CASTS[name] for tensor in floating.values()):
+        label, tensor = next(iter(floating.items()))
+        raise CaseError(
+            f"no work is in {name}: {label} is {tensor.dtype}; pass tensors in args, or create them with ctx.dtype"
+        )

@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import inspect
 import statistics
 import time
 from pathlib import Path
@@ -49,7 +50,7 @@ class Session:
 
     def first_call(self) -> float:
         """Seconds for the first call of each shape, compilation included."""
-        step = self.built.step
+        step, workload = self.built.step, self.built.workload
         self.device.synchronize()
         self.device.begin_warm_up()
         started = time.perf_counter()
@@ -58,10 +59,14 @@ class Session:
                 output = step.bind(step.arguments(shape))()
         self.device.synchronize()
         seconds = time.perf_counter() - started
+        if inspect.isgenerator(output) or inspect.iscoroutine(output) or inspect.isasyncgen(output):
+            raise CaseError("returns a generator or coroutine, whose work would never run; consume it, as with list()")
         self.compiler.require_graphs()
         self.device.end_warm_up()
         outputs = {name: leaf for name, leaf in flatten(output).items() if isinstance(leaf, Tensor)}
         placement.require_device(self.device.torch, self._measured_tensors(), outputs)
+        if workload.place:
+            placement.require_dtype(self.settings["dtype"], self._measured_tensors() | outputs)
         return seconds
 
     def _measured_tensors(self) -> dict[str, Tensor]:
@@ -71,14 +76,15 @@ class Session:
     def check(self, accuracy: bool, save_outputs: str | None = None, base_outputs: str | None = None) -> dict[str, Any]:
         """All that is measured once and outside the timed process."""
         workload = self.built.workload
-        inputs = sides.fingerprint(self.built) if save_outputs or base_outputs else {}
+        inputs = sides.fingerprint(self.built, self.file) if save_outputs or base_outputs else {}
         with self.built.step.context():
             initial = holdings.Snapshot(self.built.tensors())
         first = self.first_call()
         report: dict[str, Any] = {"notes": self._advice(initial), "work": self._work()}
         if self.compiler.active or self.device.compiles:
             report["first_call"] = first
-        if self.compiler.active:
+        # A library may compile its own code, whatever the case's backend.
+        if self.compiler.active or compiler.graphs_compiled():
             report["graph_breaks"] = compiler.graph_breaks()
         own = set(map(id, self._measured_tensors().values()))
         of_reference = holdings.tensors(reference=workload.reference).values()
@@ -111,6 +117,10 @@ class Session:
         sensitive = (nn.modules.dropout._DropoutNd, nn.modules.batchnorm._BatchNorm)
         if mode == "inference" and any(isinstance(module, sensitive) and module.training for module in modules):
             notes.append("has dropout or batch norm in training mode; call .eval() on the model if that is not meant")
+        if self.settings["cuda_graphs"] and compiler.skipped_cuda_graphs():
+            notes.append(
+                "ran at least in part without CUDA graphs, which Inductor skipped; TORCH_LOGS=cudagraphs says why"
+            )
         return notes
 
     def _work(self) -> dict[str, float]:

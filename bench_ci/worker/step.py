@@ -49,6 +49,8 @@ class Step:
         """Runs `setup`."""
         fresh = self.workload.setup() if self.workload.setup else None
         if isinstance(fresh, tuple | list):
+            if len(self.shapes) > 1:
+                raise Skip("its setup returns the arguments, so the other shapes in `inputs` would never run")
             return self.placement.arguments(fresh) if self.placement else fresh
         # `setup=cache.zero_` returns the tensor that it reset, and means nothing by that.
         if isinstance(fresh, Tensor) and not any(fresh is held for held in self._held_by_setup):

@@ -52,7 +52,7 @@ def test_a_slowdown_a_wrong_output_and_a_crash_are_each_traced_after_an_interrup
     assert (first.returncode, done.code) == (130, 1)
     assert "resuming" in done.err
     assert [file.read_bytes() for file in tmp_path.glob("out/bisect-*/001-*")] == [measured]
-    blamed = {row["verdict"]: row.get("commit") for row in done.rows() if row.get("commit")}
+    blamed = {row["verdict"]: row["commit"] for row in done.rows() if row["commit"]}
     assert blamed == {"regressed": commits[2], "wrong": commits[6], "error": commits[7]}
     assert f"--base {commits[1]} --head {commits[2]}" in done.row(verdict="regressed")["rerun"]
     assert any(note.startswith(f"Skipped {commits[4][:10]}") and "SyntaxError" in note for note in done.json["notes"])
@@ -65,7 +65,7 @@ def test_a_commit_that_does_not_build_beside_the_change_is_not_guessed_at(tmp_pa
     setup = ["--setup", 'test "$(cat number)" != 1']
     done = bench_ci("bisect", "b.py", "-k", "wrong", "--good", commits[0], *setup, *QUICK, cwd=tmp_path / "r")
     row = done.row(verdict="wrong")
-    assert row.get("commit") is None
+    assert row["commit"] is None
     assert f"one of {commits[1][:10]}, {commits[2][:10]}" in row["reason"]
 
 
@@ -73,7 +73,7 @@ def test_ends_that_do_not_differ_blame_nobody(tmp_path):
     commits = history(tmp_path / "r", [library(), library(slow=True), library()])
     done = bench_ci("bisect", "b.py", "-k", "slow", "--good", commits[0], *QUICK, cwd=tmp_path / "r")
     assert done.code == 0
-    assert {row.get("commit") for row in done.rows()} == {None}
+    assert {row["commit"] for row in done.rows()} == {None}
     assert any("nothing is blamed" in note for note in done.json["notes"])
 
 

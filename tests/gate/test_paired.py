@@ -144,3 +144,21 @@ def test_graph_breaks_compare_exactly_and_outputs_count():
         "graph_breaks": "regressed",
         "accuracy": "wrong",
     }
+
+
+def test_a_base_that_fails_midway_hides_nothing():
+    died = Outcome(status="error", reason="out of memory", accuracy=Check(status="pass"))
+    assert report(compared("a", noisy(4, 0.98)), compared("b", [], died)).verdict == "fail"
+
+
+def test_a_case_that_only_head_skips_is_missing():
+    skipped = compared("b", [], Outcome(accuracy=Check(status="pass")))
+    skipped.status = "skipped"
+    assert report(compared("a", noisy(4, 0.98)), skipped).rows[-1].verdict == "missing"
+
+
+def test_a_shard_may_hold_only_new_benchmarks():
+    rule = Comparison(base=Revision(), threshold=0.03, compile_threshold=0.3)
+    cases = [compared("added", [], Outcome(status="error")), compared("old", noisy(4, 0.98))]
+    shards = [results(one, comparison=rule, shard=Shard(index=at, count=2)) for at, one in enumerate(cases, 1)]
+    assert [judge(some, Standards()).verdict for some in (shards, shards[:1])] == ["pass", "inconclusive"]

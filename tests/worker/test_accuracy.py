@@ -235,3 +235,18 @@ def test_a_mask_does_not_hide_errors_beside_it(mask):
     truth = VALUES.double() * (1 + 1e-8)
     assert status(masked(VALUES * 1.001), masked(VALUES), masked(truth)) == "wrong"
     assert status(masked(VALUES), masked(VALUES), masked(truth)) == "pass"
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "status"),
+    [("1", "ones(9)", "pass"), ("1000", "ones(9)", "wrong"), ("1", "ones(1)", "incomparable")],
+)
+def test_gradients_are_found_under_another_name(accuracy, ours, theirs, status):
+    source = f"""
+        @benchmark
+        def case():
+            gamma, weight = nn.Parameter(torch.ones(9)), nn.Parameter(torch.{theirs})
+            gamma.register_hook(lambda gradient: gradient * {ours})
+            return Workload(lambda x: x * gamma, (torch.randn(9),), reference=lambda x: x * weight)
+    """
+    assert accuracy(source, mode="backward")["status"] == status

@@ -1,5 +1,6 @@
 import pytest
 import torch
+from helpers import write_benchmarks
 
 from bench_ci.worker.devices.base import Device
 from bench_ci.worker.errors import CaseError, Skip
@@ -187,3 +188,23 @@ def test_peak_memory_sees_what_is_freed_again(session, temporary):
     source = "@benchmark\ndef case(): return Workload(lambda x: {}, args=(torch.ones(9),))"
     idle, busy = (session(source.format(body)).check(accuracy=False)["peak_memory"] for body in ("x", temporary))
     assert busy - idle == pytest.approx(1e8, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("workload", "settings", "said"),
+    [
+        ("lambda: (a @ a for _ in range(9))", {}, "returns a generator"),
+        ("lambda: a @ a", {"dtype": "bfloat16"}, "no work is in bfloat16: a is torch.float32"),
+        ("torch.sin, (a,), inputs=[(a[1:],)], setup=lambda: (a,)", {"shapes": "dynamic"}, "would never run"),
+    ],
+)
+def test_nothing_is_timed_under_another_case_s_name(session, workload, settings, said):
+    source = f"@benchmark\ndef case():\n a = torch.ones(9, 9)\n return Workload({workload})"
+    with pytest.raises((CaseError, Skip), match=said):
+        session(source, **settings).first_call()
+
+
+def test_a_benchmark_may_come_from_another_file_s_helper(session, tmp_path):
+    helper = "def register(name, fn): benchmark(name=name)(lambda: Workload(fn, (torch.ones(3),)))"
+    write_benchmarks(tmp_path / "registering_helper.py", helper)
+    assert session("import registering_helper\nregistering_helper.register('case', torch.sin)").first_call() > 0

@@ -1,6 +1,7 @@
 """Takes any output apart into named values."""
 
 import dataclasses
+import hashlib
 import numbers
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -13,6 +14,7 @@ from bench_ci.worker import holdings
 
 Leaf = Tensor | str | None
 Leaves = dict[str, Leaf]
+_SAMPLE = 4096
 
 
 def flatten(value: Any, name: str = "output") -> dict[str, Any]:
@@ -55,3 +57,13 @@ def _recorded(leaf: Any) -> Leaf:
     if leaf.is_quantized:
         leaf = leaf.dequantize()
     return holdings.on_host(leaf.to_dense()).as_subclass(Tensor)
+
+
+def digest(leaf: Any) -> str:
+    """Of a tensor's evenly spread elements, which is quick for a large model too."""
+    if hasattr(leaf, "__array__") and not isinstance(leaf, Tensor):
+        return hashlib.sha256(leaf.__array__().tobytes()).hexdigest()
+    if isinstance(leaf, Tensor) and not leaf.is_nested:
+        flat = leaf.detach().to_dense().flatten()
+        leaf = (list(leaf.shape), str(leaf.dtype), flat[:: (len(flat) // _SAMPLE) | 1].tolist())
+    return hashlib.sha256(repr(leaf).encode()).hexdigest()

@@ -9,7 +9,7 @@ import torch
 from bench_ci.worker import building, compiler, holdings
 from bench_ci.worker.accuracy.leaves import Leaves
 from bench_ci.worker.accuracy.rule import Allowance, Finding, judge, worst
-from bench_ci.worker.accuracy.trial import Conditions, Observation, Subject, aligned
+from bench_ci.worker.accuracy.trial import Conditions, Observation, Subject, aligned, unmatched_gradients
 from bench_ci.worker.errors import CaseError, describe
 
 
@@ -23,6 +23,8 @@ class Procedure:
         self.remarks: list[str] = []
         self.random = False
         """Whether the output varies from run to run, even with dropout off."""
+        self.dropout = False
+        """Whether it had to be switched off for the check."""
         self.observed: list[tuple[Observation, Leaves | None]] = []
         """For each shape, the result and the float64 values."""
 
@@ -60,6 +62,7 @@ class Procedure:
             compiler.forget_graphs()
             first = self._reference(base)
             self.random = first.drew_random and self._depends_on_seed(base, first)
+            self.dropout = not self.random
             self.remarks.append(
                 "the output is random, so it was compared under one seed, without float64"
                 if self.random
@@ -84,7 +87,8 @@ class Procedure:
         findings = []
         for trial, result, reference in zip(trials, results, references, strict=True):
             truth = None if self.random else self._truth(trial)
-            finding = judge(*aligned(result, reference, self.same_code), truth, self.allowance)
+            compared = aligned(result, reference, self.same_code)
+            finding = worst([judge(*compared, truth, self.allowance), *unmatched_gradients(result, compared[0])])
             if not trial.other_values:
                 self.observed.append((result, truth))
             if finding.status == "wrong":

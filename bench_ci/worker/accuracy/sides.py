@@ -1,23 +1,22 @@
 """Holds head's outputs against those that base saved."""
 
-import hashlib
+import contextlib
+import functools
 import json
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from bench_ci.worker import building, holdings
-from bench_ci.worker.accuracy.leaves import flatten
+from bench_ci.worker.accuracy.leaves import digest, flatten
 from bench_ci.worker.accuracy.procedure import Procedure
 from bench_ci.worker.accuracy.rule import Finding, judge, worst
-from bench_ci.worker.accuracy.trial import Observation, aligned
-
-_SAMPLE = 4096
+from bench_ci.worker.accuracy.trial import CHANGED, Observation, aligned, unmatched_gradients
 
 
-def fingerprint(built: building.Built) -> dict[str, list[str]]:
+def fingerprint(built: building.Built, file: Path) -> dict[str, list[str]]:
     """Hashes of the arguments and of the weights.
 
     Buffers and a library's own tensors are left out: it computes those, so a change in them is a change of result.
@@ -26,29 +25,30 @@ def fingerprint(built: building.Built) -> dict[str, list[str]]:
     building.seed()
     arguments = [step.arguments(shape) for shape in range(len(step.shapes))]
     weights = [tensor for tensor in holdings.tensors(fn=workload.fn).values() if isinstance(tensor, nn.Parameter)]
-    closed_over = [
-        cell.cell_contents
-        for cell in getattr(workload.fn, "__closure__", None) or ()
-        if isinstance(cell.cell_contents, Tensor)
-    ]
     return {
-        "inputs": [_hash(leaf) for leaf in flatten([arguments, workload.kwargs]).values()],
-        "weights": sorted(map(_hash, [*weights, *closed_over])),
+        "inputs": [digest(leaf) for leaf in flatten([arguments, workload.kwargs]).values()],
+        "weights": sorted(map(digest, [*weights, *_bound_data(workload.fn, file)])),
     }
 
 
-def _hash(leaf: Any) -> str:
-    """From evenly spread elements and the sum, which is quick for a large model too."""
-    if hasattr(leaf, "__array__") and not isinstance(leaf, Tensor):
-        return hashlib.sha256(leaf.__array__().tobytes()).hexdigest()
-    if isinstance(leaf, Tensor) and not leaf.is_nested:
-        flat = leaf.detach().to_dense().flatten()
-        leaf = (list(leaf.shape), str(leaf.dtype), flat[:: (len(flat) // _SAMPLE) | 1].tolist())
-    return hashlib.sha256(repr(leaf).encode()).hexdigest()
+def _bound_data(fn: Any, file: Path) -> list[Any]:
+    """The tensors and arrays that the benchmark gave its function by other ways than `args`."""
+    bound = []
+    while isinstance(fn, functools.partial):
+        bound += [*fn.args, *fn.keywords.values()]
+        fn = fn.func
+    for cell in getattr(fn, "__closure__", None) or ():
+        with contextlib.suppress(ValueError):  # a cell that was never filled
+            bound.append(cell.cell_contents)
+    if (code := getattr(fn, "__code__", None)) and code.co_filename == str(file):
+        bound += map(fn.__globals__.get, code.co_names)
+    return [one for one in bound if hasattr(type(one), "__array__")]
 
 
 def save(path: Path, inputs: dict[str, list[str]], procedure: Procedure) -> None:
-    path.with_suffix(".json").write_text(json.dumps({"random": procedure.random, **inputs}))
+    results = [result for result, _ in procedure.observed]
+    facts = {"random": procedure.random, "dropout": procedure.dropout, "origins": [one.origins for one in results]}
+    path.with_suffix(".json").write_text(json.dumps(facts | inputs))
     torch.save(
         [
             (result.leaves, truth and {name: truth[name] for name in result.leaves if name in truth})
@@ -71,9 +71,17 @@ def _compare(path: Path, inputs: dict[str, list[str]], procedure: Procedure) -> 
         return Finding(
             "incomparable", None, "base and head were given different inputs, so their outputs cannot be compared"
         )
+    if base["dropout"] != procedure.dropout:
+        side = "head" if procedure.dropout else "base"
+        return Finding("wrong", None, f"head computes something else than base: dropout is active on {side} alone")
     findings = []
-    for (leaves, truth), (result, _) in zip(torch.load(path, weights_only=True), procedure.observed, strict=False):
-        finding = judge(*aligned(result, Observation(leaves, {}, False), same_code=False), truth, procedure.allowance)
+    saved = zip(torch.load(path, weights_only=True), base["origins"], procedure.observed, strict=False)
+    for (leaves, truth), origins, (result, _) in saved:
+        for name in result.leaves.keys() - leaves.keys():
+            if name.startswith(("args", "kwargs")):
+                return Finding("wrong", None, f"head overwrites {name.removesuffix(CHANGED)}, which base leaves alone")
+        compared = aligned(result, Observation(leaves, {}, False, origins=origins), same_code=False)
+        finding = worst([judge(*compared, truth, procedure.allowance), *unmatched_gradients(result, compared[0])])
         if finding.status == "wrong" and base["weights"] != inputs["weights"]:
             return Finding(
                 "incomparable", None, "base and head have different weights, so their outputs cannot be compared"

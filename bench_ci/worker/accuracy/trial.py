@@ -1,15 +1,15 @@
 """One observed call: what it returned, which gradients it gave, and what it changed."""
 
 import contextlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, nn
 
 from bench_ci.worker import building, compiler, holdings
 from bench_ci.worker.accuracy import modes
-from bench_ci.worker.accuracy.leaves import Leaves, record
-from bench_ci.worker.accuracy.rule import GRADIENT
+from bench_ci.worker.accuracy.leaves import Leaves, digest, record
+from bench_ci.worker.accuracy.rule import GRADIENT, Finding
 from bench_ci.worker.step import Step
 
 CHANGED = " after the call"
@@ -32,6 +32,8 @@ class Observation:
     drew_random: bool
     scratch: frozenset[str] = frozenset()
     """Changed tensors that are neither arguments nor a module's state. Other code may use them differently."""
+    origins: dict[str, str] = field(default_factory=dict)
+    """For each gradient, a hash of its weight, by which other code's name for that weight is found."""
 
 
 class Subject:
@@ -53,6 +55,7 @@ class Subject:
                 _halve(given)
             held = holdings.tensors(args=arguments, kwargs=workload.kwargs, fn=step.source, loss=workload.loss)
             trained = step.trained(arguments) if step.mode != "inference" else {}
+            origins = {GRADIENT + name: digest(tensor) for name, tensor in trained.items()}
             before = holdings.Snapshot(held)
             building.seed(conditions.seed)
             generators = step.device.random_state()
@@ -79,7 +82,7 @@ class Subject:
             *(id(t) for one in modules for t in one.state_dict(keep_vars=True).values()),
         }
         scratch = frozenset(name + CHANGED for name in changed if id(held[name]) not in public)
-        return Observation(leaves, unchanged, drew_random, scratch)
+        return Observation(leaves, unchanged, drew_random, scratch, origins)
 
 
 def _halve(given: dict[str, Tensor]) -> None:
@@ -98,6 +101,12 @@ def aligned(result: Observation, reference: Observation, same_code: bool) -> tup
         )
         return result.leaves | left, reference.leaves | right
     known = result.leaves | result.unchanged
+    renamed = [name for name in result.origins if name not in reference.origins]
+    for name, origin in reference.origins.items():
+        twins = [ours for ours in renamed if result.origins[ours] == origin]
+        if name not in known and twins:
+            known[name] = known[twins[0]]
+            renamed.remove(twins[0])
 
     returns = any(name.startswith("output") and leaf is not None for name, leaf in reference.leaves.items())
 
@@ -109,3 +118,9 @@ def aligned(result: Observation, reference: Observation, same_code: bool) -> tup
 
     expected = {name: leaf for name, leaf in reference.leaves.items() if name.startswith("output") or shared(name)}
     return {name: leaf for name, leaf in known.items() if name.startswith("output") or name in expected}, expected
+
+
+def unmatched_gradients(result: Observation, compared: Leaves) -> list[Finding]:
+    lacking = len(result.origins) - sum(name.startswith(GRADIENT) for name in compared)
+    reason = f"{lacking} of {len(result.origins)} gradients have no counterpart to be checked against"
+    return [Finding("incomparable", None, reason)] if lacking > 0 else []
