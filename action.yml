@@ -76,6 +76,7 @@ runs:
         BENCH_CI_INPUT_TARGETS: ${{ inputs.targets }}
         BENCH_CI_INPUT_DEVICE: ${{ inputs.device }}
         BENCH_CI_INPUT_IMAGE: ${{ inputs.image }}
+        BENCH_CI_INPUT_PYTHON: ${{ inputs.python }}
         BENCH_CI_INPUT_ARGS: ${{ inputs.args }}
         BENCH_CI_INPUT_STORE: ${{ inputs.store }}
         BENCH_CI_INPUT_JOB: ${{ github.job }} ${{ strategy.job-index }}

@@ -123,9 +123,12 @@ jobs:
     timeout-minutes: ${{ inputs.timeout-minutes }}
     permissions:
       contents: read
-    # On the job, since a workflow's group would be claimed by an unrelated label too.
+    # On the job, since a workflow's group would be claimed by an unrelated label too. Runs on one commit start
+    # in no certain order, so a label's run has groups of its own, or an older run might cancel the newest one's shards.
     concurrency:
-      group: ${{ needs.plan.outputs.artifacts }} ${{ matrix.name }} ${{ github.event.pull_request.number || github.run_id }}
+      group: >-
+        ${{ needs.plan.outputs.artifacts }} ${{ matrix.name }} ${{ github.event.pull_request.number || github.run_id }}
+        ${{ github.event.label && github.event.action }} ${{ github.event.label.name || 'push' }}
       cancel-in-progress: true
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
@@ -167,6 +170,7 @@ jobs:
           BENCH_CI_INPUT_SHARD: ${{ matrix.shard }}
           BENCH_CI_INPUT_INSTALL: ${{ !matrix.in-image && inputs.install || '' }}
           BENCH_CI_INPUT_ARGS: ${{ inputs.args }}
+          BENCH_CI_INPUT_TIMEOUT_MINUTES: ${{ inputs.timeout-minutes }}
         run: exec "$BENCH_CI" -I -m bench_ci github measure
       - if: always() && steps.prepare.outputs.results != ''
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
@@ -174,14 +178,13 @@ jobs:
           name: ${{ needs.plan.outputs.artifacts }}-results-${{ matrix.number }}-${{ github.run_attempt }}
           path: ${{ steps.prepare.outputs.results }}
 
-  # The check to require. A skipped job would satisfy it, so it runs even after a failure or a cancellation, and the
-  # one time that it is skipped, it goes by another name.
+  # The check to require. A skipped job would satisfy it, and a run without it would leave it waiting, so it runs
+  # even after a failure, a cancellation or an unrelated label.
   gate:
-    name: ${{ needs.plan.outputs.unrelated == 'true' && 'unrelated label' || 'gate' }}
     needs: [plan, shard]
-    if: always() && needs.plan.outputs.unrelated != 'true'
+    if: always()
     runs-on: ${{ inputs.runs-on }}
-    timeout-minutes: 30
+    timeout-minutes: 360 # after an unrelated label, it waits for another run's shards
     outputs:
       verdict: ${{ steps.gate.outputs.verdict }}
     steps:
@@ -191,7 +194,14 @@ jobs:
           fetch-depth: 2
       - id: install
         uses: $/.github/actions/install
-      - if: needs.plan.result == 'success'
+      # Other runs know such a job by this step's name.
+      - name: Repeat the verdict
+        if: needs.plan.outputs.unrelated == 'true'
+        env:
+          BENCH_CI: ${{ steps.install.outputs.python }}
+          BENCH_CI_INPUT_TOKEN: ${{ github.token }}
+        run: exec "$BENCH_CI" -I -m bench_ci github repeat
+      - if: needs.plan.result == 'success' && needs.plan.outputs.unrelated != 'true'
         uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           name: ${{ needs.plan.outputs.plan }}
@@ -204,7 +214,7 @@ jobs:
 
       - name: Gate
         id: gate
-        if: always() && steps.install.outputs.python != ''
+        if: always() && steps.install.outputs.python != '' && needs.plan.outputs.unrelated != 'true'
         env:
           BENCH_CI: ${{ steps.install.outputs.python }}
           BENCH_CI_INPUT_OUTCOME: ${{ needs.shard.result }}
@@ -212,6 +222,7 @@ jobs:
           BENCH_CI_INPUT_PLAN: ${{ runner.temp }}/bench-ci-plan/plan.json
           BENCH_CI_INPUT_MATRIX: ${{ inputs.matrix }}
           BENCH_CI_INPUT_PYTHON_VERSION: ${{ inputs.python-version }}
+          BENCH_CI_INPUT_INSTALL: ${{ inputs.install }}
           BENCH_CI_INPUT_ARTIFACT: ${{ inputs.artifact }}
           BENCH_CI_INPUT_ARGS: ${{ inputs.args }}
           BENCH_CI_INPUT_TOKEN: ${{ github.token }}

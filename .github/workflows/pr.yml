@@ -9,8 +9,8 @@ permissions: {}
 
 jobs:
   bench:
-    if: ${{ !github.event.label || startsWith(github.event.label.name, 'bench/') }}
     permissions:
+      actions: read # to repeat the verdict after an unrelated label
       contents: read
       pull-requests: write # for the comment
     uses: ./.github/workflows/bench.yml

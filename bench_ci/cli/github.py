@@ -3,12 +3,16 @@
 import json
 import uuid
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import typer
 
 from bench_ci.cli import alerts
 from bench_ci.cli.job_steps import call, job_step, new_folder, ready_to_measure
-from bench_ci.records.errors import BenchError
+from bench_ci.records.errors import BenchError, InputError
+
+if TYPE_CHECKING:
+    from bench_ci.github.step import Step
 
 app = typer.Typer()
 app.command()(alerts.suspects)
@@ -20,22 +24,32 @@ app.command()(alerts.site)
 @app.command()
 def plan() -> None:
     """Fixes the jobs of the reusable workflow."""
-    from bench_ci.cli.plan import describe, load_history
+    from bench_ci.cli.plan import checked_out, describe, load_history
     from bench_ci.github import planning
     from bench_ci.github.api import Api
     from bench_ci.github.environment import sign_git_in
-    from bench_ci.github.pull_request import current_labels
+    from bench_ci.github.inputs import WORKFLOW_KEY
+    from bench_ci.github.lasting import why_store_is_lost
+    from bench_ci.github.pull_request import current_labels, earlier_labels
     from bench_ci.plan.jobs import make_plan, read_matrix
+    from bench_ci.plan.labels import known_labels
     from bench_ci.records.files import write_atomically
 
     with job_step() as (step, event, inputs):
         path = Path(inputs.required("matrix"))
-        if planning.is_unrelated_label(event, read_matrix(path)):
+        matrix, api = read_matrix(path), Api.of_job(inputs["token"])
+        if planning.is_unrelated_label(event, matrix):
             print("This label has nothing to do with the matrix, so the last verdict stands.")
             step.output("unrelated", "true")
             return
         inputs.arguments  # noqa: B018 - a fault in them is found before any machine starts
-        labels, warnings = current_labels(Api.of_job(inputs["token"]), event) if event.proposes else (None, [])
+        if fault := why_store_is_lost(inputs["store"]):
+            raise InputError(fault)
+        labels, warnings = current_labels(api, event) if event.proposes else (None, [])
+        earlier, unread = earlier_labels(api, event, inputs.comment_key, known_labels(matrix))
+        warnings += unread
+        if taken_off := [label for label in earlier if label not in map(str.casefold, labels or ())]:
+            labels = [*(labels or ()), *taken_off]
         history = []
         try:
             sign_git_in(inputs["token"])
@@ -44,7 +58,8 @@ def plan() -> None:
             warnings.append(f"No durations could be read, so shards are balanced by count: {error}")
         for warning in warnings:
             step.annotate("warning", "bench-ci", warning)
-        made = make_plan(path, labels, history)
+        made = make_plan(path, labels, history, checked_out())
+        made.notes += [f"The label {label} was taken off, but counts until the next push." for label in taken_off]
         jobs = planning.matrix_jobs(made)
         print(describe(made))
         file = new_folder() / "plan.json"
@@ -52,7 +67,7 @@ def plan() -> None:
         step.output("file", file)
         step.output("jobs", json.dumps(jobs))
         step.output("count", len(jobs))
-        step.output("artifacts", f"bench-ci-{inputs.key('matrix', 'python-version', 'artifact', 'args', 'install')}")
+        step.output("artifacts", f"bench-ci-{inputs.key(*WORKFLOW_KEY)}")
         step.output("upload", str(bool(inputs["store"]) and not event.proposes).lower())
 
 
@@ -104,11 +119,37 @@ def gate() -> None:
         gating = Gating(event, inputs, load_targets, DEFAULT_TARGETS)
         judgement = gating.judge()
         if inputs["store"] and not event.proposes:
+            _warn_if_lost(step, inputs["store"])
             with gating.reporting_failure("(upload)"):
                 upload_and_print(gating.results, inputs["store"], [inputs["results"]])
-        key = inputs.key("matrix", "python-version", "artifact", "benchmarks", "device", "image", "job")
-        judgement = publish(step, event, Api.of_job(inputs["token"]), judgement, key, new_folder())
+        api, labels = Api.of_job(inputs["token"]), (gating.plan.labels if gating.plan else None) or []
+        judgement = publish(step, event, api, judgement, inputs.comment_key, new_folder(), labels)
     raise typer.Exit(gating.exit_code or int(judgement.fails))
+
+
+@app.command()
+def repeat() -> None:
+    """Stands in for the gate after an unrelated label."""
+    from bench_ci.github.api import Api
+    from bench_ci.github.event import run_url
+    from bench_ci.github.standing import standing_conclusion
+    from bench_ci.runner.provenance import current_job
+
+    with job_step() as (step, event, inputs):
+        print("This label has nothing to do with the matrix. Waiting for the run that judges this commit.", flush=True)
+        conclusion, run = standing_conclusion(Api.of_job(inputs["token"]), event, int(current_job().run or 0))
+        said = f"Nothing was measured again. This commit's gate ended as '{conclusion}' in {run_url(run)}"
+        step.annotate("notice" if conclusion == "success" else "error", "bench-ci", said)
+        step.summarise(f"{said}\n")
+    raise typer.Exit(int(conclusion != "success"))
+
+
+def _warn_if_lost(step: "Step", store: str) -> None:
+    """No error, since a later step of the user's may keep the folder."""
+    from bench_ci.github.lasting import why_store_is_lost
+
+    if fault := why_store_is_lost(store):
+        step.annotate("warning", "These results may be lost", fault)
 
 
 @app.command()
@@ -117,7 +158,8 @@ def upload() -> None:
     from bench_ci.cli import upload as uploading
     from bench_ci.github.environment import sign_git_in
 
-    with job_step() as (_, _, inputs):
+    with job_step() as (step, _, inputs):
+        _warn_if_lost(step, inputs["store"])
         sign_git_in(inputs["token"])
         uploading.upload(inputs.paths("results"), inputs.required("store"))
 

@@ -40,10 +40,12 @@ def new_folder() -> Path:
 
 def ready_to_measure(install: str) -> None:
     """Runs the `install` command, and makes the job's Python the one to measure with."""
+    from bench_ci.github.environment import keep_lfs_pointers
     from bench_ci.runner.request import DEFAULT_PYTHON
 
     if install and (code := subprocess.call(["bash", "-eo", "pipefail", "-c", install], stdin=subprocess.DEVNULL)):
         raise InputError(f"the `install` command failed with exit code {code}")
+    keep_lfs_pointers()
     os.environ[DEFAULT_PYTHON] = shutil.which("python") or shutil.which("python3") or "python"
 
 

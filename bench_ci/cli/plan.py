@@ -34,10 +34,16 @@ def plan(
     """
     from bench_ci.plan.jobs import make_plan
 
-    made = make_plan(matrix, label or None, load_history(history))
+    made = make_plan(matrix, label or None, load_history(history), checked_out())
     if as_json:
         print(json.dumps(made.as_json()))
     (verdicts.say if as_json else print)(describe(made))
+
+
+def checked_out() -> str:
+    from bench_ci.runner.git import ask
+
+    return ask(Path(), "rev-parse", "--verify", "HEAD")
 
 
 def load_history(source: str | None) -> "list[Results]":

@@ -32,7 +32,7 @@ def call_roll(
             if last is None:
                 cause = (causes or {}).get(name, "it was lost or cancelled")
                 rows.append(_row(runner, name, "missing", f"this shard has no results: {cause}"))
-            elif fault := _fault(last, runner, plan_id):
+            elif fault := _fault(last, runner, plan_id, plan.commit):
                 rows.append(_row(runner, name, "missing", fault))
             else:
                 shards.append(last)
@@ -43,9 +43,11 @@ def call_roll(
     return counted, rows
 
 
-def _fault(results: Results, runner: PlannedRunner, plan_id: str) -> str:
+def _fault(results: Results, runner: PlannedRunner, plan_id: str, commit: str) -> str:
     if results.imported_from or results.shard.count != runner.shards or results.shard.plan not in ("", plan_id):
         return "this shard's results belong to another plan"
+    if not results.shard.plan and commit not in ("", results.revision.commit):
+        return "this shard's results are of another commit than the plan"
     if not (results.planned or results.cases) and not (
         runner.estimated and results.finished and results.shard.index > 1
     ):

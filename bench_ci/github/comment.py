@@ -1,5 +1,6 @@
 """Our one comment on a pull request, and what it remembers in its hidden first line."""
 
+import hashlib
 import re
 from typing import Any
 
@@ -13,6 +14,16 @@ COMMENT_BYTES = 65_536
 
 class Memory(BaseModel):
     seen: list[Sighting] = []
+    head: str = ""
+    labels: list[str] = []
+    """Those that `head` has been measured with. They are hashed, since a name could end the hidden line."""
+
+    def labels_of(self, head: str) -> list[str]:
+        return self.labels if head == self.head else []
+
+
+def label_hash(label: str) -> str:
+    return hashlib.sha256(label.casefold().encode(errors="replace")).hexdigest()[:8]
 
 
 class Comment:

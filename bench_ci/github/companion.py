@@ -30,6 +30,7 @@ class Letter(BaseModel):
 
     judgement: Judgement
     pull_request: int
+    labels: list[str] = []
 
 
 def artifact_name(key: str, attempt: int, unique: str) -> str:
@@ -56,7 +57,7 @@ def post_for(api: Api, event: Event) -> Iterator[str]:
             if len(artifacts) == 1:
                 judgement = _contradicted(judgement, run["conclusion"])
             remark += " The run as a whole did not succeed."
-        yield pull.tell(judgement, Run(run["id"], run.get("run_attempt", 1), run["head_sha"]), remark)
+        yield pull.tell(judgement, Run(run["id"], run.get("run_attempt", 1), run["head_sha"]), remark, letter.labels)
 
 
 def _newest_artifacts(api: Api, run: int) -> dict[str, int]:

@@ -1,7 +1,9 @@
 """The variables of a step: which to keep from benchmarks, and which git needs."""
 
 import base64
+import json
 import os
+import tempfile
 from pathlib import Path
 
 from bench_ci.records.secrets import is_secret
@@ -21,6 +23,7 @@ _WITHHELD = {
     *("GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STEP_SUMMARY", "GITHUB_STATE", "GITHUB_ARTIFACTS"),
     *("AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_SHARED_CREDENTIALS_FILE", "GOOGLE_APPLICATION_CREDENTIALS", "SSH_AUTH_SOCK"),
 }
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 
 def withhold_credentials() -> None:
@@ -32,8 +35,31 @@ def withhold_credentials() -> None:
 
 def trust_workspace() -> None:
     """In a `container:` job the checkout belongs to another user, and git refuses to read it."""
-    if workspace := os.environ.get("GITHUB_WORKSPACE"):
-        _configure_git("safe.directory", workspace)
+    workspace = os.environ.get("GITHUB_WORKSPACE")
+    if not workspace or git.ask(Path(workspace), "rev-parse", "--git-dir"):
+        return
+    # Before 2.38, git takes this setting only from the system's or the user's file.
+    xdg = f"{os.environ.get('XDG_CONFIG_HOME') or _home('.config')}/git/config"
+    own = [os.environ["GIT_CONFIG_GLOBAL"]] if os.environ.get("GIT_CONFIG_GLOBAL") else [xdg, _home(".gitconfig")]
+    settings = [*(("include", "path", path) for path in own), ("safe", "directory", workspace)]
+    text = "".join(f"[{part}]\n{key} = {json.dumps(value, ensure_ascii=False)}\n" for part, key, value in settings)
+    with tempfile.NamedTemporaryFile(
+        prefix="bench-ci-", dir=os.environ.get("RUNNER_TEMP") or None, delete=False
+    ) as file:
+        file.write(os.fsencode(text))
+    os.environ["GIT_CONFIG_GLOBAL"] = file.name
+
+
+def _home(name: str) -> str:
+    return f"{os.environ.get('HOME', '')}/{name}"
+
+
+def keep_lfs_pointers() -> None:
+    """Where the checkout has only pointers, so have the copies of other commits: no token is left to fetch more."""
+    names = git.ask(Path(), "ls-files", "-z", ":(top,attr:filter=lfs)").split("\0")
+    files = [file for file in map(Path, filter(None, names)) if file.is_file() and file.stat().st_size]
+    if files and all(file.stat().st_size < 1024 and file.read_bytes().startswith(_LFS_POINTER) for file in files):
+        os.environ["GIT_LFS_SKIP_SMUDGE"] = "1"
 
 
 def sign_git_in(token: str) -> None:

@@ -14,6 +14,10 @@ from bench_ci.records.errors import InputError
 _COMPARE_ONLY = ("base", "head", "base-python", "base-image", "budget", "threshold", "compile-threshold")
 _RUN_ONLY = ("rounds",)
 _OURS = ("out", "store", "plan")
+WORKFLOW_KEY = ("matrix", "python-version", "artifact", "args", "install")
+_DEFAULT_TIMEOUT_MINUTES = 360
+# The rest is for installing, building, and the case that is under way when the budget ends.
+_BUDGET_SHARE = 0.75
 
 
 def _words(text: str, name: str) -> list[str]:
@@ -87,11 +91,21 @@ class Inputs:
         parts = [workflow_path() or os.environ.get("GITHUB_WORKFLOW", ""), *(self[name] for name in names)]
         return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:12]
 
+    @property
+    def comment_key(self) -> str:
+        return self.key(*WORKFLOW_KEY, "benchmarks", "device", "image", "python", "job")
+
+    def _budget(self) -> list[str]:
+        """`compare`'s own default suits a desk, and would leave a large shard's last cases unmeasured."""
+        minutes = float(self["timeout-minutes"] or _DEFAULT_TIMEOUT_MINUTES)
+        return [] if "budget" in self.arguments.valued else [f"--budget={minutes * 60 * _BUDGET_SHARE:.0f}s"]
+
     def command(self, comparing: bool) -> list[str]:
         named = ("targets", "device", "image", "python", "setup", "plan", "runner", "shard")
         return [
             *(("compare", "--review", "--base", self.required("base")) if comparing else ("run",)),
             *(f"--{name}={self[name]}" for name in named if self[name]),
+            *(self._budget() if comparing else ()),
             *self.arguments.flags(comparing),
             *("--json", "--out", self.required("results"), "--", *self.what),
         ]

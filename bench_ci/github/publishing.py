@@ -19,18 +19,20 @@ from bench_ci.report.words import describe, worst_first
 from bench_ci.runner.provenance import current_job
 
 
-def publish(step: Step, event: Event, api: Api, judgement: Judgement, key: str, folder: Path) -> Judgement:
+def publish(
+    step: Step, event: Event, api: Api, judgement: Judgement, key: str, folder: Path, labels: list[str]
+) -> Judgement:
     """Gives the judgement as the accepting label leaves it. Trouble with the comment changes no verdict."""
     _hide_secrets(judgement)
     job = current_job()
     run = Run(int(job.run) if job.run.isdigit() else 0, job.attempt, event.head)
     if event.number is not None:
-        letter = companion.Letter(judgement=judgement, pull_request=event.number)
+        letter = companion.Letter(judgement=judgement, pull_request=event.number, labels=labels)
         try:
             pull = PullRequest(api, event.number, key)
             judgement = pull.accept(judgement)
             if not event.in_queue:
-                print(pull.tell(judgement, run))
+                print(pull.tell(judgement, run, labels=labels))
         except ApiError as error:
             cure = "The job needs `pull-requests: write`. A fork never has it; for forks, use the `comment` action."
             step.annotate(

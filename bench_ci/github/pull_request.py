@@ -1,14 +1,17 @@
 """A judgement meets its pull request: the accepting label is applied, and the comment is brought up to date."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from bench_ci.github import acceptance
 from bench_ci.github.api import Api, ApiError
-from bench_ci.github.comment import COMMENT_BYTES, Comment, Memory
+from bench_ci.github.comment import COMMENT_BYTES, Comment, Memory, label_hash
 from bench_ci.github.event import Event, run_url
 from bench_ci.records.judgement import Judgement
 from bench_ci.report.markdown import render
 from bench_ci.runner.provenance import current_job
+
+_MOST_LABELS = 200
 
 
 @dataclass
@@ -37,6 +40,19 @@ def current_labels(api: Api, event: Event) -> tuple[list[str], list[str]]:
     return (now if current_job().attempt > 1 else list(dict.fromkeys([*event.labels, *now]))), []
 
 
+def earlier_labels(api: Api, event: Event, key: str, known: Iterable[str]) -> tuple[list[str], list[str]]:
+    """Those that this commit has been measured with, and warnings. Taking one off must not hide what it found."""
+    if event.number is None or event.in_queue:
+        return [], []
+    try:
+        remembered = Comment(api, event.number, key).memory.labels_of(event.head)
+    except ApiError as error:
+        if error.status not in (403, 404):
+            raise
+        return [], [f"The comment cannot be read, so labels that were taken off this commit choose no job: {error}"]
+    return [label for label in known if label_hash(label) in remembered], []
+
+
 class PullRequest:
     def __init__(self, api: Api, number: int, key: str) -> None:
         self.api, self.number = api, number
@@ -52,15 +68,16 @@ class PullRequest:
             judgement.model_copy(update={"report": report}), self.comment.memory.seen, self.approval
         )
 
-    def tell(self, judgement: Judgement, run: Run, remark: str = "") -> str:
+    def tell(self, judgement: Judgement, run: Run, remark: str = "", labels: Iterable[str] = ()) -> str:
         """Takes what `accept` gave, and says what became of it."""
         if judgement.verdict == "skipped" and self.comment.id is None:
             return "There is nothing to comment on."
-        # Of several runs on one commit the last to end has the word, since it has cancelled or outlived the others.
+        # Of several runs on one commit the last to end has the word, since it has outlived the others.
         if self._has_moved_on(run.head):
             return "The pull request has moved on, so this run leaves the comment alone."
         seen = acceptance.sightings(judgement, self.comment.memory.seen, self.approval, self.api.now)
-        first = self.comment.first_line(Memory(seen=seen))
+        hashes = dict.fromkeys([*self.comment.memory.labels_of(run.head), *map(label_hash, labels)])
+        first = self.comment.first_line(Memory(seen=seen, head=run.head, labels=list(hashes)[:_MOST_LABELS]))
         self.comment.write(first + render(judgement, COMMENT_BYTES - len(first.encode()), f"{run.footer} {remark}"))
         return f"Commented on pull request {self.number}."
 

@@ -20,11 +20,12 @@ def read_matrix(path: Path) -> Matrix:
     return YamlFile(path).validate(Matrix)
 
 
-def make_plan(path: Path, labels: Labels, history: list[Results]) -> Plan:
+def make_plan(path: Path, labels: Labels, history: list[Results], commit: str = "") -> Plan:
     matrix = read_matrix(path)
     # Finds a wrong path or name now, and not on each of the machines.
     whats = [resolve([str(path)], name or None, None) for name in matrix.runners or [""]]
-    plan = Plan(format="bench-ci-plan", matrix=str(path), targets=list(map(str, whats[0].targets)), labels=labels)
+    targets = list(map(str, whats[0].targets))
+    plan = Plan(format="bench-ci-plan", matrix=str(path), commit=commit, targets=targets, labels=labels)
     plan.runners = [_plan_runner(name, runner, history) for name, runner in chosen_runners(matrix, labels).items()]
     _keep_to_limit(plan)
     if not plan.runners:

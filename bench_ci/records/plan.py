@@ -36,6 +36,8 @@ class Plan(Record):
     format: Literal["bench-ci-plan"]
     version: Literal[1] = 1
     matrix: str
+    commit: str = ""
+    """What was checked out when it was made."""
     targets: list[str] = []
     labels: list[str] | None = None
     """A pull request's. None chooses the whole matrix."""
@@ -44,7 +46,7 @@ class Plan(Record):
 
     @property
     def id(self) -> str:
-        decided = self.model_dump_json(include={"matrix", "labels", "runners"})
+        decided = self.model_dump_json(include={"matrix", "commit", "labels", "runners"})
         return hashlib.sha256(decided.encode()).hexdigest()[:12]
 
     @property

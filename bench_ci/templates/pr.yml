@@ -10,8 +10,8 @@ permissions: {}
 
 jobs:
   bench:
-    if: ${{ !github.event.label || startsWith(github.event.label.name, 'bench/') }}
     permissions:
+      actions: read # to repeat the verdict after an unrelated label
       contents: read
       pull-requests: write # for the comment
     uses: org/bench-ci/.github/workflows/bench.yml@v1

@@ -50,6 +50,7 @@ class LocalGitHub:
         self.traffic, self.faults = [], []
         self.issues = LocalIssues(self.page)
         self.ahead = 0
+        self.runs, self.jobs = {}, {}
 
     def now(self):
         """Each reading is later than the last, so that the order of events never hangs on real time."""
@@ -85,6 +86,17 @@ class LocalGitHub:
         self.artifacts.append(
             (run, {"id": len(self.artifacts) + 1, "name": name, "expired": False}, archive.getvalue())
         )
+
+    def add_run(self, run, sha, gates, status="completed", repeats=False):
+        """`gates` has each job's conclusion by its name, or None for one that is running."""
+        self.runs[run] = {"id": run, "workflow_id": 1, "head_sha": sha, "event": "pull_request", "status": status}
+        self.jobs[run] = []
+        for name, conclusion in gates.items():
+            state = {"status": "completed" if conclusion else "in_progress", "conclusion": conclusion}
+            step = {"name": "Repeat the verdict"} | (
+                state if repeats else {"status": "completed", "conclusion": "skipped"}
+            )
+            self.jobs[run].append({"name": name, "runner_name": f"runner of {name}", "steps": [step]} | state)
 
     @property
     def writes(self):
@@ -135,6 +147,9 @@ class LocalGitHub:
             ("GET", r"issues/(\d+)/events", lambda request, number: self.page(request, of(self.events, number))),
             ("GET", r"pulls/(\d+)", lambda _, number: (200, self.pulls[number], {})),
             ("GET", "pulls", self._list_pulls),
+            ("GET", r"actions/runs/(\d+)", lambda _, run: (200, self.runs[run], {})),
+            ("GET", r"actions/runs/(\d+)/jobs", lambda request, run: self.page(request, self.jobs[run], "jobs")),
+            ("GET", "actions/workflows/1/runs", self._list_runs),
             (
                 "GET",
                 r"collaborators/([^/]+)/permission",
@@ -162,6 +177,12 @@ class LocalGitHub:
         comment = next(comment for _, comment in self.comments if comment["id"] == wanted)
         comment["body"] = request.body["body"]
         return 200, comment, {}
+
+    def _list_runs(self, request):
+        runs = [
+            run for run in self.runs.values() if all(run[key] == request.query[key] for key in ("head_sha", "event"))
+        ]
+        return self.page(request, runs, "workflow_runs")
 
     def _list_pulls(self, request):
         def name(head):

@@ -4,7 +4,7 @@ import pytest
 
 from bench_ci.github.companion import LETTER, Letter, artifact_name, post_for
 from bench_ci.github.event import Event
-from bench_ci.github.pull_request import PullRequest, Run
+from bench_ci.github.pull_request import PullRequest, Run, earlier_labels
 from bench_ci.records.errors import InputError
 from bench_ci.records.judgement import Judgement
 from bench_ci.records.results import Loosening
@@ -108,7 +108,12 @@ def companion(api, github):
     github.open_pull(8, "b" * 40, "stranger/kernels")
 
     def post(letter, attempt=1, **changes):
-        data = letter if isinstance(letter, bytes) else Letter(judgement=letter, pull_request=8).model_dump_json()
+        labels = ["bench/cuda", "} -->"]
+        data = (
+            letter
+            if isinstance(letter, bytes)
+            else Letter(judgement=letter, pull_request=8, labels=labels).model_dump_json()
+        )
         github.add_artifact(5, artifact_name(KEY, attempt, "00"), {LETTER: data})
         run = {"id": 5, "event": "pull_request", "conclusion": "failure", "head_sha": HEAD, "head_branch": "change"}
         run |= {"head_repository": {"full_name": "stranger/kernels"}} | changes
@@ -137,6 +142,13 @@ def test_the_companion_believes_no_pass_that_github_contradicts_and_no_acceptanc
 def test_the_companion_shows_only_calls_of_ours(companion, github):
     companion(judgement(row("a", rerun="make install"), row("b", rerun="bench-ci run a; make clean")))
     assert "make install" not in github.bodies()[0] and "bench-ci run 'a;' make clean" in github.bodies()[0]
+
+
+def test_a_fork_s_labels_are_remembered_through_later_runs_of_its_commit(companion, run, api):
+    companion(judgement(row()))
+    run()
+    event = Event("pull_request", {"pull_request": {"number": 7, "head": {"sha": HEAD}}})
+    assert earlier_labels(api, event, KEY, ["bench/cpu", "bench/cuda"]) == (["bench/cuda"], [])
 
 
 def test_a_fork_s_regression_can_be_accepted(companion, run, github):

@@ -48,7 +48,7 @@ def test_a_merge_queue_has_its_own_base_and_its_pull_request_s_labels(consumer, 
     consumer.check_out("main")
     payload = {"merge_group": {"base_sha": base, "head_ref": f"refs/heads/gh-readonly-queue/main/pr-7-{base}"}}
     assert fetch_base(Event("merge_group", payload), consumer.checkout) == base
-    assert step("plan", "merge_group", payload, matrix="m.yaml", store="folder").outputs.items() >= {
+    assert step("plan", "merge_group", payload, matrix="m.yaml", store="git:results").outputs.items() >= {
         ("count", "2"),
         ("upload", "false"),
     }
@@ -169,3 +169,14 @@ def test_what_a_benchmark_file_loosens_is_listed(consumer, github, step):
     (comment,) = github.bodies()
     assert "- `other` is removed" in comment and "- `add` opts out of comparing" in comment
     assert "- `add` raises its accuracy tolerance from 0 to 0.5" in comment
+
+
+@pytest.mark.slow
+def test_a_shard_that_holds_only_a_new_operator_does_not_fail_its_job(consumer, step):
+    consumer.commit({"ops.py": ""})
+    benchmarks = (BENCHMARKS % "" + OTHER).replace("torch.neg", "ops.new").replace("torch.abs", "ops.new")
+    event = consumer.propose({"ops.py": "new = abs\n", "bench.py": f"{PRELUDE}import ops\n{benchmarks}"})
+    given = {"benchmarks": "bench.py", "args": "--threads 1 --strict", "shard": "1/2", "python": sys.executable}
+    given["results"], base = map(step("prepare", "pull_request", event).outputs.get, ("results", "base"))
+    done = step("measure", "pull_request", event, base=base, **given)
+    assert done.code == 0 and "no benchmark of this shard runs on base" in done.out

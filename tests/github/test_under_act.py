@@ -162,13 +162,18 @@ def test_a_slowed_pull_request_fails_until_a_maintainer_accepts_it(consumer, run
     assert github.writes == [("POST", 201), ("PATCH", 200)]
 
 
-@pytest.mark.parametrize(("label", "started"), [("docs", []), ("bench/unknown", [("plan", "success")])])
-def test_an_unrelated_label_measures_nothing_and_leaves_the_verdict(consumer, run, github, label, started):
-    outcome = run(PR, "pull_request", consumer.propose({"README": "words"}, action="labeled", label={"name": label}))
-    assert outcome.code == 0
+@pytest.mark.parametrize(("label", "conclusion"), [("docs", "success"), ("bench/unknown", "failure")])
+def test_an_unrelated_label_measures_nothing_and_repeats_the_verdict(consumer, run, github, label, conclusion):
+    event = consumer.propose({"README": "words"}, action="labeled", label={"name": label})
+    github.add_run(99, event["pull_request"]["head"]["sha"], {"bench / gate": conclusion})
+    github.add_run(100, event["pull_request"]["head"]["sha"], {"bench / gate": None}, "in_progress", repeats=True)
+    outcome = run(PR, "pull_request", event)
+    assert f"gate ended as '{conclusion}'" in outcome.log
+    started = [("plan", "success"), ("gate", conclusion)]
     assert [job for job in outcome.jobs if job[0] in ("plan", "shard", "gate", "upload-stats")] == started
-    assert outcome.noted("outputs") == [""]
-    assert not outcome.artifacts("*") and not github.traffic
+    if conclusion == "success":  # act starts no further job of the caller's after a called one has failed
+        assert outcome.noted("outputs") == [""]
+    assert not outcome.artifacts("*") and not github.writes
 
 
 def test_a_fork_s_verdict_stands_and_the_companion_comments(consumer, run, github):

@@ -8,6 +8,8 @@ import pytest
 import yaml
 from helpers import bench_ci, commit_all, git, write
 
+from bench_ci.github.inputs import WORKFLOW_KEY
+from bench_ci.github.standing import REPEATING_STEP
 from bench_ci.plan.jobs import make_plan
 
 ROOT = Path(__file__).parents[2]
@@ -80,14 +82,31 @@ def test_jobs_that_run_benchmarks_hold_no_credentials():
         assert "token" not in str(measuring).lower()
 
 
-def test_a_skipped_gate_cannot_pass_for_the_required_check_and_a_label_cancels_nothing():
+def test_every_run_reports_the_required_check_and_a_label_cancels_nothing():
     workflow = load(REUSABLE)
     gate = workflow["jobs"]["gate"]
-    assert gate["if"] == "always() && needs.plan.outputs.unrelated != 'true'"
-    assert gate["name"].startswith("${{ needs.plan.outputs.unrelated == 'true' && 'unrelated label' ||")
+    assert gate["if"] == "always()" and "name" not in gate
+    assert [step["name"] for step in gate["steps"] if step.get("run", "").endswith("repeat")] == [REPEATING_STEP]
+    for name in (".github/workflows/pr.yml", "bench_ci/templates/pr.yml"):
+        caller = load(name)["jobs"]["bench"]
+        assert "if" not in caller and caller["permissions"]["actions"] == "read"
+    assert "github.event.label.name" in workflow["jobs"]["shard"]["concurrency"]["group"]
     assert [name for name, job in workflow["jobs"].items() if "concurrency" in job] == ["shard"]
     for name in (REUSABLE, ".github/workflows/pr.yml", "bench_ci/templates/pr.yml"):
         assert "concurrency" not in load(name)
+
+
+def test_the_steps_get_the_inputs_of_the_comment_s_key_and_of_the_budget():
+    def given(owner, command, names):
+        (env,) = (step["env"] for step in owner["steps"] if step.get("run", "").endswith(command))
+        return all(
+            env[f"BENCH_CI_INPUT_{name.upper().replace('-', '_')}"] == f"${{{{ inputs.{name} }}}}" for name in names
+        )
+
+    jobs = load(REUSABLE)["jobs"]
+    assert given(jobs["plan"], "plan", WORKFLOW_KEY) and given(jobs["gate"], "gate", WORKFLOW_KEY)
+    assert given(jobs["shard"], "measure", ["timeout-minutes"])
+    assert given(load("action.yml")["runs"], "gate", ["args", "python"])
 
 
 @pytest.mark.parametrize("folder", [".github/workflows", "bench_ci/templates"])

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from helpers import bench_ci, write
+from helpers import bench_ci, commit_all, write
 from made_up import record, results
 
 from bench_ci.gate.judge import Standards, judge
@@ -72,6 +72,19 @@ def test_the_command_misses_a_whole_runner_and_an_empty_folder(tmp_path):
     for folder, lost in (("some", ["gpu shard 1/1"]), ("none", ["x86 shard 1/2", "x86 shard 2/2", "gpu shard 1/1"])):
         done = bench_ci("gate", folder, "--plan", "plan.json", "--json", cwd=tmp_path)
         assert (done.code, [row["case"] for row in done.rows(verdict="missing")]) == (1, lost)
+
+
+def test_results_of_an_earlier_commit_do_not_answer_for_a_new_plan(tmp_path):
+    write(tmp_path / "m.yaml", "runners: {x86: {arch: x86_64, shards: 2}}\nbenchmarks: [micro]\n")
+    plans = []
+    for text in "ab":
+        commit_all(write(tmp_path / "code", text).parent)
+        plans.append(Plan.model_validate(bench_ci("plan", "m.yaml", "--json", cwd=tmp_path).json))
+    old, new = plans
+    for recorded, said in (({}, "another plan"), ({"plan": ""}, "another commit")):
+        stale = [shard(index, plan=old, recorded=recorded, revision=Revision(commit=old.commit)) for index in (1, 2)]
+        assert call_roll(old, stale)[1] == []
+        assert [said in row.reason for row in call_roll(new, stale)[1]] == [True, True]
 
 
 @pytest.mark.parametrize("text", ["", "[]", "{", '{"version": 1, "rows": []}', "[" * 100_000])
