@@ -1,6 +1,5 @@
 """Real searches. Planted slowdowns are thirtyfold sleeps, so that a busy machine finds them too."""
 
-import signal
 import subprocess
 
 import pytest
@@ -44,7 +43,7 @@ def test_a_slowdown_a_wrong_output_and_a_crash_are_each_traced_after_an_interrup
     call = ["bisect", "b.py", "--good", commits[0], *QUICK]
     with subprocess.Popen([*COMMAND, *call], cwd=folder, stderr=subprocess.DEVNULL) as first:
         wait_for(lambda: list(tmp_path.glob("out/bisect-*/002-*")), seconds=600)
-        first.send_signal(signal.SIGINT)
+        first.terminate()
     (ends,) = tmp_path.glob("out/bisect-*/001-*")
     measured = ends.read_bytes()
 
