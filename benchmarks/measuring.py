@@ -1,7 +1,9 @@
 """How well, and at what cost, `run` measures. Run on an idle machine: python benchmarks/measuring.py [cpu|cuda]"""
 
+import functools
 import json
 import math
+import os
 import statistics
 import subprocess
 import sys
@@ -14,6 +16,7 @@ from torch.utils.benchmark import Timer
 
 from bench_ci.plan.what import SUITES
 from bench_ci.records.case import Settings
+from bench_ci.runner.allocators import allocator_variables
 from bench_ci.runner.measuring import SLICE_SECONDS
 from bench_ci.worker.devices import open_device
 from bench_ci.worker.discovery import load
@@ -21,7 +24,7 @@ from bench_ci.worker.session import Session
 
 COMMAND = [sys.executable, "-m", "bench_ci"]
 DEVICE = sys.argv[1] if len(sys.argv) > 1 else "cpu"
-PAIRS = 40
+PAIRS = 100
 
 
 def run(folder: Path, *arguments: str) -> list[dict]:
@@ -57,8 +60,12 @@ def agreement() -> None:
         )
         session.first_call()
         calls = math.ceil(SLICE_SECONDS / session.warm_up(at_least=0.05, reference=False)["cost"])
+        timers = [functools.partial(session.turn, calls, False), functools.partial(their_latency, session, calls)]
+        ratios = []
         with torch.no_grad():
-            ratios = [session.turn(calls, False) / their_latency(session, calls) for _ in range(PAIRS)]
+            for pair in range(PAIRS):
+                seconds = {timer: timer() for timer in timers[:: 1 if pair % 2 else -1]}
+                ratios.append(seconds[timers[0]] / seconds[timers[1]])
         print(f"{definition.name}: {statistics.median(ratios) - 1:+.1%} against the other timer")
 
 
@@ -107,6 +114,9 @@ def help_time() -> None:
 
 
 if __name__ == "__main__":
+    # The timers are compared in this process, which therefore needs a worker's steady allocator.
+    if steady := allocator_variables("default", False, os.environ):
+        os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | steady)
     with tempfile.TemporaryDirectory() as scratch:
         help_time()
         empty_function(Path(scratch))

@@ -47,7 +47,7 @@ def one_case(noise: list[Ratios], slowdown: float, cases: int, draw: random.Rand
     or drawing one round several times would look like perfect agreement.
     """
     shift, rounds, totals = math.log1p(slowdown), [], True
-    blur = [statistics.pstdev(column) / 10 for column in zip(*noise, strict=True)]
+    blur = [math.hypot(*column) / math.sqrt(len(column)) / 10 for column in zip(*noise, strict=True)]
     for look in LOOKS:
         while len(rounds) < look:
             sign, drawn = draw.choice((-1, 1)), draw.choice(noise)
