@@ -5,7 +5,7 @@ import math
 from bench_ci.gate import paired
 from bench_ci.gate.intervals import FALSE_ALARM_RATE, Estimate, as_change, estimate
 from bench_ci.gate.rows import RowMaker
-from bench_ci.gate.sequential import FEWEST_ROUNDS, LOOKS, ratios
+from bench_ci.gate.sequential import FEWEST_ROUNDS, LEAST_SPREAD, LOOKS, ratios
 from bench_ci.records.results import Results
 from bench_ci.records.verdict import Report
 
@@ -42,6 +42,7 @@ def judge_machine(results: Results) -> Report:
 
 
 def _detectable(found: Estimate, rounds: int) -> float:
-    projected = Estimate(0.0, found.error * math.sqrt(rounds / ROUNDS), estimate(range(ROUNDS)).degrees)
+    error = max(found.error * math.sqrt(rounds), LEAST_SPREAD) / math.sqrt(ROUNDS)
+    projected = Estimate(0.0, error, estimate(range(ROUNDS)).degrees)
     level = FALSE_ALARM_RATE * paired.TIMING_SHARE / CASES / len(LOOKS)
     return as_change(projected.margin(level) + projected.margin(1 - POWER))

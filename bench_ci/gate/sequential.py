@@ -18,6 +18,9 @@ PASS_ERROR_RATE = 0.10
 # Totals catch cost that is not in every call, but other load moves them, so a pass can only rule out this much.
 TOTAL_RESOLUTION = 0.10
 TOTAL_SHARE = 0.25
+# Rounds whose luck is either good or bad, with little between, can agree by chance far more often than a t test allows
+# for. So no change is believed on the ground that rounds agree more closely than this, or than half the threshold.
+LEAST_SPREAD = 0.015
 REPEATS = (1, 3, 5, 9)
 _TINY = 1e-12
 
@@ -87,6 +90,11 @@ def decide_timing(rounds: Sequence[PairedRound], threshold: float, error_rate: f
     return second
 
 
+def _cautious(found: Estimate, threshold: float, sign: int = 1) -> Estimate:
+    least = min(LEAST_SPREAD, threshold / 2) / math.sqrt(found.degrees + 1)
+    return Estimate(sign * found.center, max(found.error, least), found.degrees)
+
+
 def decide(rounds: Sequence[Ratios], threshold: float, level: float) -> Decision:
     """One look, at which a false alarm may happen with the probability `level`."""
     typical = estimate([one.typical for one in rounds])
@@ -96,7 +104,7 @@ def decide(rounds: Sequence[Ratios], threshold: float, level: float) -> Decision
 
     def shift(sign: int) -> Estimate | None:
         """The statistic that shows a change beyond the threshold in one direction."""
-        one, whole = (Estimate(sign * found.center, found.error, found.degrees) for found in (typical, total))
+        one, whole = (_cautious(found, threshold, sign) for found in (typical, total))
         # A typical call may get slower while the total gets faster, as when periodic work is spread out.
         if one.center > limit and one.above(0, typical_level) and not whole.below(0, PASS_LEVEL):
             return typical
@@ -114,12 +122,13 @@ def decide(rounds: Sequence[Ratios], threshold: float, level: float) -> Decision
         decision = _decision("pass", typical)
     else:
         only_total = typical.below(limit, PASS_LEVEL)
-        seen = max(as_change(total.margin(total_level) if only_total else typical.margin(typical_level)), threshold)
+        doubted, at = (total, total_level) if only_total else (typical, typical_level)
+        seen = max(as_change(_cautious(doubted, threshold).margin(at)), threshold)
         reason = f"the smallest change that {len(rounds)} rounds could have shown is {seen:.1%}"
         decision = _decision(
             "inconclusive", typical, f"a typical call is no slower, but in total {reason}" if only_total else reason
         )
-    decision.surely_worse = typical.above(0, typical_level)
+    decision.surely_worse = _cautious(typical, threshold).above(0, typical_level)
     # A total that says the opposite of the typical call would veto it for good, so it is measured on.
     decision.total_settled = total_passes and not total.below(0, PASS_LEVEL)
     return decision

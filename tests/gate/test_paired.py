@@ -32,7 +32,8 @@ def decide(rounds, compiled=False):
     ("rounds", "verdict"),
     [
         (noisy(8), "pass"),
-        (noisy(8, 1.05), "regressed"),
+        (noisy(10, 1.05), "regressed"),
+        (noisy(6, 1.04, spread=0.0001), "inconclusive"),  # could be six lucky processes
         (noisy(8, 0.9), "improved"),
         (noisy(12, 1.02), "pass"),
         (noisy(3, 2.0), "missing"),
@@ -83,7 +84,7 @@ def test_units_and_scale_do_not_matter(ratio, seed, unit):
 
 def test_constant_and_zero_values():
     assert decide([one_round(1.0)] * 4).verdict == "pass"
-    assert decide([one_round(1.05)] * 4).verdict == "regressed"
+    assert decide([one_round(1.05)] * 10).verdict == "regressed"
     assert decide([one_round(1.0, unit=0.0)] * 4).verdict == "pass"
     assert decide_repeats([0], [0], 0.03, 0, RATE).verdict == "pass"
     grown = decide_repeats([0] * 3, [9] * 3, 0.03, 0, RATE)
@@ -116,7 +117,7 @@ def report(*records, **fields):
 
 
 def test_the_error_rate_is_shared_with_the_other_shards():
-    case = compared("a", noisy(8, 1.05, 0.012))
+    case = compared("a", noisy(8, 1.06, 0.012))
     assert report(case).rows[0].verdict == "regressed"
     assert report(case, shard=Shard(count=9, cases=5000)).rows[0].verdict == "inconclusive"
 
