@@ -5,10 +5,10 @@ from datetime import datetime, timedelta, timezone
 import numpy as np
 from made_up import results
 
-from bench_ci.gate.history.review import review
-from bench_ci.records.ledger import Ledger
+from bench_ci.gate.history.analysis import analyse
 from bench_ci.records.nights import choose_runs, timelines
 from bench_ci.records.outline import outline_of
+from bench_ci.records.run_table import RunTable
 
 START = datetime(2025, 1, 1, tzinfo=timezone.utc)
 
@@ -25,15 +25,15 @@ def night(number, *records, **fields):
     return results(*records, **{"timestamp": START + timedelta(number), "revision": {"commit": f"c{number}"}} | fields)
 
 
-def reviewed(everything, **options):
-    ledger = Ledger()
+def analysed(everything, **options):
+    run_table = RunTable()
     for one in everything:
-        ledger.add(outline_of(one))
-    return review(timelines(ledger, choose_runs(ledger, None)), **options)
+        run_table.add(outline_of(one))
+    return analyse(timelines(run_table, choose_runs(run_table, None)), **options)
 
 
 def changes(everything, **options):
-    return [one.change for findings in reviewed(everything, **options).findings for one in findings]
+    return [one.change for findings in analysed(everything, **options).findings for one in findings]
 
 
 def write_csv(path, series, metric="latency", unit="ms"):

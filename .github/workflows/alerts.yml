@@ -61,7 +61,7 @@ jobs:
       jobs: ${{ steps.suspects.outputs.jobs }}
       count: ${{ steps.suspects.outputs.count }}
       artifacts: ${{ steps.suspects.outputs.artifacts }}
-      docket: ${{ steps.suspects.outputs.artifacts }}-docket-${{ github.run_attempt }}
+      worklist: ${{ steps.suspects.outputs.artifacts }}-worklist-${{ github.run_attempt }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -92,7 +92,7 @@ jobs:
       - if: steps.suspects.outputs.file != ''
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
-          name: ${{ steps.suspects.outputs.artifacts }}-docket-${{ github.run_attempt }}
+          name: ${{ steps.suspects.outputs.artifacts }}-worklist-${{ github.run_attempt }}
           path: ${{ steps.suspects.outputs.file }}
           if-no-files-found: error
 
@@ -122,8 +122,8 @@ jobs:
         uses: $/.github/actions/install
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
-          name: ${{ needs.suspects.outputs.docket }}
-          path: ${{ runner.temp }}/bench-ci-docket
+          name: ${{ needs.suspects.outputs.worklist }}
+          path: ${{ runner.temp }}/bench-ci-worklist
       - if: inputs.artifact != ''
         uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
@@ -134,7 +134,7 @@ jobs:
         env:
           BENCH_CI: ${{ steps.install.outputs.python }}
           BENCH_CI_DEVICE: ${{ matrix.device }}
-          BENCH_CI_INPUT_DOCKET: ${{ runner.temp }}/bench-ci-docket/docket.json
+          BENCH_CI_INPUT_WORKLIST: ${{ runner.temp }}/bench-ci-worklist/worklist.json
           BENCH_CI_INPUT_RESULTS: ${{ runner.temp }}/bench-ci-answers
           BENCH_CI_INPUT_MATRIX: ${{ inputs.matrix }}
           BENCH_CI_INPUT_RUNNER: ${{ matrix.runner }}
@@ -161,8 +161,8 @@ jobs:
         uses: $/.github/actions/install
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
-          name: ${{ needs.suspects.outputs.docket }}
-          path: ${{ runner.temp }}/bench-ci-docket
+          name: ${{ needs.suspects.outputs.worklist }}
+          path: ${{ runner.temp }}/bench-ci-worklist
       - if: needs.suspects.outputs.count > 0
         uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
@@ -172,7 +172,7 @@ jobs:
       - name: Write the issues
         env:
           BENCH_CI: ${{ steps.install.outputs.python }}
-          BENCH_CI_INPUT_DOCKET: ${{ runner.temp }}/bench-ci-docket/docket.json
+          BENCH_CI_INPUT_WORKLIST: ${{ runner.temp }}/bench-ci-worklist/worklist.json
           BENCH_CI_INPUT_RESULTS: ${{ runner.temp }}/bench-ci-answers
           BENCH_CI_INPUT_MATRIX: ${{ inputs.matrix }}
           BENCH_CI_INPUT_STORE: ${{ inputs.store }}

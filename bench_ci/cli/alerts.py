@@ -20,7 +20,7 @@ DASHBOARDS = ("artifact", "pages")
 
 def _key(inputs: "Inputs") -> str:
     """Not of the workflow's name, so that a renamed or second workflow finds the same issues."""
-    from bench_ci.github.alerts.docket import tag
+    from bench_ci.github.alerts.worklist import tag
 
     return tag(os.path.normpath(inputs.required("matrix")), inputs.required("store").rstrip("/"))
 
@@ -35,7 +35,7 @@ def _tracker(inputs: "Inputs") -> "Tracker":
 def suspects() -> None:
     """Reads the history, and fixes what is compared tonight and where."""
     from bench_ci.cli.compare import limits
-    from bench_ci.github.alerts.suspects import History
+    from bench_ci.github.alerts.suspects import StoreHistory
     from bench_ci.github.alerts.trials import choose_trials
     from bench_ci.github.environment import sign_git_in
     from bench_ci.github.planning import matrix_jobs
@@ -52,14 +52,16 @@ def suspects() -> None:
         threshold, _ = limits(inputs.arguments.valued.get("threshold"), None)
         sign_git_in(inputs["token"])
         runners = [runner.name for runner in plan.runners]
-        docket = History(inputs["store"], branch, runners).docket(threshold, current_job().run, int(time.time()))
-        docket.trials = choose_trials(docket.suspects, tracker, inputs["bisect"] == "true")
-        needed = {trial.runner for trial in docket.trials}
+        worklist = StoreHistory(inputs["store"], branch, runners).worklist(
+            threshold, current_job().run, int(time.time())
+        )
+        worklist.trials = choose_trials(worklist.suspects, tracker, inputs["bisect"] == "true")
+        needed = {trial.runner for trial in worklist.trials}
         jobs = [job for job in matrix_jobs(plan) if job["runner"] in needed and job["shard"].startswith("1/")]
-        standing = sum(one.stands for one in docket.suspects)
-        print(*docket.notes, f"Suspects: {standing:,}. Commit ranges to compare: {len(docket.trials)}.", sep="\n")
-        file = new_folder() / "docket.json"
-        write_atomically(file, docket.model_dump_json().encode())
+        standing = sum(one.stands for one in worklist.suspects)
+        print(*worklist.notes, f"Suspects: {standing:,}. Commit ranges to compare: {len(worklist.trials)}.", sep="\n")
+        file = new_folder() / "worklist.json"
+        write_atomically(file, worklist.model_dump_json().encode())
         step.output("file", file)
         step.output("jobs", json.dumps(jobs))
         step.output("count", len(jobs))
@@ -68,37 +70,39 @@ def suspects() -> None:
 
 def confirm(context: typer.Context) -> None:
     """Compares, and bisects, one runner's suspects. Its results go to an artifact and never to the store."""
-    from bench_ci.github.alerts.docket import Answers, Docket, read
-    from bench_ci.github.alerts.trials import Trying
+    from bench_ci.github.alerts.confirming import Confirming
+    from bench_ci.github.alerts.worklist import Answers, Worklist, read
     from bench_ci.github.environment import withhold_credentials
     from bench_ci.records.files import write_atomically
     from bench_ci.runner.provenance import current_job
 
     with job_step() as (step, _, inputs):
         withhold_credentials()
-        trying = Trying(read(Docket, Path(inputs.required("docket"))), inputs, lambda words: call(context, words))
+        confirming = Confirming(
+            read(Worklist, Path(inputs.required("worklist"))), inputs, lambda words: call(context, words)
+        )
         ready_to_measure(inputs["install"])
         attempt = current_job().attempt
-        for answers in trying.run(inputs["bisect"] == "true"):
+        for answers in confirming.run(inputs["bisect"] == "true"):
             document = Answers(attempt=attempt, by_suspect=answers).model_dump_json()
             write_atomically(Path(inputs.required("results"), f"answers-{attempt}.json"), document.encode())
-        for warning in trying.warnings:
+        for warning in confirming.warnings:
             step.annotate("warning", "bench-ci", warning)
 
 
 def report() -> None:
     """Opens, updates and closes the issues. It fails only when that fails."""
     from bench_ci.github.alerts import wording
-    from bench_ci.github.alerts.docket import Docket, read
     from bench_ci.github.alerts.reporting import Reporting, gather_answers
+    from bench_ci.github.alerts.worklist import Worklist, read
     from bench_ci.github.event import run_url
     from bench_ci.github.step import SUMMARY_BYTES
     from bench_ci.runner.provenance import current_job
 
     with job_step() as (step, _, inputs):
-        docket, tracker, run = read(Docket, Path(inputs.required("docket"))), _tracker(inputs), current_job().run
+        worklist, tracker, run = read(Worklist, Path(inputs.required("worklist"))), _tracker(inputs), current_job().run
         url = run_url(int(run) if run.isdigit() else 0)
-        reporting = Reporting(tracker, docket, wording.Links(url.rpartition("/actions/")[0], url))
+        reporting = Reporting(tracker, worklist, wording.Links(url.rpartition("/actions/")[0], url))
         answers, damaged = gather_answers(Path(inputs.required("results")))
         reporting.run(answers)
         warnings = [*damaged, *tracker.warnings, *reporting.warnings]
@@ -107,7 +111,7 @@ def report() -> None:
         for action, issue in reporting.done:
             print(f"{action} issue {issue.number}: {issue.title}")
         print(f"Suspects without an issue: {len(reporting.waiting):,}.")
-        notes = [*map(str, reporting.errors), *warnings, *docket.notes]
+        notes = [*map(str, reporting.errors), *warnings, *worklist.notes]
         step.summarise(wording.summary(reporting.done, reporting.waiting, notes, reporting.links, SUMMARY_BYTES))
         if reporting.errors:
             raise reporting.errors[0]

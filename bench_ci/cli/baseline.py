@@ -7,25 +7,25 @@ from bench_ci.cli.sources import load_sources
 
 if TYPE_CHECKING:
     from bench_ci.gate.judge import Standards
-    from bench_ci.records.ledger import Ledger
     from bench_ci.records.outline import Outline
     from bench_ci.records.results import Results
+    from bench_ci.records.run_table import RunTable
 
 
 def add_baseline(standards: "Standards", source: str, everything: "list[Results]") -> None:
     """The nearest earlier results, and for each series that has enough of them, its history."""
     from bench_ci.gate.selection import newest_commit
-    from bench_ci.records.ledger import Ledger
     from bench_ci.records.outline import outline_of
+    from bench_ci.records.run_table import RunTable
     from bench_ci.store import find_baseline, is_store
     from bench_ci.store.baseline import read_ancestry
     from bench_ci.store.layout import is_commit
 
-    ledger = Ledger()
+    run_table = RunTable()
 
     def take(outline: "Outline") -> None:
         if not any(_belongs_with(outline, results) for results in everything):
-            ledger.add(outline)
+            run_table.add(outline)
 
     # Git cannot order commits that a foreign file has named in a way of its own.
     in_git = all(is_commit(one.revision.commit.lower()) or not one.revision.commit for one in everything)
@@ -40,7 +40,7 @@ def add_baseline(standards: "Standards", source: str, everything: "list[Results]
             standards.baseline = newest_commit(earlier)
         for results in earlier:
             take(outline_of(results))
-    _add_pasts(standards, ledger, everything)
+    _add_pasts(standards, run_table, everything)
 
 
 def _belongs_with(old: "Outline", new: "Results") -> bool:
@@ -61,22 +61,22 @@ def _precedes(old: "Results", everything: "list[Results]") -> bool:
     )
 
 
-def _add_pasts(standards: "Standards", ledger: "Ledger", everything: "list[Results]") -> None:
+def _add_pasts(standards: "Standards", run_table: "RunTable", everything: "list[Results]") -> None:
     from bench_ci.gate.history.past import pasts
     from bench_ci.gate.history.scan import LEARNING
     from bench_ci.records.nights import in_order, timelines
     from bench_ci.records.outline import outline_of
     from bench_ci.store.layout import is_proposing
 
-    if len(ledger.runs.items) < LEARNING:
+    if len(run_table.runs.items) < LEARNING:
         return
-    earlier = in_order(ledger)
-    clean = [number for number in earlier if not ledger.runs.items[number].revision.dirty] or earlier
+    earlier = in_order(run_table)
+    clean = [number for number in earlier if not run_table.runs.items[number].revision.dirty] or earlier
     # Not as foreign rows, which would join an earlier run of the same commit.
-    newest = [ledger.add(outline_of(one) | {"imported_from": ""}) for one in everything]
+    newest = [run_table.add(outline_of(one) | {"imported_from": ""}) for one in everything]
     tests = max(sum(len(record.measurements) for one in everything for record in one.cases), 1)
     proposed = any(is_proposing(one.job) or one.comparison or one.revision.dirty for one in everything)
-    for timeline in timelines(ledger, clean + newest, last=frozenset(newest)):
+    for timeline in timelines(run_table, clean + newest, last=frozenset(newest)):
         judged = [one for one in everything if one.device.id == timeline.device.id]
         if runners := {one.shard.runner for one in judged if timeline.runner in ("", one.shard.runner)}:
             found = pasts(timeline, standards.threshold, tests, proposed)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from bench_ci.cli import verdicts
-from bench_ci.cli.history import Branch, Sources, SuiteWide, Threshold, review_sources
+from bench_ci.cli.history import Branch, Sources, SuiteWide, Threshold, analyse_sources
 from bench_ci.records.errors import InputError
 
 
@@ -28,13 +28,13 @@ def dashboard(
     from bench_ci.report.dashboard_data import site_data
 
     check_folder(out)
-    review, notes = review_sources(sources, branch, threshold, suite_wide)
-    if not review.timelines:
+    analysis, notes = analyse_sources(sources, branch, threshold, suite_wide)
+    if not analysis.timelines:
         raise InputError(" ".join(["there is no history to show.", *notes]).removesuffix("."))
     for note in notes:
         verdicts.say(note)
     # As in the gate, foreign results are not held to targets that merely lie in the default place.
-    foreign = not any(series.definition for timeline in review.timelines for series in timeline.series)
+    foreign = not any(series.definition for timeline in analysis.timelines for series in timeline.series)
     files = verdicts.load_targets([] if foreign and not targets else verdicts.target_paths(targets, []))
-    index, blocks = site_data(review, [*notes, *review.silent_devices()], files)
+    index, blocks = site_data(analysis, [*notes, *analysis.silent_devices()], files)
     print(write_site(index, blocks, out))

@@ -29,7 +29,7 @@ def plan() -> None:
     from bench_ci.github.api import Api
     from bench_ci.github.environment import sign_git_in
     from bench_ci.github.inputs import WORKFLOW_KEY
-    from bench_ci.github.lasting import why_store_is_lost
+    from bench_ci.github.lost_store import why_store_is_lost
     from bench_ci.github.pull_request import current_labels, earlier_labels
     from bench_ci.plan.jobs import make_plan, read_matrix
     from bench_ci.plan.labels import known_labels
@@ -132,12 +132,12 @@ def repeat() -> None:
     """Stands in for the gate after an unrelated label."""
     from bench_ci.github.api import Api
     from bench_ci.github.event import run_url
-    from bench_ci.github.standing import standing_conclusion
+    from bench_ci.github.repeating import conclusion_to_repeat
     from bench_ci.runner.provenance import current_job
 
     with job_step() as (step, event, inputs):
         print("This label has nothing to do with the matrix. Waiting for the run that judges this commit.", flush=True)
-        conclusion, run = standing_conclusion(Api.of_job(inputs["token"]), event, int(current_job().run or 0))
+        conclusion, run = conclusion_to_repeat(Api.of_job(inputs["token"]), event, int(current_job().run or 0))
         said = f"Nothing was measured again. This commit's gate ended as '{conclusion}' in {run_url(run)}"
         step.annotate("notice" if conclusion == "success" else "error", "bench-ci", said)
         step.summarise(f"{said}\n")
@@ -146,7 +146,7 @@ def repeat() -> None:
 
 def _warn_if_lost(step: "Step", store: str) -> None:
     """No error, since a later step of the user's may keep the folder."""
-    from bench_ci.github.lasting import why_store_is_lost
+    from bench_ci.github.lost_store import why_store_is_lost
 
     if fault := why_store_is_lost(store):
         step.annotate("warning", "These results may be lost", fault)
@@ -168,7 +168,7 @@ def upload() -> None:
 def comment() -> None:
     """The comment action."""
     from bench_ci.github.api import Api
-    from bench_ci.github.companion import post_for
+    from bench_ci.github.fork_comment import post_for
 
     with job_step() as (_, event, inputs):
         for line in post_for(Api.of_job(inputs["token"]), event):

@@ -11,7 +11,7 @@ from bench_ci.cli import verdicts
 from bench_ci.cli.sources import load_timelines
 
 if TYPE_CHECKING:
-    from bench_ci.gate.history.review import Review
+    from bench_ci.gate.history.analysis import Analysis
 
 Sources = Annotated[list[str], typer.Argument(metavar="SOURCE...", help="Stores, results files or folders.")]
 Branch = Annotated[
@@ -41,10 +41,10 @@ def history(
     """
     # The process ends with this command and makes no garbage in cycles, so looking for it only costs time.
     gc.disable()
-    from bench_ci.gate.history.review import count_series
-    from bench_ci.report.alerts import print_history
+    from bench_ci.gate.history.analysis import count_series
+    from bench_ci.report.terminal_history import print_history
 
-    found, notes = review_sources(sources, branch, threshold, suite_wide)
+    found, notes = analyse_sources(sources, branch, threshold, suite_wide)
     report, alerts = found.report(replay), found.alerts()
     report.notes[:0] = notes
     nights = max((len(timeline.nights) for timeline in found.timelines), default=0)
@@ -56,14 +56,14 @@ def history(
     raise typer.Exit(int(report.verdict == "fail" or (strict and report.verdict == "inconclusive")))
 
 
-def review_sources(
+def analyse_sources(
     sources: list[str], branch: str | None = None, threshold: str | None = None, suite_wide: bool = False
-) -> "tuple[Review, list[str]]":
+) -> "tuple[Analysis, list[str]]":
     """With notes on what was left out or damaged."""
+    from bench_ci.gate.history.analysis import analyse
     from bench_ci.gate.history.changes import THRESHOLD
-    from bench_ci.gate.history.review import review
     from bench_ci.records.units import parse_percent
 
     smallest = THRESHOLD if threshold is None else parse_percent(threshold)
     timelines, notes = load_timelines(sources, branch)
-    return review(timelines, smallest, suite_wide), notes
+    return analyse(timelines, smallest, suite_wide), notes

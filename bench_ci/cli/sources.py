@@ -27,37 +27,37 @@ def load_sources(sources: list[str]) -> list["Results"]:
 def load_timelines(sources: list[str], branch: str | None = None) -> "tuple[list[Timeline], list[str]]":
     """The same results as one branch's history on each device, with notes on what is left out."""
     from bench_ci.formats.reading import read_each, read_file, without_cycle_collection
-    from bench_ci.records.ledger import Ledger
     from bench_ci.records.nights import choose_runs, timelines
     from bench_ci.records.outline import Outline, outline_of
+    from bench_ci.records.run_table import RunTable
     from bench_ci.store import is_store
     from bench_ci.store.layout import is_proposing
     from bench_ci.store.reading import read_outlines
 
-    ledger, proposed = Ledger(), set()
+    run_table, proposed = RunTable(), set()
 
     def take(outline: Outline) -> None:
         if outline["comparison"] or is_proposing(outline["job"]):
             proposed.add(outline["id"])
         else:
-            ledger.add(outline)
+            run_table.add(outline)
 
     def read(path: Path) -> None:
         from bench_ci.formats.plain_columns import read_columns
 
-        for results in () if read_columns(path, ledger) else read_file(path):
+        for results in () if read_columns(path, run_table) else read_file(path):
             take(outline_of(results))
 
     _refuse_empty(sources)
     with without_cycle_collection():
         for source in dict.fromkeys(sources):
             if is_store(source):
-                ledger.notes += read_outlines(source, take)
+                run_table.notes += read_outlines(source, take)
             else:
                 list(read_each(Path(source), read))
     if proposed:
-        ledger.notes.append(f"Runs of pull requests and comparisons, which are left out: {len(proposed):,}.")
-    return timelines(ledger, choose_runs(ledger, branch)), ledger.notes
+        run_table.notes.append(f"Runs of pull requests and comparisons, which are left out: {len(proposed):,}.")
+    return timelines(run_table, choose_runs(run_table, branch)), run_table.notes
 
 
 def _refuse_empty(sources: list[str]) -> None:

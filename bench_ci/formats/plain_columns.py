@@ -28,9 +28,9 @@ from bench_ci.records.base import spell
 from bench_ci.records.case import DEFAULTS
 from bench_ci.records.device import Device
 from bench_ci.records.errors import InputError
-from bench_ci.records.ledger import Column, Ledger, Run
 from bench_ci.records.outline import CaseName, outline_of
 from bench_ci.records.results import Results, Revision
+from bench_ci.records.run_table import Column, Run, RunTable
 from bench_ci.records.timeline import State
 
 Array = NDArray[Any]
@@ -44,8 +44,8 @@ class _Untidy(Exception):
     """The file is for the row reader."""
 
 
-def read_columns(path: Path, ledger: Ledger) -> bool:
-    """Whether the file was read. If not, the ledger is as it was."""
+def read_columns(path: Path, run_table: RunTable) -> bool:
+    """Whether the file was read. If not, the table is as it was."""
     try:
         file = _File(path)
     except (_Untidy, InputError, pa.ArrowException, OSError, UnicodeDecodeError, csv.Error):
@@ -58,7 +58,7 @@ def read_columns(path: Path, ledger: Ledger) -> bool:
         if file.table.num_rows < MAX_LINES:
             return False
         raise InputError(f"{path}: {error}") from error  # The row reader would only refuse its size.
-    file.enter(ledger)
+    file.enter(run_table)
     return True
 
 
@@ -160,7 +160,7 @@ class _File:
                 if first[:2] != (meant.unit, meant.better):
                     raise _Untidy
         if self.targets is not None:
-            probe = Ledger()
+            probe = RunTable()
             runs = np.array([probe.foreign_run(run) for run in self.runs])[self.run_numbers]
             cells = (numbers[self.kind_numbers] * len(self.runs) + runs)[self.targets == self.targets]
             if len(np.unique(cells)) < len(cells):
@@ -178,23 +178,23 @@ class _File:
             except InputError as error:
                 raise InputError(re.sub(r"^:\d+: ", "", str(error))) from error
 
-    def enter(self, ledger: Ledger) -> None:
-        runs = np.array([ledger.foreign_run(run) for run in self.runs], np.int32)[self.run_numbers]
-        cases = [ledger.case(name) for name in self.names]
+    def enter(self, run_table: RunTable) -> None:
+        runs = np.array([run_table.foreign_run(run) for run in self.runs], np.int32)[self.run_numbers]
+        cases = [run_table.case(name) for name in self.names]
         series = [
-            ledger.one_series(case, meant.metric, meant.unit, meant.better) if meant else -1
+            run_table.one_series(case, meant.metric, meant.unit, meant.better) if meant else -1
             for case, meant in zip(cases, self.meanings, strict=True)
         ]
         kinds, measured = self.kind_numbers, self.measured
         scales = np.array([meant.scale if meant else 1.0 for meant in self.meanings])[kinds]
         states = np.where(self.passed, np.uint8(State.CORRECT), np.uint8(State.UNCHECKED))
-        _extend(ledger.states, measured | self.passed, runs, np.array(cases, np.int32)[kinds], states)
+        _extend(run_table.states, measured | self.passed, runs, np.array(cases, np.int32)[kinds], states)
         numbers = np.array(series, np.int32)[kinds]
-        _extend(ledger.values, measured, runs, numbers, self.values * scales)
+        _extend(run_table.values, measured, runs, numbers, self.values * scales)
         if self.targets is not None:
-            _extend(ledger.targets, measured & (self.targets == self.targets), runs, numbers, self.targets * scales)
+            _extend(run_table.targets, measured & (self.targets == self.targets), runs, numbers, self.targets * scales)
         for results in self.others:
-            ledger.add(outline_of(results))
+            run_table.add(outline_of(results))
 
 
 def _extend(column: Column, wanted: Array, *parts: Array) -> None:

@@ -4,18 +4,18 @@ import sys
 import uuid
 from pathlib import Path
 
-from bench_ci.github import companion
+from bench_ci.github import fork_comment
 from bench_ci.github.api import Api, ApiError
 from bench_ci.github.event import Event
-from bench_ci.github.pull_request import PullRequest, Run
+from bench_ci.github.pull_request import PullRequest, WorkflowRun
 from bench_ci.github.step import SUMMARY_BYTES, Level, Step
 from bench_ci.records.files import write_atomically
 from bench_ci.records.judgement import Judgement
 from bench_ci.records.secrets import redactor
 from bench_ci.records.verdict import FAILING, UNSURE
 from bench_ci.report.markdown import render
+from bench_ci.report.row_text import describe, worst_first
 from bench_ci.report.terminal import print_report
-from bench_ci.report.words import describe, worst_first
 from bench_ci.runner.provenance import current_job
 
 
@@ -25,9 +25,9 @@ def publish(
     """Gives the judgement as the accepting label leaves it. Trouble with the comment changes no verdict."""
     _hide_secrets(judgement)
     job = current_job()
-    run = Run(int(job.run) if job.run.isdigit() else 0, job.attempt, event.head)
+    run = WorkflowRun(int(job.run) if job.run.isdigit() else 0, job.attempt, event.head)
     if event.number is not None:
-        letter = companion.Letter(judgement=judgement, pull_request=event.number, labels=labels)
+        pending = fork_comment.PendingComment(judgement=judgement, pull_request=event.number, labels=labels)
         try:
             pull = PullRequest(api, event.number, key)
             judgement = pull.accept(judgement)
@@ -38,9 +38,9 @@ def publish(
             step.annotate(
                 "warning", "bench-ci left no comment", f"{error}\n{cure}" if error.status == 403 else str(error)
             )
-            write_atomically(folder / companion.LETTER, letter.model_dump_json().encode())
-            step.output("comment-file", folder / companion.LETTER)
-            step.output("comment-artifact", companion.artifact_name(key, run.attempt, uuid.uuid4().hex[:8]))
+            write_atomically(folder / fork_comment.PENDING_FILE, pending.model_dump_json().encode())
+            step.output("comment-file", folder / fork_comment.PENDING_FILE)
+            step.output("comment-artifact", fork_comment.artifact_name(key, run.attempt, uuid.uuid4().hex[:8]))
     _log(judgement)
     _annotate(step, judgement)
     step.summarise(render(judgement, SUMMARY_BYTES, run.footer))

@@ -15,7 +15,7 @@ _MOST_LABELS = 200
 
 
 @dataclass
-class Run:
+class WorkflowRun:
     id: int
     attempt: int
     head: str
@@ -68,7 +68,7 @@ class PullRequest:
             judgement.model_copy(update={"report": report}), self.comment.memory.seen, self.approval
         )
 
-    def tell(self, judgement: Judgement, run: Run, remark: str = "", labels: Iterable[str] = ()) -> str:
+    def tell(self, judgement: Judgement, run: WorkflowRun, remark: str = "", labels: Iterable[str] = ()) -> str:
         """Takes what `accept` gave, and says what became of it."""
         if judgement.verdict == "skipped" and self.comment.id is None:
             return "There is nothing to comment on."

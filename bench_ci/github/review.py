@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench_ci.gate.loosened import loosened_targets
 from bench_ci.github.event import workflow_path
-from bench_ci.github.workflow_review import loosened_inputs
+from bench_ci.github.loosened_inputs import loosened_inputs
 from bench_ci.plan.jobs import read_matrix
 from bench_ci.plan.labels import Labels
 from bench_ci.plan.loosened import loosened_matrix

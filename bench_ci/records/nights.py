@@ -1,4 +1,4 @@
-"""Arranges a ledger's runs into nights, and those into a timeline for each device."""
+"""Arranges a table's runs into nights, and those into a timeline for each device."""
 
 import heapq
 from collections import Counter, defaultdict
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench_ci.records.errors import InputError, suggestion
-from bench_ci.records.ledger import Column, Ledger
+from bench_ci.records.run_table import Column, RunTable
 from bench_ci.records.timeline import PROBES, Night, Timeline
 
 Array = NDArray[Any]
@@ -21,18 +21,18 @@ MOST_CELLS = 100_000_000
 _LONG_AGO = datetime.min.replace(tzinfo=timezone.utc)
 
 
-def in_order(ledger: Ledger) -> list[int]:
+def in_order(run_table: RunTable) -> list[int]:
     """By time, and where that does not tell, as they were read."""
-    runs = ledger.runs.items
+    runs = run_table.runs.items
     times = [run.time or _LONG_AGO for run in runs]
     is_tied = len({(run.device.id, run.time) for run in runs}) < len(runs)
-    return sorted(_as_listed(ledger, times) if is_tied else range(len(runs)), key=times.__getitem__)
+    return sorted(_as_listed(run_table, times) if is_tied else range(len(runs)), key=times.__getitem__)
 
 
-def _as_listed(ledger: Ledger, times: list[datetime]) -> Iterable[int]:
+def _as_listed(run_table: RunTable, times: list[datetime]) -> Iterable[int]:
     """An order that each series' rows agree with, since the first in a file may lack some of the runs."""
-    order = np.argsort(np.asarray(ledger.values.keys), kind="stable")
-    series, runs = np.asarray(ledger.values.keys)[order], np.asarray(ledger.values.runs)[order].astype(np.int64)
+    order = np.argsort(np.asarray(run_table.values.keys), kind="stable")
+    series, runs = np.asarray(run_table.values.keys)[order], np.asarray(run_table.values.runs)[order].astype(np.int64)
     pairs = np.unique((runs[:-1] * len(times) + runs[1:])[(series[:-1] == series[1:]) & (runs[:-1] != runs[1:])])
     sorter: TopologicalSorter[int] = TopologicalSorter(dict.fromkeys(range(len(times)), ()))
     for earlier, later in (divmod(pair, len(times)) for pair in pairs.tolist()):
@@ -51,10 +51,10 @@ def _as_listed(ledger: Ledger, times: list[datetime]) -> Iterable[int]:
     return listed
 
 
-def choose_runs(ledger: Ledger, branch: str | None) -> list[int]:
-    """The runs of one line of development, oldest first. What is left out goes into the ledger's notes."""
-    runs = ledger.runs.items
-    chosen = in_order(ledger)
+def choose_runs(run_table: RunTable, branch: str | None) -> list[int]:
+    """The runs of one line of development, oldest first. What is left out goes into the table's notes."""
+    runs = run_table.runs.items
+    chosen = in_order(run_table)
     branches = Counter(runs[number].revision.branch for number in reversed(chosen))
     del branches[""]
     if branch is not None and branch not in branches:
@@ -64,33 +64,33 @@ def choose_runs(ledger: Ledger, branch: str | None) -> list[int]:
         branch = branch or next((name for name in ("main", "master") if name in branches), branches.most_common()[0][0])
         chosen = [number for number in chosen if runs[number].revision.branch in ("", branch)]
         others = ", ".join(sorted(branches.keys() - {branch})[:5]) + (", …" if len(branches) > 6 else "")
-        ledger.notes.append(f"This is the history of {branch}; --branch chooses another ({others}).")
+        run_table.notes.append(f"This is the history of {branch}; --branch chooses another ({others}).")
     clean = [number for number in chosen if not runs[number].revision.dirty]
     if 0 < len(clean) < len(chosen):
-        ledger.notes.append(f"Runs with uncommitted changes, which are left out: {len(chosen) - len(clean):,}.")
+        run_table.notes.append(f"Runs with uncommitted changes, which are left out: {len(chosen) - len(clean):,}.")
     return clean or chosen
 
 
-def timelines(ledger: Ledger, chosen: list[int], last: frozenset[int] = frozenset()) -> list[Timeline]:
+def timelines(run_table: RunTable, chosen: list[int], last: frozenset[int] = frozenset()) -> list[Timeline]:
     """`chosen` are runs in order. Those in `last` end their device's timeline, as one night."""
-    runs = ledger.runs.items
+    runs = run_table.runs.items
     runners = Counter(device for device, runner in {(runs[n].device.id, runs[n].runner) for n in chosen} if runner)
     groups: dict[tuple[str, str], list[int]] = defaultdict(list)
     for number in chosen:
         device = runs[number].device.id
         groups[device, runs[number].runner if runners[device] > 1 else ""].append(number)
-    built = ((_Builder(ledger, groups[key], last), key[1]) for key in sorted(groups))
+    built = ((_Builder(run_table, groups[key], last), key[1]) for key in sorted(groups))
     return [replace(builder.timeline(), runner=runner) for builder, runner in built if len(builder.cases)]
 
 
 class _Builder:
-    def __init__(self, ledger: Ledger, numbers: list[int], last: frozenset[int]) -> None:
-        self.ledger, self.runs = ledger, [ledger.runs.items[number] for number in numbers]
-        self.place = np.full(len(ledger.runs.items), -1, np.int32)
+    def __init__(self, run_table: RunTable, numbers: list[int], last: frozenset[int]) -> None:
+        self.run_table, self.runs = run_table, [run_table.runs.items[number] for number in numbers]
+        self.place = np.full(len(run_table.runs.items), -1, np.int32)
         self.place[numbers] = np.arange(len(numbers))
-        runs, cases, self.found = self._ours(ledger.states)
+        runs, cases, self.found = self._ours(run_table.states)
         self.cases = np.flatnonzero(np.bincount(cases))
-        self.case_row = np.zeros(len(ledger.cases.items), np.int32)
+        self.case_row = np.zeros(len(run_table.cases.items), np.int32)
         self.case_row[self.cases] = np.arange(len(self.cases))
         self.state_runs, self.state_rows = runs, self.case_row[cases]
         self.sittings = self._sittings([number in last for number in numbers])
@@ -148,8 +148,8 @@ class _Builder:
         return list(nights.values())
 
     def timeline(self) -> Timeline:
-        ledger, nights = self.ledger, self._nights()
-        runs, keys, found = self._ours(ledger.values)
+        run_table, nights = self.run_table, self._nights()
+        runs, keys, found = self._ours(run_table.values)
         numbers = np.flatnonzero(np.bincount(keys))
         if max(len(numbers), len(self.cases)) * len(nights) > MOST_CELLS:
             raise InputError(
@@ -158,19 +158,19 @@ class _Builder:
             )
         states = np.zeros((len(self.cases), len(nights)), np.uint8)
         np.maximum.at(states, (self.state_rows, self._night(self.state_runs, self.state_rows)), self.found)
-        series = [ledger.series.items[number] for number in numbers.tolist()]
+        series = [run_table.series.items[number] for number in numbers.tolist()]
         series = [replace(one, case=int(self.case_row[one.case])) for one in series]
         case_of = np.array([one.case for one in series], np.int32)
-        row_of = np.zeros(len(ledger.series.items), np.int32)
+        row_of = np.zeros(len(run_table.series.items), np.int32)
         row_of[numbers] = np.arange(len(numbers))
         rows = row_of[keys]
         values = _medians((len(series), len(nights)), rows, self._night(runs, case_of[rows]), found)
-        runs, keys, found = self._ours(ledger.targets)
+        runs, keys, found = self._ours(run_table.targets)
         order = np.argsort(runs, kind="stable")
         for row, target in dict(zip(row_of[keys[order]].tolist(), found[order].tolist(), strict=True)).items():
             series[row].target = target
-        cases = [ledger.cases.items[number] for number in self.cases.tolist()]
-        every_id = list(ledger.cases.numbers)
+        cases = [run_table.cases.items[number] for number in self.cases.tolist()]
+        every_id = list(run_table.cases.numbers)
         ids = [str(every_id[number]) for number in self.cases.tolist()]
         commands = {name: command for run in self.runs for name, command in run.reruns.items()}
         reruns = [commands.get(name, "") for name in ids]
@@ -190,14 +190,14 @@ class _Builder:
         return timeline
 
     def _reasons(self) -> dict[tuple[int, int], str]:
-        ours = {key: reason for key, reason in self.ledger.reasons.items() if self.place[key[0]] >= 0}
+        ours = {key: reason for key, reason in self.run_table.reasons.items() if self.place[key[0]] >= 0}
         runs, cases = np.array(list(ours), np.int64).reshape(-1, 2).T
         rows = self.case_row[cases]
         cells = zip(rows.tolist(), self._night(self.place[runs], rows).tolist(), strict=True)
         return dict(zip(cells, ours.values(), strict=True))
 
     def _probes(self, states: Array) -> NDArray[np.float32] | None:
-        columns = [self._ours(self.ledger.probes[name]) for name in PROBES]
+        columns = [self._ours(self.run_table.probes[name]) for name in PROBES]
         if not any(len(runs) for runs, _, _ in columns):
             return None
         probes = np.full((*states.shape, len(PROBES)), np.nan, np.float32)

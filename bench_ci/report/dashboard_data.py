@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from bench_ci.gate.history.analysis import Analysis
 from bench_ci.gate.history.changes import is_judged, last_nights
 from bench_ci.gate.history.finding import Finding
 from bench_ci.gate.history.noise import Floats
-from bench_ci.gate.history.review import Review
 from bench_ci.gate.history.scan import LASTING, LEARNING
 from bench_ci.gate.targets import DeviceTargets
 from bench_ci.records.results import Measurement
@@ -22,11 +22,11 @@ _LARGEST = float(np.finfo(np.float32).max)
 _FAILED = {State.MISSING: "missing", State.WRONG: "wrong", State.ERROR: "error", State.KNOWN_FAILURE: "known failure"}
 
 
-def site_data(review: Review, notes: list[str], targets: list[TargetFile]) -> tuple[Json, list[list[str]]]:
+def site_data(analysis: Analysis, notes: list[str], targets: list[TargetFile]) -> tuple[Json, list[list[str]]]:
     devices, series, rows = [], [], []
     changes: list[Json] = []
     places: dict[int, int] = {}
-    for number, (timeline, findings) in enumerate(zip(review.timelines, review.findings, strict=True)):
+    for number, (timeline, findings) in enumerate(zip(analysis.timelines, analysis.findings, strict=True)):
         devices.append(_device(timeline))
         for one, values in _series(timeline, targets):
             series.append(one | {"device": number})
@@ -36,7 +36,7 @@ def site_data(review: Review, notes: list[str], targets: list[TargetFile]) -> tu
             changes.append(_change(finding) | {"device": number})
     alerts = [
         {"commit": one.commit, "time": one.time, "status": one.status, "changes": [places[id(c)] for c in one.changes]}
-        for one in review.alerts()
+        for one in analysis.alerts()
     ]
     index = {"devices": devices, "series": series, "changes": changes, "alerts": alerts, "notes": notes}
     blocks = [rows[first : first + SERIES_IN_A_BLOCK] for first in range(0, len(rows), SERIES_IN_A_BLOCK)]

@@ -7,8 +7,8 @@ from bench_ci.plan.labels import ACCEPT
 from bench_ci.records.judgement import Judgement
 from bench_ci.records.verdict import FAILING, UNSURE, WORST_FIRST, Report, Row
 from bench_ci.report.markdown_text import block, code, text
+from bench_ci.report.row_text import amount, change, describe, interval, worst_first
 from bench_ci.report.suite_summary import suite_line
-from bench_ci.report.words import amount, change, describe, interval, worst_first
 
 WORST_ROWS = 12
 _MARKS = {"pass": "✅", "inconclusive": "⚠️", "fail": "❌", "skipped": "⏭️"}

@@ -4,8 +4,8 @@ import math
 import statistics
 from collections.abc import Callable
 
+from bench_ci.gate.bisection import CERTAIN, MOST_FOR_A_ROUND, Belief, timing_evidence
 from bench_ci.gate.judge import Standards, judge
-from bench_ci.gate.locating import CERTAIN, MOST_FOR_A_ROUND, Belief, timing_evidence
 from bench_ci.gate.sequential import ratios
 from bench_ci.records.results import CaseResult, Results
 from bench_ci.records.verdict import WORST_FIRST, Report, Row, short

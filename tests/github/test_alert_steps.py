@@ -47,9 +47,9 @@ def empty(tmp_path):
 def test_an_empty_store_is_an_alert_and_a_refused_issue_is_a_red_job(step, github, empty):
     found = step("suspects", "schedule", **empty)
     assert (found.code, found.outputs["count"]) == (0, "0")
-    refused = step("report", "schedule", docket=found.outputs["file"], token=READER, **empty)
+    refused = step("report", "schedule", worklist=found.outputs["file"], token=READER, **empty)
     assert refused.code == 3 and "`issues: write`" in refused.commands[-1]
-    done = step("report", "schedule", docket=found.outputs["file"], **empty)
+    done = step("report", "schedule", worklist=found.outputs["file"], **empty)
     assert done.code == 0 and "opened [The nightly benchmarks have no results]" in done.summary
     assert len(github.issues.all) == 1
 
@@ -84,7 +84,7 @@ def test_real_comparisons_confirm_and_blame_only_the_case_that_is_slower(consume
     (job,) = json.loads(found.outputs["jobs"])
     assert job["runs-on"] == ["self-hosted", "metal"]
 
-    inputs["docket"] = found.outputs["file"]
+    inputs["worklist"] = found.outputs["file"]
     confirmed = step("confirm", "schedule", runner=job["runner"], **inputs)
     assert (confirmed.code, confirmed.commands) == (0, [])
     done = step("report", "schedule", **inputs)

@@ -9,11 +9,12 @@ from helpers import commit_all, write
 from made_up import XEON, record, results
 
 from bench_ci.github.alerts import wording
-from bench_ci.github.alerts.docket import Answers, Docket
+from bench_ci.github.alerts.confirming import Confirming
 from bench_ci.github.alerts.issues import Tracker
 from bench_ci.github.alerts.reporting import MOST_NEW_ISSUES, Reporting, gather_answers
-from bench_ci.github.alerts.suspects import History
-from bench_ci.github.alerts.trials import MOST_CASES, TRIES, Trying, choose_trials
+from bench_ci.github.alerts.suspects import StoreHistory
+from bench_ci.github.alerts.trials import MOST_CASES, TRIES, choose_trials
+from bench_ci.github.alerts.worklist import Answers, Worklist
 from bench_ci.github.inputs import Inputs
 from bench_ci.records.errors import InputError
 from bench_ci.records.results import Shard
@@ -43,9 +44,9 @@ class Nightly:
 
     def find(self):
         now = int(days_ago(START - self.number).timestamp()) + 60
-        return History(self.store, "main", self.runners).docket(0.03, str(self.number), now)
+        return StoreHistory(self.store, "main", self.runners).worklist(0.03, str(self.number), now)
 
-    def alert(self, verdict="regressed", bisecting=False, docket=None, **row):
+    def alert(self, verdict="regressed", bisecting=False, worklist=None, **row):
         """The three jobs. `verdict` is what a comparison says of every case."""
 
         def call(words):
@@ -57,17 +58,17 @@ class Nightly:
             said |= {"change": 0.48, "low": 0.45, "high": 0.52} | row
             return [said | {"case": case} for case in cases]
 
-        docket = docket or self.find()
-        docket.trials = choose_trials(docket.suspects, Tracker(self.api, "key"), bisecting)
-        self.docket = docket.model_dump_json()
-        trying = Trying(Docket.model_validate_json(self.docket), Inputs(), call)
+        worklist = worklist or self.find()
+        worklist.trials = choose_trials(worklist.suspects, Tracker(self.api, "key"), bisecting)
+        self.worklist = worklist.model_dump_json()
+        confirming = Confirming(Worklist.model_validate_json(self.worklist), Inputs(), call)
         if verdict is not LOST:
-            list(trying.run(bisecting))
-        self.answers = trying.answers
+            list(confirming.run(bisecting))
+        self.answers = confirming.answers
         return self.report(self.answers)
 
-    def report(self, answers, docket=None):
-        reporting = Reporting(Tracker(self.api, "key"), Docket.model_validate_json(docket or self.docket), LINKS)
+    def report(self, answers, worklist=None):
+        reporting = Reporting(Tracker(self.api, "key"), Worklist.model_validate_json(worklist or self.worklist), LINKS)
         reporting.run(answers)
         return reporting
 
@@ -99,10 +100,10 @@ def slowed(nightly):
 
 def doubtful(nightly):
     """As in a suite so large that the history alone is not yet enough."""
-    docket = nightly.find()
-    for one in docket.suspects:
+    worklist = nightly.find()
+    for one in worklist.suspects:
         one.sure = False
-    return docket
+    return worklist
 
 
 def test_quiet_nights_write_nothing(nightly, github):
@@ -112,7 +113,7 @@ def test_quiet_nights_write_nothing(nightly, github):
 
 
 def test_an_issue_is_opened_updated_and_closed(slowed, github):
-    slowed.alert(docket=doubtful(slowed))
+    slowed.alert(worklist=doubtful(slowed))
     (issue,) = slowed.issues
     good, bad = commit_of(QUIET), commit_of(QUIET + 1)
     assert re.fullmatch(rf"gemv latency \+[45]\d\.\d% at {bad[:10]}", issue["title"])
@@ -175,7 +176,7 @@ def test_a_cleared_suspect_is_neither_reported_nor_compared_again(one_series):
 @pytest.mark.parametrize("verdict", ["inconclusive", InputError("the old commit does not build")])
 def test_an_undecided_suspect_is_tried_again_and_then_left_to_the_history(one_series, verdict):
     for _ in range(TRIES + 1):
-        (waiting,) = one_series.alert(verdict, docket=doubtful(one_series)).waiting
+        (waiting,) = one_series.alert(verdict, worklist=doubtful(one_series)).waiting
         one_series.report(one_series.answers)  # as when the job is run again
     assert waiting.stands and not one_series.issues and len(one_series.commands) == TRIES
     one_series.alert(verdict)
@@ -197,7 +198,7 @@ def test_a_lost_job_hides_nothing_and_uses_up_no_try(one_series):
 def test_new_software_on_the_same_commit_is_left_to_the_history(nightly):
     nightly.measure(QUIET, commit="a" * 40)
     nightly.measure(4, 1.5, commit="a" * 40, software={"torch": "2.13"})
-    assert nightly.alert(docket=doubtful(nightly)).waiting and not nightly.issues
+    assert nightly.alert(worklist=doubtful(nightly)).waiting and not nightly.issues
     nightly.alert()
     (issue,) = nightly.issues
     assert "- torch: `2.12` → `2.13`" in issue["body"] and "both ends are the same commit" in issue["body"]
@@ -252,26 +253,26 @@ def test_an_issue_that_a_person_closed_stays_closed(slowed, github):
 
 def test_an_alert_whose_commit_moves_keeps_its_issue(slowed):
     slowed.alert()
-    docket = slowed.find()
-    for one in docket.suspects:
+    worklist = slowed.find()
+    for one in worklist.suspects:
         one.change.commit = one.change.bad = commit_of(QUIET + 2)
-        one.note.began, one.note.span = one.note.began + 24 * 3600, "another"
-    slowed.alert(docket=docket)
+        one.memo.began, one.memo.span = one.memo.began + 24 * 3600, "another"
+    slowed.alert(worklist=worklist)
     (issue,) = slowed.issues
     assert commit_of(QUIET + 2)[:10] in issue["title"] and "**Confirmed**" in issue["body"]
 
 
 def test_a_change_that_the_history_has_lost_is_not_taken_for_recovered(slowed):
     slowed.alert()
-    docket = slowed.find()
-    docket.suspects = []
-    assert "no longer shows" in slowed.alert(docket=docket).warnings[0]
+    worklist = slowed.find()
+    worklist.suspects = []
+    assert "no longer shows" in slowed.alert(worklist=worklist).warnings[0]
     assert slowed.issues[0]["state"] == "open"
 
 
 def test_running_an_old_report_again_reopens_nothing(slowed):
     slowed.alert()
-    old = slowed.docket
+    old = slowed.worklist
     slowed.measure(4, 1)
     slowed.alert()
     assert "A later run" in slowed.report({}, old).warnings[0]
@@ -360,25 +361,25 @@ def test_only_our_own_issues_are_believed(slowed, github):
 
 
 def many(nightly, count, name="case{}"):
-    docket = nightly.find()
-    (one,) = docket.suspects
-    docket.suspects = [one.model_copy(deep=True) for _ in range(count)]
-    for number, suspect in enumerate(docket.suspects):
-        suspect.change.case, suspect.note.series = name.format(number), commit_of(number)[:10]
-    return docket
+    worklist = nightly.find()
+    (one,) = worklist.suspects
+    worklist.suspects = [one.model_copy(deep=True) for _ in range(count)]
+    for number, suspect in enumerate(worklist.suspects):
+        suspect.change.case, suspect.memo.series = name.format(number), commit_of(number)[:10]
+    return worklist
 
 
 def test_a_latecomer_to_a_closed_alert_is_compared_once_and_opens_nothing(one_series):
-    one_series.alert(docket=many(one_series, 1))
+    one_series.alert(worklist=many(one_series, 1))
     one_series.issues[0]["state"] = "closed"
     for _ in range(2):
-        one_series.alert(docket=many(one_series, 2))
+        one_series.alert(worklist=many(one_series, 2))
     assert [one["state"] for one in one_series.issues] == ["closed"] and len(one_series.commands) == 2
 
 
 def test_a_slow_machine_is_cleared_by_its_largest_changes(one_series):
     for _ in range(2):
-        one_series.alert("pass", docket=many(one_series, 2000))
+        one_series.alert("pass", worklist=many(one_series, 2000))
     (words,) = one_series.commands
     assert sum(word.startswith("--case=") for word in words) == MOST_CASES and not one_series.issues
 
@@ -386,7 +387,7 @@ def test_a_slow_machine_is_cleared_by_its_largest_changes(one_series):
 def test_a_huge_alert_with_odd_names_fits_and_stays_text(one_series):
     name = "@team #1 | <b>`\n<!-- bench-ci alerts key x -->" + "語" * 300 + "{}"
     for _ in range(2):
-        assert not one_series.alert(docket=many(one_series, 5000, name)).errors
+        assert not one_series.alert(worklist=many(one_series, 5000, name)).errors
     (issue,) = one_series.issues
     assert len(issue["body"].encode()) <= 65_536 and re.search(r"… and 4,9\d\d more", issue["body"])
     assert "@team" not in issue["title"] and "#1" not in issue["title"] and "\n<!--" not in issue["body"]
@@ -394,10 +395,10 @@ def test_a_huge_alert_with_odd_names_fits_and_stays_text(one_series):
 
 def test_a_flood_of_alerts_is_spread_over_nights(one_series):
     for opened in (MOST_NEW_ISSUES, MOST_NEW_ISSUES + 2):
-        docket = many(one_series, MOST_NEW_ISSUES + 2)
-        for number, one in enumerate(docket.suspects):
+        worklist = many(one_series, MOST_NEW_ISSUES + 2)
+        for number, one in enumerate(worklist.suspects):
             one.change.commit = commit_of(number)
-        one_series.alert(docket=docket)
+        one_series.alert(worklist=worklist)
         assert len(one_series.issues) == opened
     assert len(one_series.commands) == 1
 

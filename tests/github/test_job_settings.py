@@ -11,7 +11,7 @@ from made_up import record, results
 from bench_ci.cli.job_steps import ready_to_measure
 from bench_ci.github.environment import trust_workspace
 from bench_ci.github.inputs import Inputs
-from bench_ci.github.lasting import why_store_is_lost
+from bench_ci.github.lost_store import why_store_is_lost
 from bench_ci.records.results_file import write_results
 from bench_ci.runner.checkouts import copy_commit
 

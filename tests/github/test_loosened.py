@@ -9,7 +9,7 @@ from helpers import write
 from made_up import record, results
 
 from bench_ci.gate.loosened import loosened_targets, newly_skipped
-from bench_ci.github.workflow_review import loosened_inputs
+from bench_ci.github.loosened_inputs import loosened_inputs
 from bench_ci.plan.cases import Benchmark, Choices, expand
 from bench_ci.plan.loosened import loosened_cases, loosened_matrix
 from bench_ci.plan.matrix import Matrix

@@ -1,10 +1,10 @@
-"""The accepting label, the order of runs, and the companion that comments for forks."""
+"""The accepting label, the order of runs, and the action that comments for forks."""
 
 import pytest
 
-from bench_ci.github.companion import LETTER, Letter, artifact_name, post_for
 from bench_ci.github.event import Event
-from bench_ci.github.pull_request import PullRequest, Run, earlier_labels
+from bench_ci.github.fork_comment import PENDING_FILE, PendingComment, artifact_name, post_for
+from bench_ci.github.pull_request import PullRequest, WorkflowRun, earlier_labels
 from bench_ci.records.errors import InputError
 from bench_ci.records.judgement import Judgement
 from bench_ci.records.results import Loosening
@@ -27,7 +27,7 @@ def run(api):
     def verdict(*rows, loosened=(), head=HEAD):
         pull = PullRequest(api, 7, KEY)
         accepted = pull.accept(judgement(*rows, loosened=loosened))
-        pull.tell(accepted, Run(1, 1, head))
+        pull.tell(accepted, WorkflowRun(1, 1, head))
         return accepted.verdict
 
     return verdict
@@ -103,18 +103,18 @@ def test_thousands_of_findings_fit_with_what_is_remembered_of_them(run, github):
 
 
 @pytest.fixture
-def companion(api, github):
+def comment_action(api, github):
     github.open_pull(7, HEAD, "stranger/kernels")
     github.open_pull(8, "b" * 40, "stranger/kernels")
 
-    def post(letter, attempt=1, **changes):
+    def post(pending, attempt=1, **changes):
         labels = ["bench/cuda", "} -->"]
         data = (
-            letter
-            if isinstance(letter, bytes)
-            else Letter(judgement=letter, pull_request=8, labels=labels).model_dump_json()
+            pending
+            if isinstance(pending, bytes)
+            else PendingComment(judgement=pending, pull_request=8, labels=labels).model_dump_json()
         )
-        github.add_artifact(5, artifact_name(KEY, attempt, "00"), {LETTER: data})
+        github.add_artifact(5, artifact_name(KEY, attempt, "00"), {PENDING_FILE: data})
         run = {"id": 5, "event": "pull_request", "conclusion": "failure", "head_sha": HEAD, "head_branch": "change"}
         run |= {"head_repository": {"full_name": "stranger/kernels"}} | changes
         return list(post_for(api, Event("workflow_run", {"workflow_run": run})))
@@ -122,43 +122,43 @@ def companion(api, github):
     return post
 
 
-def test_the_companion_finds_the_pull_request_itself_and_takes_the_last_attempt(companion, github):
-    companion(judgement(row("later")), attempt=2)
-    companion(judgement(row("earlier")), attempt=1)
+def test_the_comment_action_finds_the_pull_request_itself_and_takes_the_last_attempt(comment_action, github):
+    comment_action(judgement(row("later")), attempt=2)
+    comment_action(judgement(row("earlier")), attempt=1)
     assert "`later`" in github.bodies(7)[0] and not github.bodies(8)
 
 
 @pytest.mark.parametrize("changes", [{"head_sha": "c" * 40}, {"head_repository": {"full_name": "stranger/other"}}])
-def test_the_companion_comments_on_no_other_commit(companion, github, changes):
-    assert companion(judgement(row()), **changes) == ["No open pull request is at that run's commit."]
+def test_the_comment_action_comments_on_no_other_commit(comment_action, github, changes):
+    assert comment_action(judgement(row()), **changes) == ["No open pull request is at that run's commit."]
     assert not github.writes
 
 
-def test_the_companion_believes_no_pass_that_github_contradicts_and_no_acceptance(companion, github):
-    companion(judgement().model_copy(update={"accepted_by": "maintainer", "accepted_rows": [row()]}))
+def test_the_comment_action_believes_no_pass_that_github_contradicts_and_no_acceptance(comment_action, github):
+    comment_action(judgement().model_copy(update={"accepted_by": "maintainer", "accepted_rows": [row()]}))
     assert "bench-ci: fail" in github.bodies()[0] and "Accepted" not in github.bodies()[0]
 
 
-def test_the_companion_shows_only_calls_of_ours(companion, github):
-    companion(judgement(row("a", rerun="make install"), row("b", rerun="bench-ci run a; make clean")))
+def test_the_comment_action_shows_only_calls_of_ours(comment_action, github):
+    comment_action(judgement(row("a", rerun="make install"), row("b", rerun="bench-ci run a; make clean")))
     assert "make install" not in github.bodies()[0] and "bench-ci run 'a;' make clean" in github.bodies()[0]
 
 
-def test_a_fork_s_labels_are_remembered_through_later_runs_of_its_commit(companion, run, api):
-    companion(judgement(row()))
+def test_a_fork_s_labels_are_remembered_through_later_runs_of_its_commit(comment_action, run, api):
+    comment_action(judgement(row()))
     run()
     event = Event("pull_request", {"pull_request": {"number": 7, "head": {"sha": HEAD}}})
     assert earlier_labels(api, event, KEY, ["bench/cpu", "bench/cuda"]) == (["bench/cuda"], [])
 
 
-def test_a_fork_s_regression_can_be_accepted(companion, run, github):
-    companion(judgement(row()))
+def test_a_fork_s_regression_can_be_accepted(comment_action, run, github):
+    comment_action(judgement(row()))
     github.label(7, ACCEPT)
     assert run(row()) == "pass"
 
 
 @pytest.mark.parametrize("data", [b"", b"[]", b'{"judgement": {"report": {"rows": [1]}}}', b" " * 40_000_000], ids=len)
-def test_a_damaged_letter_is_refused(companion, github, data):
-    with pytest.raises(InputError, match=LETTER):
-        companion(data)
+def test_a_damaged_artifact_is_refused(comment_action, github, data):
+    with pytest.raises(InputError, match=PENDING_FILE):
+        comment_action(data)
     assert not github.writes

@@ -9,7 +9,7 @@ import yaml
 from helpers import bench_ci, commit_all, git, write
 
 from bench_ci.github.inputs import WORKFLOW_KEY
-from bench_ci.github.standing import REPEATING_STEP
+from bench_ci.github.repeating import REPEATING_STEP
 from bench_ci.plan.jobs import make_plan
 
 ROOT = Path(__file__).parents[2]

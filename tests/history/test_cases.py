@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 from made_up import XEON, record
-from made_up_nights import START, changes, night, noisy, reviewed
+from made_up_nights import START, analysed, changes, night, noisy
 
 from bench_ci.records.device import Device
 
@@ -22,7 +22,7 @@ def test_a_failure_is_raised_at_once_and_recovers(fields, verdict):
     nights = history(lambda number: record(fields=fields if 10 <= number < 15 else {}))
     (change,) = changes(nights[:11])
     assert (change.verdict, change.good, change.commit, change.raised_at) == (verdict, "c9", "c10", "c10")
-    assert (change.reason, reviewed(nights[:11]).report().verdict) == ("boom", "fail")
+    assert (change.reason, analysed(nights[:11]).report().verdict) == ("boom", "fail")
     assert [(one.status, one.recovered_at) for one in changes(nights)] == [("recovered", "c15")]
 
 
@@ -36,7 +36,7 @@ def test_listing_a_failure_as_known_ends_its_alert():
     def gemv(number):
         return record(fields={"status": "error", "known_failure": "upstream" * (number > 14)} if number > 9 else {})
 
-    assert [alert.status for alert in reviewed(history(gemv)).alerts()] == ["ended"]
+    assert [alert.status for alert in analysed(history(gemv)).alerts()] == ["ended"]
 
 
 def test_a_planned_case_without_a_result_is_missing_at_once():
@@ -51,11 +51,11 @@ def test_a_case_that_disappears_is_missing_and_later_counts_as_removed(after):
     assert [(one.verdict, one.commit, one.raised_at, one.status) for one in changes(nights[:20])] == [
         ("missing", "c10", "c12", "open")
     ]
-    assert reviewed(nights).report().verdict == "pass"
+    assert analysed(nights).report().verdict == "pass"
 
 
 def test_a_case_that_was_not_measured_last_night_is_not_green():
-    assert reviewed(history(lambda number: record() if number < 19 else None)).report().verdict == "inconclusive"
+    assert analysed(history(lambda number: record() if number < 19 else None)).report().verdict == "inconclusive"
 
 
 def test_a_metric_that_disappears_is_missing():
@@ -72,8 +72,8 @@ def test_a_new_definition_or_device_starts_a_new_series():
     redefined = [night(n, record(latency=v, fields={"definition": str(n < 30)})) for n, v in enumerate(values)]
     moved = [night(n, record(latency=v), device=XEON if n < 30 else Device(name="new")) for n, v in enumerate(values)]
     assert changes(redefined) == changes(moved) == []
-    assert [row.verdict for row in reviewed(redefined[:33]).report().rows] == ["new"]
-    assert reviewed(moved).report().notes == [f"{XEON.id} has had no results since 2025-01-30."]
+    assert [row.verdict for row in analysed(redefined[:33]).report().rows] == ["new"]
+    assert analysed(moved).report().notes == [f"{XEON.id} has had no results since 2025-01-30."]
 
 
 def test_shards_are_one_night_and_a_commit_measured_again_is_another():
@@ -82,7 +82,7 @@ def test_shards_are_one_night_and_a_commit_measured_again_is_another():
 
     runs = [shard(0, 0, "a", "x"), shard(0, 1, "a", "y"), shard(0, 2, "b", "x"), shard(0, 3, "b", "y")]
     runs += [shard(0, 4, "a", "y"), shard(0, 5, "b", "y"), shard(1, 0, "b", "y"), shard(1, 1, "a", "y")]
-    (timeline,) = reviewed(runs[::-1]).timelines
+    (timeline,) = analysed(runs[::-1]).timelines
     assert [one.commit for one in timeline.nights] == ["x", "y", "y", "y"]
     assert timeline.ran.all()
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from bench_ci.cli.sources import load_timelines
 from bench_ci.formats import plain_columns
 from bench_ci.records.errors import InputError
-from bench_ci.records.ledger import Ledger
+from bench_ci.records.run_table import RunTable
 
 USUAL = {
     "benchmark": ["gemv", "conv", '"a,b"', "'=x"],
@@ -85,6 +85,6 @@ def test_failures_checks_and_quotes_do_not_cost_the_fast_path(tmp_path):
     path = tmp_path / "history.csv"
     rows = ['"a,b",latency,1,ms,x,', '"a,b",accuracy,0.1,ratio,x,pass', '"a,b",status,,,y,error', "c,latency,OOM,s,y,"]
     path.write_text("\n".join(["benchmark,metric,value,unit,commit,meta.status", *rows, ""]))
-    assert plain_columns.read_columns(path, Ledger())
+    assert plain_columns.read_columns(path, RunTable())
     by_columns, by_rows = both_outcomes(path)
     assert by_columns == by_rows

@@ -1,23 +1,23 @@
 import numpy as np
 import pytest
 from made_up import record
-from made_up_nights import changes, night, noisy, reviewed, write_csv
+from made_up_nights import analysed, changes, night, noisy, write_csv
 
 from bench_ci.cli.sources import load_timelines
-from bench_ci.gate.history.review import review
+from bench_ci.gate.history.analysis import analyse
 
 
 @pytest.fixture
 def judged(tmp_path):
     def judge(series, metric="latency", unit="ms", **options):
         series = series if isinstance(series, dict) else {"gemv": series}
-        return review(load_timelines([str(write_csv(tmp_path / "h.csv", series, metric, unit))])[0], **options)
+        return analyse(load_timelines([str(write_csv(tmp_path / "h.csv", series, metric, unit))])[0], **options)
 
     return judge
 
 
-def found(review, verdict=None):
-    everything = [one.change for one in review.findings[0]]
+def found(analysis, verdict=None):
+    everything = [one.change for one in analysis.findings[0]]
     return [(one.verdict, one.commit, one.raised_at) for one in everything if verdict in (None, one.verdict)]
 
 
@@ -180,6 +180,6 @@ def test_probes_are_no_excuse_when_the_software_changed_or_the_reference_stayed(
 def test_the_eager_ratio_comes_from_the_eager_case_where_there_is_no_reference():
     pairs = enumerate(zip(noisy(at30=0.5), noisy(seed=1, at30=0.2), strict=True))
     nights = [night(n, record(settings={"backend": "inductor"}, latency=a), record(latency=b)) for n, (a, b) in pairs]
-    compiled, eager = reviewed(nights).alerts()[0].changes
+    compiled, eager = analysed(nights).alerts()[0].changes
     assert (compiled.eager_ratio, eager.eager_ratio) == (pytest.approx(1.2, abs=0.02), None)
     assert compiled.rerun == "rerun gemv[backend=inductor]"

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from bench_ci.github.alerts.docket import Note, Suspect
+from bench_ci.github.alerts.worklist import Memo, Suspect
 from bench_ci.github.api import Api, ApiError, Unanswered
 
 AUTHOR = "github-actions[bot]"
@@ -23,22 +23,22 @@ Kind = Literal["alert", "silence", "ledger"]
 
 class Memory(BaseModel):
     kind: Kind
-    notes: list[Note] = []
+    memos: list[Memo] = []
     time: int = 0
-    """Of the docket that it was written from."""
+    """Of the worklist that it was written from."""
     title: str = ""
     closed: bool = False
     """Whether we closed it. Where the issue's state differs, a person has decided, and that stands."""
 
     def packed(self) -> str:
-        """Notes that do not fit are forgotten, the last ones first. That costs only another comparison."""
-        notes = self.notes
+        """Memos that do not fit are forgotten, the last ones first. That costs only another comparison."""
+        memos = self.memos
         while True:
-            document = self.model_copy(update={"notes": notes}).model_dump_json(exclude_defaults=True)
+            document = self.model_copy(update={"memos": memos}).model_dump_json(exclude_defaults=True)
             text = base64.b64encode(zlib.compress(document.encode(), 9)).decode()
             if len(text) <= MEMORY_BYTES:
                 return text
-            notes = notes[: len(notes) * MEMORY_BYTES // len(text) * 19 // 20]
+            memos = memos[: len(memos) * MEMORY_BYTES // len(text) * 19 // 20]
 
 
 @dataclass
@@ -50,7 +50,7 @@ class Issue:
     title: str = ""
     body: str = ""
     members: list[Suspect] = field(default_factory=list)
-    unseen: list[Note] = field(default_factory=list)
+    unseen: list[Memo] = field(default_factory=list)
     """What it remembers and tonight's history does not show."""
 
     @property
@@ -85,28 +85,28 @@ class Tracker:
 
     def recall(self, suspects: list[Suspect]) -> None:
         """Gives each suspect what is remembered of it, and each issue its members."""
-        remembered: dict[str, list[tuple[Note, Issue]]] = defaultdict(list)
+        remembered: dict[str, list[tuple[Memo, Issue]]] = defaultdict(list)
         for issue in (*self.issues, self.ledger):
-            for note in issue.memory.notes:
-                remembered[note.series].append((note, issue))
+            for memo in issue.memory.memos:
+                remembered[memo.series].append((memo, issue))
         for same_range in (True, False):
             left = []
             for suspect in suspects:
-                new, known = suspect.note, remembered[suspect.note.series]
+                new, known = suspect.memo, remembered[suspect.memo.series]
                 fitting = [one for one in known if one[0].overlaps(new) and (one[0].span == new.span) == same_range]
                 if not fitting:
                     left.append(suspect)
                     continue
-                note, issue = fitting[0]
+                memo, issue = fitting[0]
                 known[:] = [one for one in known if one not in fitting]
                 issue.members.append(suspect)
                 # Clearing one range says nothing of another.
-                if same_range or note.answer.outcome == "confirmed":
-                    new.answer, new.tries = note.answer, note.tries
+                if same_range or memo.answer.outcome == "confirmed":
+                    new.answer, new.tries = memo.answer, memo.tries
             suspects = left
         self.ledger.members += suspects
-        for note, issue in (one for known in remembered.values() for one in known):
-            issue.unseen.append(note)
+        for memo, issue in (one for known in remembered.values() for one in known):
+            issue.unseen.append(memo)
 
     def first_line(self, memory: Memory) -> str:
         return f"{self.marker}{memory.packed()} -->\n"

@@ -1,12 +1,12 @@
-"""Brings the issues into line with tonight's docket and answers."""
+"""Brings the issues into line with tonight's worklist and answers."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 from bench_ci.github.alerts import wording
-from bench_ci.github.alerts.docket import DAY, Answer, Answers, Docket, Note, Suspect, read
 from bench_ci.github.alerts.issues import Issue, Memory, Tracker
 from bench_ci.github.alerts.trials import urgency
+from bench_ci.github.alerts.worklist import DAY, Answer, Answers, Memo, Suspect, Worklist, read
 from bench_ci.github.api import ApiError
 from bench_ci.github.comment import COMMENT_BYTES
 from bench_ci.records.alert import is_alarming
@@ -17,7 +17,7 @@ MOST_NEW_ISSUES = 10
 _SAME_EVENT = 3 * DAY
 _FLAKY = 7 * DAY
 _KEPT = 90 * DAY
-_NOTES_WITH_FIGURES = 100
+_MEMOS_WITH_FIGURES = 100
 
 
 def gather_answers(folder: Path) -> tuple[dict[int, Answer], list[str]]:
@@ -33,8 +33,8 @@ def gather_answers(folder: Path) -> tuple[dict[int, Answer], list[str]]:
 
 
 class Reporting:
-    def __init__(self, tracker: Tracker, docket: Docket, links: wording.Links) -> None:
-        self.tracker, self.docket, self.links = tracker, docket, links
+    def __init__(self, tracker: Tracker, worklist: Worklist, links: wording.Links) -> None:
+        self.tracker, self.worklist, self.links = tracker, worklist, links
         self.done: list[tuple[str, Issue]] = []
         self.warnings: list[str] = []
         self.errors: list[ApiError] = []
@@ -45,7 +45,7 @@ class Reporting:
     def run(self, answers: dict[int, Answer]) -> None:
         """One refused request does not keep the other issues from being written."""
         tracker = self.tracker
-        if any(issue.memory.time > self.docket.time for issue in (*tracker.issues, tracker.ledger)):
+        if any(issue.memory.time > self.worklist.time for issue in (*tracker.issues, tracker.ledger)):
             self.warnings.append("A later run has reported already, so the issues are left as they are.")
             return
         self._take(answers)
@@ -66,15 +66,15 @@ class Reporting:
             self.errors.append(error)
 
     def _take(self, answers: dict[int, Answer]) -> None:
-        suspects = self.docket.suspects
-        # Counted from the docket, so that running this job again counts no try twice.
-        tries = [one.note.tries for one in suspects]
+        suspects = self.worklist.suspects
+        # Counted from the worklist, so that running this job again counts no try twice.
+        tries = [one.memo.tries for one in suspects]
         self.tracker.recall(suspects)
         lost = set()
-        for trial in self.docket.trials:
+        for trial in self.worklist.trials:
             answered = [number for number in (*trial.suspects, *trial.lesser) if number in answers]
             for number in answered:
-                suspects[number].note.answer, suspects[number].note.tries = answers[number], tries[number] + 1
+                suspects[number].memo.answer, suspects[number].memo.tries = answers[number], tries[number] + 1
                 self._answered.add(id(suspects[number]))
             if not answered:
                 lost.add(trial.runner or "the matrix")
@@ -112,7 +112,7 @@ class Reporting:
             fields = {"state": "closed", "state_reason": "completed" if recovered else "not_planned"}
         silence = issue.memory.kind == "silence"
         title = issue.memory.title if over else wording.title(members)
-        line = self._remember(issue, [*_notes(members), *unseen], title, closed=over or stays_closed)
+        line = self._remember(issue, [*_memos(members), *unseen], title, closed=over or stays_closed)
         room = COMMENT_BYTES - len(line)
         text = (
             wording.silence(members, self.links) if silence else wording.alert(members, len(unseen), self.links, room)
@@ -135,22 +135,22 @@ class Reporting:
         return sorted((one for one in members if one.change.status == "open" and is_alarming(one.change)), key=urgency)
 
     def _write_ledger(self) -> None:
-        ledger, since = self.tracker.ledger, self.docket.time - _KEPT
+        ledger, since = self.tracker.ledger, self.worklist.time - _KEPT
         # A change that seems to have faded may come back, and is not compared again then.
-        others = [*(one.note for one in ledger.members if one.change.status != "open"), *ledger.unseen]
-        notes = [*_notes([*self.waiting, *self._unwanted]), *(one for one in others if one.raised > since)]
-        notes = [note for note in notes if note.tries]
-        if not notes and not ledger.number:
+        others = [*(one.memo for one in ledger.members if one.change.status != "open"), *ledger.unseen]
+        memos = [*_memos([*self.waiting, *self._unwanted]), *(one for one in others if one.raised > since)]
+        memos = [memo for memo in memos if memo.tries]
+        if not memos and not ledger.number:
             return
-        line = self._remember(ledger, notes, wording.LEDGER_TITLE, closed=True)
+        line = self._remember(ledger, memos, wording.LEDGER_TITLE, closed=True)
         body = line + wording.ledger(self.waiting, self.links, COMMENT_BYTES - len(line))
         if not ledger.number:
             self.tracker.create(ledger, wording.LEDGER_TITLE, body)
         if ledger.is_open or ledger.body != body:
             self.tracker.change(ledger, body=body, state="closed", state_reason="not_planned")
 
-    def _remember(self, issue: Issue, notes: list[Note], title: str, closed: bool) -> str:
-        memory = Memory(kind=issue.memory.kind, notes=notes, time=self.docket.time, title=title, closed=closed)
+    def _remember(self, issue: Issue, memos: list[Memo], title: str, closed: bool) -> str:
+        memory = Memory(kind=issue.memory.kind, memos=memos, time=self.worklist.time, title=title, closed=closed)
         return self.tracker.first_line(memory)
 
 
@@ -162,7 +162,7 @@ def _belongs(suspect: Suspect, issue: Issue) -> bool:
     if suspect.silence or issue.memory.kind == "silence":
         return suspect.silence and issue.memory.kind == "silence" and issue.is_open
     for other in issue.members:
-        apart = abs(other.note.began - suspect.note.began)
+        apart = abs(other.memo.began - suspect.memo.began)
         # A quiet repository has one commit for weeks, in which different things happen.
         if other.change.commit == suspect.change.commit and apart <= _SAME_EVENT and not _recurs(suspect, other):
             return True
@@ -173,11 +173,11 @@ def _belongs(suspect: Suspect, issue: Issue) -> bool:
 
 
 def _recurs(suspect: Suspect, other: Suspect) -> bool:
-    return suspect.note.series == other.note.series
+    return suspect.memo.series == other.memo.series
 
 
-def _notes(suspects: list[Suspect]) -> Iterator[Note]:
+def _memos(suspects: list[Suspect]) -> Iterator[Memo]:
     """Figures take the most room, and only the first rows are shown."""
     for place, one in enumerate(suspects):
-        bare = one.note.model_copy(update={"answer": one.note.answer.model_copy(update={"interval": None})})
-        yield one.note if place < _NOTES_WITH_FIGURES else bare
+        bare = one.memo.model_copy(update={"answer": one.memo.answer.model_copy(update={"interval": None})})
+        yield one.memo if place < _MEMOS_WITH_FIGURES else bare

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from datetime import datetime, timezone
 
 from bench_ci.formats.reading import without_cycle_collection
+from bench_ci.gate.history.analysis import analyse
 from bench_ci.gate.history.finding import Finding
-from bench_ci.gate.history.review import review
-from bench_ci.github.alerts.docket import Docket, Note, Suspect, tag
+from bench_ci.github.alerts.worklist import Memo, Suspect, Worklist, tag
 from bench_ci.records.alert import Change, is_alarming
-from bench_ci.records.ledger import Ledger
 from bench_ci.records.nights import ONE_NIGHT, choose_runs, timelines
 from bench_ci.records.outline import Outline
+from bench_ci.records.run_table import RunTable
 from bench_ci.records.timeline import State, Timeline
 from bench_ci.store.layout import is_commit
 from bench_ci.store.reading import read_outlines
@@ -29,22 +29,22 @@ class Attendance:
     complete: bool = False
 
 
-class History:
+class StoreHistory:
     def __init__(self, store: str, branch: str, runners: list[str]) -> None:
         """`runners` are the matrix's."""
-        self.branch, self.runners, self.ledger = branch, runners, Ledger()
+        self.branch, self.runners, self.run_table = branch, runners, RunTable()
         self.attendance: dict[str, dict[str, Attendance]] = defaultdict(lambda: defaultdict(Attendance))
         with without_cycle_collection():
-            self.ledger.notes += read_outlines(store, self._take)
-        chosen = choose_runs(self.ledger, None)
-        self.timelines = timelines(self.ledger, chosen)
-        runs = (self.ledger.runs.items[number] for number in chosen)
+            self.run_table.notes += read_outlines(store, self._take)
+        chosen = choose_runs(self.run_table, None)
+        self.timelines = timelines(self.run_table, chosen)
+        runs = (self.run_table.runs.items[number] for number in chosen)
         self._runner_of = {run.device.id: run.runner for run in runs if run.runner}
 
     def _take(self, outline: Outline) -> None:
         if outline["comparison"] or outline["revision"].branch not in ("", self.branch):
             return
-        self.ledger.add(outline)
+        self.run_table.add(outline)
         shard, time = outline["shard"], outline["timestamp"]
         if outline["cases"] and not outline["imported_from"]:
             run = self.attendance[shard.runner][outline["job"].run or outline["revision"].commit]
@@ -55,11 +55,11 @@ class History:
             every_case = bool(shard.plan) and run.cases * len(self.runners) == shard.cases
             run.complete = every_case or len(run.shards) >= shard.count
 
-    def docket(self, threshold: float, run: str, now: int) -> Docket:
+    def worklist(self, threshold: float, run: str, now: int) -> Worklist:
         """`run` is this workflow run's id."""
         tonight = {name: self._tonight(name, run, now) for name in self.runners}
         suspects = [self._silence(name, seen) for name, seen in tonight.items() if not (seen and seen.complete)]
-        usual, strict = (review(self.timelines, threshold, suite_wide).findings for suite_wide in (False, True))
+        usual, strict = (analyse(self.timelines, threshold, suite_wide).findings for suite_wide in (False, True))
         for timeline, findings, certain in zip(self.timelines, usual, strict, strict=True):
             for suspect in _merged(list(self._suspects(timeline, findings)), self._suspects(timeline, certain)):
                 if suspect.runner and suspect.runner not in self.runners and suspect.change.status == "open":
@@ -68,7 +68,7 @@ class History:
                     # A job for a runner that is down would hold the report up for a day.
                     suspect.obstacle = suspect.obstacle or "its runner left no results tonight"
                 suspects.append(suspect)
-        return Docket(time=now, suspects=suspects, notes=self.ledger.notes)
+        return Worklist(time=now, suspects=suspects, notes=self.run_table.notes)
 
     def _tonight(self, runner: str, run: str, now: int) -> Attendance | None:
         since = now - ONE_NIGHT.total_seconds()
@@ -81,8 +81,8 @@ class History:
         day = f"{datetime.fromtimestamp(last, timezone.utc):%Y-%m-%d}"
         reason = f"{lack}; " + (f"its last full night was {day}" if last else "it has never had a full night")
         change = Change("", runner or "the matrix", "", "", "absence", "missing", "", "", "", "", reason=reason)
-        note = Note(series=tag("silence", runner), began=last, raised=last)
-        return Suspect(change=change, note=note, runner=runner, sure=True, silence=True, obstacle="nothing ran")
+        memo = Memo(series=tag("silence", runner), began=last, raised=last)
+        return Suspect(change=change, memo=memo, runner=runner, sure=True, silence=True, obstacle="nothing ran")
 
     def _suspects(self, timeline: Timeline, findings: list[Finding]) -> Iterator[Suspect]:
         runner, device = timeline.runner or self._runner_of.get(timeline.device.id, ""), timeline.device.id
@@ -93,17 +93,17 @@ class History:
                 kind = "step" if change.kind == "drift" else change.kind
                 nights = sorted(_seconds(timeline.nights[one].time) or one for one in (finding.night, finding.raised))
                 series, span = tag(runner, device, change.case, change.metric, kind), tag(change.good, change.bad)
-                note = Note(series=series, began=nights[0], raised=nights[1], span=span)
+                memo = Memo(series=series, began=nights[0], raised=nights[1], span=span)
                 obstacle = _obstacle(change, timeline.states[finding.case, -1] > State.SKIPPED)
-                yield Suspect(change=change, note=note, runner=runner, device=device, obstacle=obstacle)
+                yield Suspect(change=change, memo=memo, runner=runner, device=device, obstacle=obstacle)
 
 
 def _merged(usual: list[Suspect], certain: Iterator[Suspect]) -> list[Suspect]:
     by_series = defaultdict(list)
     for one in usual:
-        by_series[one.note.series].append(one)
+        by_series[one.memo.series].append(one)
     for one in certain:
-        same = next((other for other in by_series[one.note.series] if other.note.overlaps(one.note)), one)
+        same = next((other for other in by_series[one.memo.series] if other.memo.overlaps(one.memo)), one)
         same.sure = is_alarming(one.change)
         usual += [one] * (same is one)
     return usual

@@ -1,47 +1,32 @@
-"""Which suspects are compared tonight, and what a comparison or a bisection says of each."""
+"""Which suspects are compared tonight."""
 
 import math
-import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import Any
 
-from bench_ci.formats.reading import read_path
-from bench_ci.github.alerts.docket import LONGEST_REASON, Answer, Docket, Suspect, Trial
 from bench_ci.github.alerts.issues import Tracker
-from bench_ci.github.inputs import Inputs
+from bench_ci.github.alerts.worklist import Answer, Suspect, Trial
 from bench_ci.records.alert import is_alarming
-from bench_ci.records.errors import InputError
-from bench_ci.records.secrets import redact
 from bench_ci.records.verdict import WORST_FIRST
-from bench_ci.runner.git import ask
 
 TRIES = 3
 MOST_RANGES = 10
 """For each runner in one night."""
 MOST_CASES = 20
-_FOLLOW_LATENCY = ("token_per_sec", "memory_bandwidth", "flops_utilization", "speedup")
-_INSTALLING = re.compile(
-    r"(?i)^\.github/|(^|/)(pyproject\.toml|setup\.(py|cfg)|environment\.ya?ml|[^/]*(\.lock|dockerfile[^/]*))$"
-    r"|(requirements|constraints).*\.(txt|in)$"
-)
-
-Row = dict[str, Any]
+FOLLOW_LATENCY = ("token_per_sec", "memory_bandwidth", "flops_utilization", "speedup")
 
 
 def urgency(suspect: Suspect) -> tuple[bool, int, bool, float]:
     change = suspect.change
     size = abs(math.log(change.ratio)) if change.ratio and change.ratio > 0 else math.inf
-    return not suspect.stands, WORST_FIRST.index(change.verdict), change.metric in _FOLLOW_LATENCY, -size
+    return not suspect.stands, WORST_FIRST.index(change.verdict), change.metric in FOLLOW_LATENCY, -size
 
 
-def _needs_comparing(suspect: Suspect) -> bool:
+def needs_comparing(suspect: Suspect) -> bool:
     """A crash or a wrong output is never noise."""
-    return suspect.change.verdict == "regressed" and suspect.note.answer.outcome in ("", "inconclusive")
+    return suspect.change.verdict == "regressed" and suspect.memo.answer.outcome in ("", "inconclusive")
 
 
-def _needs_bisecting(suspect: Suspect, answer: Answer) -> bool:
+def needs_bisecting(suspect: Suspect, answer: Answer) -> bool:
     real = answer.outcome == "confirmed" or suspect.change.kind == "failure"
     return real and not (answer.culprit or answer.bisection)
 
@@ -51,8 +36,8 @@ def choose_trials(suspects: list[Suspect], tracker: Tracker, bisecting: bool) ->
     unwanted = {id(one) for issue in tracker.issues if issue.dismissed for one in issue.members}
     ranges: dict[tuple[str, str, str], list[int]] = defaultdict(list)
     for number, one in sorted(enumerate(suspects), key=lambda pair: urgency(pair[1])):
-        possible = one.stands and is_alarming(one.change) and not one.obstacle and one.note.tries < TRIES
-        wanted = _needs_comparing(one) or (bisecting and _needs_bisecting(one, one.note.answer))
+        possible = one.stands and is_alarming(one.change) and not one.obstacle and one.memo.tries < TRIES
+        wanted = needs_comparing(one) or (bisecting and needs_bisecting(one, one.memo.answer))
         if possible and wanted and id(one) not in unwanted:
             ranges[one.runner, one.change.good, one.change.bad].append(number)
     trials: list[Trial] = []
@@ -63,112 +48,3 @@ def choose_trials(suspects: list[Suspect], tracker: Tracker, bisecting: bool) ->
             for number in numbers:
                 (trials[-1].suspects if suspects[number].change.case in cases else trials[-1].lesser).append(number)
     return trials
-
-
-class Trying:
-    def __init__(self, docket: Docket, inputs: Inputs, call: Callable[[list[str]], list[Row]]) -> None:
-        """`call` runs a command of ours, and gives its rows."""
-        self.suspects, self.inputs, self.call = docket.suspects, inputs, call
-        self.trials = [trial for trial in docket.trials if trial.runner == inputs["runner"]]
-        self.answers: dict[int, Answer] = {}
-        self.warnings: list[str] = []
-
-    def run(self, bisecting: bool) -> Iterator[dict[int, Answer]]:
-        """The answers so far, after each command. Bisections come last, so that a timeout costs only them."""
-        for trial in self.trials:
-            self._compare(trial)
-            yield self.answers
-        for trial in self.trials if bisecting else ():
-            self._bisect(trial)
-            yield self.answers
-
-    def _folder(self, trial: Trial) -> Path:
-        return Path(self.inputs.required("results"), f"{trial.good[:12]}-{trial.bad[:12]}")
-
-    def _rows(self, trial: Trial, command: list[str], numbers: list[int]) -> dict[int, Row]:
-        """Each suspect's row. A command that cannot run decides nothing, and says why."""
-        if not numbers:
-            return {}
-        inputs, given = self.inputs, self.inputs.arguments
-        cases = dict.fromkeys(self.suspects[number].change.case for number in numbers)
-        limits = [name for name in ("threshold", "compile-threshold", "budget") if name in given.valued]
-        words = [*command, *(f"--{name}={given.valued[name]}" for name in limits), *given.rest]
-        words += [f"--runner={inputs['runner']}"] * bool(inputs["runner"]) + [f"--case={case}" for case in cases]
-        rows, lack = [], "the case was not measured"
-        try:
-            rows = self.call([*words, "--json", "--out", str(self._folder(trial)), "--", inputs.required("matrix")])
-        except InputError as error:
-            lack = str(error)
-            self.warnings.append(f"{' '.join(command)} could not run: {error}")
-        return {number: _row_of(self.suspects[number], rows, lack) for number in numbers}
-
-    def _compare(self, trial: Trial) -> None:
-        numbers = [number for number in trial.suspects if _needs_comparing(self.suspects[number])]
-        rows = self._rows(trial, ["compare", "--base", trial.good, "--head", trial.bad], numbers)
-        unseen, detached = self._shared_by_both_sides(trial), self._cases_that_import_nothing(trial)
-        for number, row in rows.items():
-            own = "the case imports nothing from the checkout" * (row.get("case") in detached)
-            self.answers[number] = _answer(self.suspects[number], row, unseen or own)
-        # When the largest changes of a range are not in its commits, what moved all of them moved the smaller ones too.
-        passed = all(row["verdict"] in ("pass", "improved") for row in rows.values())
-        if passed and "cleared" in {self.answers[number].outcome for number in rows}:
-            alike = next(iter(rows.values())) | {"change": None}
-            for number in filter(lambda number: _needs_comparing(self.suspects[number]), trial.lesser):
-                self.answers[number] = answer = _answer(self.suspects[number], alike, unseen)
-                answer.reason = answer.reason or f"the {MOST_CASES} largest changes of its range were cleared"
-
-    def _shared_by_both_sides(self, trial: Trial) -> str:
-        """What may hold the cause though the commits compare as alike."""
-        if self.inputs["artifact"]:
-            return "the code may come from the artifact, which both sides share"
-        for name in ask(Path(), "diff", "--name-only", "-z", trial.good, trial.bad).split("\0"):
-            if _INSTALLING.search(name) or Path(name) == Path(self.inputs["matrix"]):
-                return f"{name} changed, and both sides share what is installed"
-        return ""
-
-    def _cases_that_import_nothing(self, trial: Trial) -> set[str]:
-        everything = (results for file in self._folder(trial).glob("results-*.json") for results in read_path(file))
-        return {record.case.id for results in everything for record in results.cases if not record.imported}
-
-    def _bisect(self, trial: Trial) -> None:
-        so_far = {number: self.answers.get(number, self.suspects[number].note.answer) for number in trial.suspects}
-        numbers = [number for number, answer in so_far.items() if _needs_bisecting(self.suspects[number], answer)]
-        rows = self._rows(trial, ["bisect", "--good", trial.good, "--bad", trial.bad], numbers)
-        for number, row in rows.items():
-            differs = row["verdict"] not in ("pass", "improved")
-            why = _brief(row["reason"] or row["verdict"]) if differs else "the two ends did not differ"
-            found = {"culprit": row["commit"]} if row.get("commit") else {"bisection": why}
-            self.answers[number] = so_far[number].model_copy(update=found)
-
-
-def _row_of(suspect: Suspect, rows: list[Row], lack: str) -> Row:
-    change = suspect.change
-    own = [row for row in rows if row["case"] == change.case]
-    metric = "latency" if change.metric in _FOLLOW_LATENCY or change.verdict == "error" else change.metric
-    fitting = [row for row in own if row["metric"] == metric] or [row for row in own if row["verdict"] == "error"]
-    unmeasured = f"a comparison does not measure {metric}" if own else lack
-    return fitting[0] if fitting else {"verdict": "missing", "reason": unmeasured}
-
-
-def _answer(suspect: Suspect, row: Row, unseen: str) -> Answer:
-    figures = [row.get(name) for name in ("change", "low", "high")]
-    answer = Answer.model_validate({"interval": None if None in figures else [round(one or 0, 3) for one in figures]})
-    if row["verdict"] == "regressed":
-        answer.outcome = "confirmed"
-    elif row["verdict"] not in ("pass", "improved"):
-        answer.outcome, answer.reason = "inconclusive", _brief(row["reason"])
-    elif row["device"] != suspect.device:
-        # A hosted runner's processor is a matter of luck, which another night may have.
-        answer.outcome, answer.reason = "inconclusive", _brief(f"it passed, but on {row['device']}")
-    else:
-        change = suspect.change
-        if change.software:
-            unseen = "the software changed too, and both sides ran tonight's"
-        elif change.metric == "speedup" and (change.eager_ratio or 1) ** 2 < (change.ratio or 0):
-            unseen = "it is mostly the reference that got faster, which a comparison does not time"
-        answer.outcome, answer.reason = "blind" if unseen else "cleared", _brief(unseen)
-    return answer
-
-
-def _brief(reason: str) -> str:
-    return redact(reason).partition("\n")[0].encode(errors="replace").decode()[:LONGEST_REASON]

@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from bench_ci.github.alerts.docket import Suspect
 from bench_ci.github.alerts.issues import Issue
 from bench_ci.github.alerts.trials import TRIES
+from bench_ci.github.alerts.worklist import Suspect
 from bench_ci.records.alert import Change
 from bench_ci.records.secrets import redact
 from bench_ci.records.units import show
@@ -47,7 +47,7 @@ def title(members: list[Suspect]) -> str:
     size = f"{change.ratio - 1:+.1%}" if change.ratio else "got worse"
     what = _HAPPENED.get(change.verdict) or f"{change.metric[:40]} {size}"
     more = f" (and {others:,} more case{'s' * (others > 1)})" * bool(others)
-    words = f"{change.case[:120]} {what} at {short(worst.note.answer.culprit or change.commit)[:40]}{more}"
+    words = f"{change.case[:120]} {what} at {short(worst.memo.answer.culprit or change.commit)[:40]}{more}"
     # A title is not Markdown, but GitHub still finds mentions and references in it.
     return re.sub(r"[@#]", "\\g<0>\u2060", "".join(one if one.isprintable() else " " for one in redact(words))).strip()
 
@@ -107,7 +107,7 @@ def _fitted(write: Callable[[int], list[str]], room: int) -> str:
 
 def _headline(members: list[Suspect], links: Links) -> str:
     standing = [one for one in members if one.stands]
-    if any(one.note.answer.outcome == "confirmed" for one in standing):
+    if any(one.memo.answer.outcome == "confirmed" for one in standing):
         return "**Confirmed** by a paired comparison of the two ends of the commit range."
     if any(one.change.kind in ("failure", "absence") for one in standing):
         return "**Cases have stopped giving correct results** in the nightly run."
@@ -116,7 +116,7 @@ def _headline(members: list[Suspect], links: Links) -> str:
     if recovered := [one.change for one in members if one.change.status == "recovered"]:
         latest = recovered[-1].recovered_at
         return f"**Recovered** at {links.commit(latest)}." if latest else "**Recovered.**"
-    if any(one.note.answer.outcome == "cleared" for one in members):
+    if any(one.memo.answer.outcome == "cleared" for one in members):
         return "**Cleared:** a paired comparison found the two ends of the commit range alike."
     return "**Ended without recovering:** the cases were redefined, removed or listed as known failures."
 
@@ -129,7 +129,7 @@ def _table(shown: list[Suspect], count: int) -> str:
 
 
 def _cells(suspect: Suspect) -> tuple[str, ...]:
-    change, answer = suspect.change, suspect.note.answer
+    change, answer = suspect.change, suspect.memo.answer
     values = ("" if one is None else text(show(one, change.unit), 40) for one in (change.old, change.new))
     ratios = ("" if one is None else f"{one:.3f}" for one in (change.ratio, change.eager_ratio))
     paired = {"": "not run" * (change.verdict == "regressed"), "blind": "commits alike"}.get(answer.outcome)
@@ -146,7 +146,7 @@ def _list(heading: str, lines: Iterable[str]) -> str:
 
 
 def _culprit(suspect: Suspect, links: Links) -> str:
-    answer = suspect.note.answer
+    answer = suspect.memo.answer
     if answer.culprit:
         return f"{links.commit(answer.culprit)}, for {code(suspect.change.case)}"
     return answer.bisection and f"None was found for {code(suspect.change.case)}: {text(answer.bisection)}"
@@ -166,7 +166,7 @@ def _remark(suspect: Suspect) -> str:
 
 
 def _why_unconfirmed(suspect: Suspect) -> str:
-    answer, tries = suspect.note.answer, suspect.note.tries
+    answer, tries = suspect.memo.answer, suspect.memo.tries
     if answer.outcome == "inconclusive":
         return f"Comparison {tries} of {TRIES} was inconclusive" + (f": {text(answer.reason)}." * bool(answer.reason))
     if answer.outcome == "blind":
@@ -179,13 +179,13 @@ def _why_unconfirmed(suspect: Suspect) -> str:
 def _commands(shown: list[Suspect]) -> str:
     commands = {one.change.case: line for one in shown[::-1] if 0 < len(line := _command(one)) <= _LONGEST_COMMAND}
     lines = [commands[case] for case in dict.fromkeys(one.change.case for one in shown) if case in commands]
-    software = any(one.change.software and one.note.answer.outcome != "confirmed" for one in shown)
+    software = any(one.change.software and one.memo.answer.outcome != "confirmed" for one in shown)
     hint = "\n\nTo compare the software, give `bench-ci compare` the old one as `--base-python` or `--base-image`."
     return f"### Reproduce\n\n{block(lines[:_MOST_LINES], 'sh')}{hint * software}" if lines else ""
 
 
 def _command(suspect: Suspect) -> str:
-    change, culprit = suspect.change, suspect.note.answer.culprit
+    change, culprit = suspect.change, suspect.memo.answer.culprit
     ranged = is_commit(change.good) and is_commit(change.bad) and change.good != change.bad
     if not ranged or not change.rerun.startswith("bench-ci run ") or change.verdict == "missing":
         return change.rerun

@@ -53,7 +53,7 @@ class Column:
         self.found.append(found)  # type: ignore[arg-type]
 
 
-class Ledger:
+class RunTable:
     def __init__(self) -> None:
         self.runs: Numbered[Run] = Numbered()
         self.cases: Numbered[Case] = Numbered()

@@ -4,7 +4,7 @@ import pytest
 from github.local_api import Fault
 
 from bench_ci.github.event import Event
-from bench_ci.github.standing import MOST_POLLS, standing_conclusion
+from bench_ci.github.repeating import MOST_POLLS, conclusion_to_repeat
 from bench_ci.records.errors import ServiceError
 
 HEAD, GATE = "a" * 40, "bench / gate"
@@ -13,7 +13,7 @@ HEAD, GATE = "a" * 40, "bench / gate"
 @pytest.fixture
 def repeat(api, github):
     github.add_run(50, HEAD, {GATE: None}, "in_progress", repeats=True)
-    return lambda: standing_conclusion(api, Event("pull_request", {"pull_request": {"head": {"sha": HEAD}}}), 50)
+    return lambda: conclusion_to_repeat(api, Event("pull_request", {"pull_request": {"head": {"sha": HEAD}}}), 50)
 
 
 @pytest.mark.parametrize("conclusion", ["success", "failure", "cancelled"])
@@ -36,7 +36,7 @@ def test_a_run_that_still_measures_is_waited_for(repeat, api, github):
 
 def test_the_wait_ends(repeat, github, waits, monkeypatch):
     assert MOST_POLLS < 360
-    monkeypatch.setattr("bench_ci.github.standing.MOST_POLLS", 2)
+    monkeypatch.setattr("bench_ci.github.repeating.MOST_POLLS", 2)
     github.add_run(1, HEAD, {}, "queued")
     with pytest.raises(ServiceError, match="has not ended"):
         repeat()

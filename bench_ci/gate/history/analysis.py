@@ -21,7 +21,7 @@ MONTH = 30
 
 
 @dataclass
-class Review:
+class Analysis:
     timelines: list[Timeline]
     findings: list[list[Finding]]
     """Those of each timeline."""
@@ -59,10 +59,10 @@ class Review:
                 yield f"{name} has had no results since {own[-1]:%Y-%m-%d}."
 
 
-def review(timelines: list[Timeline], threshold: float = THRESHOLD, suite_wide: bool = False) -> Review:
+def analyse(timelines: list[Timeline], threshold: float = THRESHOLD, suite_wide: bool = False) -> Analysis:
     """`suite_wide` holds all series together to one false alert a month, instead of each to one in 1,000 nights."""
     rate = min(RATE, 1 / (MONTH * max(count_series(timelines), 1))) if suite_wide else RATE
-    return Review(timelines, [find_changes(timeline, threshold, rate) for timeline in timelines])
+    return Analysis(timelines, [find_changes(timeline, threshold, rate) for timeline in timelines])
 
 
 def count_series(timelines: list[Timeline]) -> int:

@@ -1,7 +1,7 @@
 import random
 import statistics
 
-from bench_ci.gate.locating import CERTAIN, Belief, timing_evidence
+from bench_ci.gate.bisection import CERTAIN, Belief, timing_evidence
 
 
 def search(last, evidence, skipped=()):

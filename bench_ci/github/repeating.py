@@ -17,7 +17,7 @@ MOST_POLLS = 340
 """Within the job's six hours."""
 
 
-def standing_conclusion(api: Api, event: Event, own_run: int) -> tuple[str, int]:
+def conclusion_to_repeat(api: Api, event: Event, own_run: int) -> tuple[str, int]:
     """With the run that it comes from, which is waited for."""
     try:
         workflow = api.get(f"actions/runs/{own_run}")["workflow_id"]

@@ -41,8 +41,8 @@ class Answers(BaseModel):
     by_suspect: dict[int, Answer] = {}
 
 
-class Note(BaseModel):
-    """A change is known again by its series and its nights, since the commit that it is blamed on may move."""
+class Memo(BaseModel):
+    """What is remembered of a change. It is known again by its series and its nights, as its commit may move."""
 
     series: str
     began: int
@@ -52,13 +52,13 @@ class Note(BaseModel):
     tries: int = 0
     answer: Answer = Answer()
 
-    def overlaps(self, other: "Note") -> bool:
+    def overlaps(self, other: "Memo") -> bool:
         return self.series == other.series and self.began <= other.raised and other.began <= self.raised
 
 
 class Suspect(BaseModel):
     change: Change
-    note: Note
+    memo: Memo
     runner: str = ""
     device: str = ""
     sure: bool = False
@@ -70,16 +70,16 @@ class Suspect(BaseModel):
 
     @property
     def stands(self) -> bool:
-        return self.change.status == "open" and self.note.answer.outcome != "cleared"
+        return self.change.status == "open" and self.memo.answer.outcome != "cleared"
 
     @property
     def is_real(self) -> bool:
-        confirmed = self.note.answer.outcome == "confirmed"
+        confirmed = self.memo.answer.outcome == "confirmed"
         return self.stands and (confirmed or (self.sure and is_alarming(self.change)))
 
 
 class Trial(BaseModel):
-    """One commit range on one runner. Suspects go by their place in the docket."""
+    """One commit range on one runner. Suspects go by their place in the worklist."""
 
     runner: str
     good: str
@@ -89,7 +89,7 @@ class Trial(BaseModel):
     """Smaller changes in the same range, which are not compared tonight."""
 
 
-class Docket(BaseModel):
+class Worklist(BaseModel):
     time: int
     suspects: list[Suspect]
     trials: list[Trial] = []

@@ -14,18 +14,18 @@ from pydantic import BaseModel, ValidationError
 from bench_ci.gate.roll_call import run_error
 from bench_ci.github.api import Api
 from bench_ci.github.event import Event
-from bench_ci.github.pull_request import PullRequest, Run
+from bench_ci.github.pull_request import PullRequest, WorkflowRun
 from bench_ci.records.errors import InputError
 from bench_ci.records.judgement import Judgement
 
-LETTER = "comment.json"
+PENDING_FILE = "comment.json"
 MOST_COMMENTS = 20
 _MAX_BYTES = 32 * 2**20
 _NAME = re.compile(r"bench-ci-comment-(?P<key>[0-9a-f]{12})-(?P<attempt>\d{1,4})-[0-9a-f]+")
 _REMARK = "The pull request's own workflow produced these numbers."
 
 
-class Letter(BaseModel):
+class PendingComment(BaseModel):
     """What the run would have said, before any label is applied."""
 
     judgement: Judgement
@@ -48,16 +48,18 @@ def post_for(api: Api, event: Event) -> Iterator[str]:
         yield "No open pull request is at that run's commit." if artifacts else "That run left no comment to post."
         return
     for key, artifact in list(artifacts.items())[:MOST_COMMENTS]:
-        letter = _open(api.download(f"actions/artifacts/{artifact}/zip", _MAX_BYTES))
-        # One branch may be proposed to several bases. The letter may only choose among those.
-        pull = PullRequest(api, letter.pull_request if letter.pull_request in numbers else numbers[0], key)
-        judgement = pull.accept(_cleaned(letter.judgement))
+        pending = _open(api.download(f"actions/artifacts/{artifact}/zip", _MAX_BYTES))
+        # One branch may be proposed to several bases. The artifact may only choose among those.
+        pull = PullRequest(api, pending.pull_request if pending.pull_request in numbers else numbers[0], key)
+        judgement = pull.accept(_cleaned(pending.judgement))
         remark = _REMARK
         if not judgement.fails and run["conclusion"] != "success":
             if len(artifacts) == 1:
                 judgement = _contradicted(judgement, run["conclusion"])
             remark += " The run as a whole did not succeed."
-        yield pull.tell(judgement, Run(run["id"], run.get("run_attempt", 1), run["head_sha"]), remark, letter.labels)
+        yield pull.tell(
+            judgement, WorkflowRun(run["id"], run.get("run_attempt", 1), run["head_sha"]), remark, pending.labels
+        )
 
 
 def _newest_artifacts(api: Api, run: int) -> dict[str, int]:
@@ -80,16 +82,16 @@ def _pull_requests(api: Api, run: dict[str, Any]) -> list[int]:
     ]
 
 
-def _open(archive: bytes) -> Letter:
+def _open(archive: bytes) -> PendingComment:
     """Nothing is unpacked to disk."""
     try:
-        with zipfile.ZipFile(io.BytesIO(archive)) as opened, opened.open(LETTER) as file:
+        with zipfile.ZipFile(io.BytesIO(archive)) as opened, opened.open(PENDING_FILE) as file:
             data = file.read(_MAX_BYTES + 1)
         if len(data) > _MAX_BYTES:
-            raise InputError(f"the run's {LETTER} is larger than the limit of {_MAX_BYTES // 2**20} MiB")
-        return Letter.model_validate_json(data)
+            raise InputError(f"the run's {PENDING_FILE} is larger than the limit of {_MAX_BYTES // 2**20} MiB")
+        return PendingComment.model_validate_json(data)
     except (zipfile.BadZipFile, zlib.error, KeyError, RuntimeError, EOFError, OSError, ValidationError) as error:
-        raise InputError(f"the run's artifact holds no valid {LETTER}, so nothing is posted") from error
+        raise InputError(f"the run's artifact holds no valid {PENDING_FILE}, so nothing is posted") from error
 
 
 def _cleaned(claimed: Judgement) -> Judgement:
