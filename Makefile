@@ -2,17 +2,20 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses=2 --dist=loadgroup
 
-.PHONY: bench test test-slow test-cuda lint schema
+.PHONY: bench test test-slow test-xla test-cuda lint schema
 
 bench: .venv/installed
 	$(BIN)/bench-ci run matrices/quickstart.yaml --store .bench-ci/store
 
 test: .venv/installed
-	$(PYTEST) -m "not slow and not xla and not docker and not cuda and not act and not browser"
+	$(PYTEST) --skip-tiers
 
-# The tiers that `test` leaves out, except for CUDA and those with a script of their own under .ci/.
+# With the XLA tests too, where BENCH_CI_XLA_PYTHON names an interpreter for them.
 test-slow: .venv/installed
-	$(PYTEST) -m "(slow or xla) and not docker and not cuda and not act and not browser"
+	$(PYTEST) -m "(slow or xla) and not docker and not cuda and not act and not browser and not install"
+
+test-xla: .venv/installed .venv-xla/installed
+	BENCH_CI_XLA_PYTHON="$(CURDIR)/.venv-xla/bin/python" $(PYTEST) -m "xla and not docker"
 
 test-cuda: .venv/installed
 	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'there is no GPU'"
