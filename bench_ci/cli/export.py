@@ -17,7 +17,9 @@ def export(
 ) -> None:
     """Convert results to another tool's format.
 
-    Example: bench-ci export results/ --format csv --out results.csv
+    \b
+    Example:
+      bench-ci export results/ --format csv --out results.csv
     """
     from bench_ci.formats import WRITERS
 

@@ -10,6 +10,7 @@ from bench_ci.cli import verdicts
 from bench_ci.cli.baseline import add_baseline
 from bench_ci.cli.options import as_flags
 from bench_ci.cli.sources import load_sources
+from bench_ci.records.places import built_in_targets
 
 if TYPE_CHECKING:
     from bench_ci.records.results import Results
@@ -40,6 +41,7 @@ def gate(
     from bench_ci.gate.judge import Standards, judge
     from bench_ci.gate.roll_call import call_roll
     from bench_ci.gate.selection import lost_shards, newest_attempts
+    from bench_ci.plan.what import is_built_in_matrix
     from bench_ci.records.plan import read_plan
     from bench_ci.records.units import parse_percent
 
@@ -50,6 +52,8 @@ def gate(
         everything = newest_attempts(load_current(sources))
         absent = lost_shards(everything)
     of_matrix = list(map(Path, planned.targets)) if planned else []
+    if planned and is_built_in_matrix(planned.matrix):
+        of_matrix = [built_in_targets()]
     # A foreign file is not judged by targets that merely lie in the default place.
     foreign = all(results.imported_from for results in everything)
     paths = [] if foreign and not targets else verdicts.target_paths(targets, of_matrix)

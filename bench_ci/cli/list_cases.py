@@ -16,7 +16,7 @@ def list_cases(request: "Request", as_json: verdicts.Json = False) -> None:
 
     \b
     Example:
-      bench-ci list matrices/quickstart.yaml --shard 1/2
+      bench-ci list quickstart --shard 1/2
     """
     from bench_ci.runner.setup import set_up
     from bench_ci.runner.workbench import Workbench

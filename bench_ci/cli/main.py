@@ -62,6 +62,10 @@ def _top(
     """Tells whether a change made PyTorch code slower or wrong.
 
     Exit codes: 0 pass or inconclusive, 1 the gate failed, 2 wrong input, 3 an outside service failed, 4 our bug.
+
+    \b
+    Example:
+      bench-ci run quickstart
     """
 
 

@@ -9,10 +9,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from bench_ci.cli.completion import complete_what
 from bench_ci.records.errors import InputError, suggestion
 
 if TYPE_CHECKING:
     from bench_ci.runner.request import Request
+
+_WHAT_HELP = "Matrices, Python files, folders, or the names of built-in suites and matrices."
 
 
 def _text(metavar: str, help: str, *names: str) -> Any:
@@ -20,7 +23,7 @@ def _text(metavar: str, help: str, *names: str) -> Any:
 
 
 def build_request(
-    what: Annotated[list[str], typer.Argument(metavar="WHAT...", help="Matrices, Python files, folders or suites.")],
+    what: Annotated[list[str], typer.Argument(metavar="WHAT...", help=_WHAT_HELP, autocompletion=complete_what)],
     keywords: Annotated[list[str] | None, _text("TEXT", "Only cases whose id contains this.", "-k")] = None,
     case: Annotated[list[str] | None, _text("ID", "Only the case with exactly this id.")] = None,
     device: Annotated[

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def plan(
-    matrix: Annotated[Path, typer.Argument(metavar="MATRIX", help="A matrix file.")],
+    matrix: Annotated[Path, typer.Argument(metavar="MATRIX", help="A matrix file, or a built-in one's name.")],
     label: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Plan for a pull request that has this label.")
     ] = None,
@@ -30,7 +30,7 @@ def plan(
 
     \b
     Example:
-      bench-ci plan matrices/pr.yaml --label bench/cpu --json > plan.json
+      bench-ci plan pr --label bench/cpu --json > plan.json
     """
     from bench_ci.plan.jobs import make_plan
 

@@ -11,6 +11,7 @@ from bench_ci.cli import verdicts
 from bench_ci.cli.options import as_flags, takes_what
 from bench_ci.cli.upload import STORE_HELP, upload_and_print
 from bench_ci.records.errors import BenchError
+from bench_ci.records.places import MATRICES
 
 if TYPE_CHECKING:
     from bench_ci.runner.request import Request
@@ -60,9 +61,8 @@ def run(
             measuring.run(rounds, lambda: doubts(results, standards), lambda: verdicts.save(results, path))
             exit_code = 0
     verdicts.save(results, path)
-    standards.update_command = shlex.join(
-        ["bench-ci", "targets", "update", str(path), *as_flags({"targets": paths[:1]})]
-    )
+    own = [one for one in paths if one.parent != MATRICES]
+    standards.update_command = shlex.join(["bench-ci", "targets", "update", str(path), *as_flags({"targets": own[:1]})])
     report = judge([results], standards)
     report.notes.append(f"Results: {path}")
     if store is not None and not exit_code:

@@ -8,14 +8,25 @@ import typer
 
 from bench_ci.cli import verdicts
 from bench_ci.cli.gate import Sources, load_current
+from bench_ci.records.places import DEFAULT_TARGETS
 
-app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Keep each device's targets.")
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+
+
+@app.callback()
+def _group() -> None:
+    """Keep each device's targets.
+
+    \b
+    Example:
+      bench-ci targets update .bench-ci/results
+    """
 
 
 @app.command()
 def update(
     sources: Sources,
-    targets: Annotated[Path, typer.Option(metavar="PATH", help="A targets file or folder.")] = verdicts.DEFAULT_TARGETS,
+    targets: Annotated[Path, typer.Option(metavar="PATH", help="A targets file or folder.")] = DEFAULT_TARGETS,
     metric: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only these metrics.")] = None,
     loosen: Annotated[bool, typer.Option("--loosen", help="Also accept results that miss their targets.")] = False,
     as_json: verdicts.Json = False,

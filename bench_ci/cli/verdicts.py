@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 import typer
 
 from bench_ci.records.errors import InputError
+from bench_ci.records.places import DEFAULT_TARGETS as DEFAULT_TARGETS
 
 if TYPE_CHECKING:
     from bench_ci.records.results import Results
     from bench_ci.records.targets import TargetFile
     from bench_ci.records.verdict import Report
 
-DEFAULT_TARGETS = Path("matrices/targets")
 INTERRUPTED = 130
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document, and all else on standard error.")]

@@ -14,10 +14,11 @@ from bench_ci.github.event import Event
 from bench_ci.github.inputs import Inputs
 from bench_ci.github.review import review_files
 from bench_ci.plan.jobs import read_matrix
-from bench_ci.plan.what import is_matrix
+from bench_ci.plan.what import is_built_in_matrix, is_matrix
 from bench_ci.records.errors import BenchError, InputError
 from bench_ci.records.files import read_bytes, write_atomically
 from bench_ci.records.judgement import Judgement
+from bench_ci.records.places import built_in_targets
 from bench_ci.records.plan import Plan, read_plan
 from bench_ci.records.results import Results
 from bench_ci.records.secrets import redact
@@ -123,6 +124,7 @@ class Gating:
         given = self.inputs.arguments.valued.get("targets") or self.inputs["targets"]
         matrices = [(root / name, read_matrix(root / name)) for name in self._matrices if (root / name).is_file()]
         named = [Path(os.path.normpath(path.parent / matrix.targets)) for path, matrix in matrices if matrix.targets]
+        named += [built_in_targets(root) for name in self.inputs.what if is_built_in_matrix(name)]
         paths = [root / given] if given else list(dict.fromkeys(named))
         if root != Path() or not paths:
             paths = [path for path in paths or [root / self.default_targets] if path.exists()]

@@ -7,7 +7,7 @@ from bench_ci.plan.balance import balance
 from bench_ci.plan.durations import recorded_durations
 from bench_ci.plan.labels import Labels, chosen_runners, known_labels
 from bench_ci.plan.matrix import Matrix, Runner
-from bench_ci.plan.what import is_matrix, resolve
+from bench_ci.plan.what import is_built_in_matrix, matrix_file, resolve
 from bench_ci.records.errors import InputError
 from bench_ci.records.plan import MAX_JOBS, Plan, PlannedRunner
 from bench_ci.records.results import Results
@@ -15,16 +15,18 @@ from bench_ci.records.yaml_file import YamlFile
 
 
 def read_matrix(path: Path) -> Matrix:
-    if not is_matrix(str(path)):
+    file = matrix_file(str(path))
+    if not file:
         raise InputError(f"'{path}' is not a matrix, which is a .yaml file; `bench-ci init` writes one")
-    return YamlFile(path).validate(Matrix)
+    return YamlFile(file).validate(Matrix)
 
 
 def make_plan(path: Path, labels: Labels, history: list[Results], commit: str = "") -> Plan:
     matrix = read_matrix(path)
     # Finds a wrong path or name now, and not on each of the machines.
     whats = [resolve([str(path)], name or None, None) for name in matrix.runners or [""]]
-    targets = list(map(str, whats[0].targets))
+    # The gate may run on a machine where bench-ci is installed elsewhere.
+    targets = [] if is_built_in_matrix(str(path)) else list(map(str, whats[0].targets))
     plan = Plan(format="bench-ci-plan", matrix=str(path), commit=commit, targets=targets, labels=labels)
     plan.runners = [_plan_runner(name, runner, history) for name, runner in chosen_runners(matrix, labels).items()]
     _keep_to_limit(plan)

@@ -11,9 +11,10 @@ from bench_ci.plan.labels import Labels, runs_on
 from bench_ci.plan.matrix import Entry, Matrix, Runner
 from bench_ci.records.device import canonical_arch
 from bench_ci.records.errors import InputError, suggestion
+from bench_ci.records.places import MATRICES, PACKAGE, built_in_targets
 from bench_ci.records.yaml_file import YamlFile
 
-SUITES = Path(__file__).resolve().parent.parent / "suites"
+SUITES = PACKAGE / "suites"
 _NOT_SOURCE = {"__pycache__", "node_modules", "site-packages", "build"}
 
 
@@ -44,6 +45,14 @@ def suite_names() -> list[str]:
     return sorted(path.stem for path in SUITES.glob("[a-z]*") if path.suffix == ".py" or path.is_dir())
 
 
+def matrix_names() -> list[str]:
+    return sorted(path.stem for path in MATRICES.glob("*.yaml"))
+
+
+def built_in_names() -> list[str]:
+    return [*suite_names(), *matrix_names()]
+
+
 def suite_of(file: Path) -> str:
     """Nothing for a user's own file."""
     return file.relative_to(SUITES).parts[0].removesuffix(".py") if file.is_relative_to(SUITES) else ""
@@ -53,11 +62,32 @@ def is_matrix(argument: str) -> bool:
     return Path(argument).suffix.lower() in (".yaml", ".yml")
 
 
+def is_built_in_matrix(argument: str) -> bool:
+    return argument in matrix_names() and not _hides_built_in(Path(argument))
+
+
+def matrix_file(argument: str) -> Path | None:
+    """Nothing for an argument that names no matrix."""
+    if is_built_in_matrix(argument):
+        return MATRICES / f"{argument}.yaml"
+    if not is_matrix(argument):
+        return None
+    path = Path(argument)
+    if path.stem in matrix_names() and not os.path.lexists(path):
+        raise InputError(f"{path} does not exist; the built-in matrix is called '{path.stem}'")
+    return path
+
+
+def _hides_built_in(path: Path) -> bool:
+    """A folder that happens to share a built-in name, and holds no benchmarks, does not."""
+    return path.is_dir() and bool(benchmark_files(path))
+
+
 def resolve(arguments: list[str], runner: str | None, device: str | None, labels: Labels = None) -> What:
     what = What()
     for argument in arguments:
-        if is_matrix(argument):
-            _add_matrix(what, YamlFile(Path(argument)), runner, device, labels)
+        if file := matrix_file(argument):
+            _add_matrix(what, YamlFile(file), runner, device, labels)
         else:
             path = _locate(argument, Path(), "")
             what.selections.append(Selection(Entry(what=argument), path, lambda *_, name=argument: name))
@@ -82,7 +112,9 @@ def _add_matrix(what: What, file: YamlFile, runner: str | None, device: str | No
             )
         if runs_on(entry, name, labels):
             what.selections.append(Selection(entry, _locate(entry.what, folder, f"{where('what')}: "), where))
-    if matrix.targets:
+    if folder == MATRICES:
+        what.targets.append(built_in_targets())
+    elif matrix.targets:
         if not (folder / matrix.targets).exists():
             raise InputError(
                 f"{file.where('targets')}: {folder / matrix.targets} does not exist; create it, even empty"
@@ -108,12 +140,11 @@ def _choose_runner(matrix: Matrix, file: YamlFile, asked: str | None, device: st
 
 def _locate(name: str, folder: Path, place: str) -> Path:
     path = folder / name
-    # A folder that happens to share a suite's name, and holds no benchmarks, does not hide the suite.
-    if name in suite_names() and not (path.is_dir() and benchmark_files(path)):
+    if name in suite_names() and not _hides_built_in(path):
         return SUITES / name if (SUITES / name).is_dir() else SUITES / f"{name}.py"
     if not path.exists():
         nearby = [str(Path(name).with_name(sibling.name)) for sibling in path.parent.glob("[!.]*")] if path.name else []
-        hint = suggestion(name, [*suite_names(), *nearby])
+        hint = suggestion(name, [*(suite_names() if place else built_in_names()), *nearby])
         hint = hint if hint.startswith("did") else f"the suites are {', '.join(suite_names())}"
         raise InputError(f"{place}'{name}' is no file, folder or built-in suite; {hint}")
     if path.is_file() and path.suffix != ".py":

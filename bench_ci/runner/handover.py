@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-PACKAGE = Path(__file__).resolve().parent.parent
+from bench_ci.records.places import PACKAGE
 
 # Written for any Python, so that an old one gets a message instead of a syntax error.
 _MAIN = """\

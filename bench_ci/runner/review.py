@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bench_ci.plan.cases import Choices, Planned, expand
 from bench_ci.plan.loosened import loosened_cases
-from bench_ci.plan.what import resolve, suite_names
+from bench_ci.plan.what import built_in_names, resolve
 from bench_ci.records.errors import InputError
 from bench_ci.records.results import Loosening
 from bench_ci.runner.discovery import Discover, discover_all
@@ -32,7 +32,7 @@ def review(
 
     copies = [(argument, base.locate(Path(argument).resolve())) for argument in request.what]
     arguments = [
-        str(copy) if copy.exists() else name for name, copy in copies if copy.exists() or name in suite_names()
+        str(copy) if copy.exists() else name for name, copy in copies if copy.exists() or name in built_in_names()
     ]
     try:
         what = resolve(arguments, choices.runner or None, request.device, request.labels) if arguments else None

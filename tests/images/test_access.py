@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 from helpers import bench_ci, write, write_benchmarks
 
+from bench_ci.records.places import IMAGES
 from bench_ci.runner.containers import access
 from bench_ci.runner.containers.access import Access
-from bench_ci.runner.containers.sources import KINDS, RECIPES
+from bench_ci.runner.containers.sources import KINDS
 from bench_ci.runner.topology import Cores
 
 
@@ -80,7 +81,7 @@ def test_the_engine_accepts_each_devices_options(engine, image, tmp_path, device
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_change_to_bench_ci_does_not_reinstall_torch(kind):
-    worker, _ = (RECIPES / f"{kind}.Dockerfile").read_text().split("\nFROM worker\n")
+    worker, _ = (IMAGES / f"{kind}.Dockerfile").read_text().split("\nFROM worker\n")
     assert "RUN /images/install-torch" in worker
     copied = [word for line in re.findall(r"^COPY (.*) \S+$", worker, re.M) for word in line.split()]
     assert {Path(word).parent.name for word in copied} == {"images"}

@@ -15,16 +15,14 @@ from docker.errors import APIError, ImageNotFound
 
 from bench_ci import __version__
 from bench_ci.records.errors import BenchError, InputError, ServiceError
+from bench_ci.records.places import IMAGES
 from bench_ci.records.secrets import redact
 from bench_ci.runner.containers.engine import asking, explain
-from bench_ci.runner.handover import PACKAGE
 from bench_ci.runner.processes import log_tail
 from bench_ci.runner.request import Say
 
 KINDS = ("cpu", "cuda", "tpu")
 OWN_IMAGES = (*KINDS, *(f"{kind}-models" for kind in KINDS))
-# Inside the package when installed from a wheel, and beside it in a checkout.
-RECIPES = PACKAGE / "images" if (PACKAGE / "images").is_dir() else PACKAGE.parent / "images"
 PROGRESS_SECONDS = 5.0
 
 _ABSENT = re.compile(r"not found|manifest unknown|name unknown|does not exist|denied|unauthorized|no matching", re.I)
@@ -134,7 +132,7 @@ def _context() -> bytes:
     """The same bytes for the same files, so that they can name the image."""
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w") as tar:
-        for file in sorted(filter(Path.is_file, RECIPES.iterdir())):
+        for file in sorted(filter(Path.is_file, IMAGES.iterdir())):
             entry, content = tarfile.TarInfo(f"images/{file.name}"), file.read_bytes()
             entry.size, entry.mode = len(content), 0o755 if content.startswith(b"#!") else 0o644
             tar.addfile(entry, io.BytesIO(content))
