@@ -1,6 +1,7 @@
 """Arranges a table's runs into nights, and those into a timeline for each device."""
 
 import heapq
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from bench_ci.records.errors import InputError, suggestion
 from bench_ci.records.run_table import Column, RunTable
-from bench_ci.records.timeline import PROBES, Night, Timeline
+from bench_ci.records.timeline import PROBES, Night, State, Timeline
 
 Array = NDArray[Any]
 ONE_NIGHT = timedelta(hours=12)
@@ -80,7 +81,30 @@ def timelines(run_table: RunTable, chosen: list[int], last: frozenset[int] = fro
         device = runs[number].device.id
         groups[device, runs[number].runner if runners[device] > 1 else ""].append(number)
     built = ((_Builder(run_table, groups[key], last), key[1]) for key in sorted(groups))
-    return [replace(builder.timeline(), runner=runner) for builder, runner in built if len(builder.cases)]
+    found = [replace(builder.timeline(), runner=runner) for builder, runner in built if len(builder.cases)]
+    sharded = [one for one in found if any(night.sharded for night in one.nights)]
+    for one, other in itertools.permutations(sharded, 2):
+        _mark_elsewhere(one, other)
+    return found
+
+
+def _mark_elsewhere(timeline: Timeline, other: Timeline) -> None:
+    """Finds the cases that shards of the same run measured on the other device."""
+    theirs = defaultdict(list)
+    for column, night in enumerate(other.nights):
+        if night.sharded:
+            theirs[night.commit, night.sharded].append(column)
+    pairs = [
+        (own, column)
+        for own, night in enumerate(timeline.nights)
+        for column in theirs.get((night.commit, night.sharded), ())
+        if abs((night.time or _LONG_AGO) - (other.nights[column].time or _LONG_AGO)) <= ONE_NIGHT
+    ]
+    if pairs:
+        _, rows, their_rows = np.intersect1d(timeline.ids, other.ids, return_indices=True)
+        for own, column in pairs:
+            absent = timeline.states[rows, own] == State.ABSENT
+            timeline.elsewhere[rows, own] |= absent & (other.states[their_rows, column] != State.ABSENT)
 
 
 class _Builder:
@@ -139,12 +163,12 @@ class _Builder:
 
     def _nights(self) -> list[Night]:
         if self.repeats is None:
-            return [Night(run.revision.commit, run.time, run.software) for run in self.runs]
+            return [Night(run.revision.commit, run.time, run.software, run.sharded) for run in self.runs]
         pairs, columns = self.repeats
         nights: dict[int, Night] = {}
         for key in np.unique(columns * len(self.runs) + pairs % len(self.runs)).tolist():
             column, run = key // len(self.runs), self.runs[key % len(self.runs)]
-            nights.setdefault(column, Night(run.revision.commit, run.time)).software |= run.software
+            nights.setdefault(column, Night(run.revision.commit, run.time, {}, run.sharded)).software |= run.software
         return list(nights.values())
 
     def timeline(self) -> Timeline:

@@ -39,6 +39,7 @@ class Run:
     software: dict[str, str] = field(default_factory=dict)
     reruns: dict[str, str] = field(default_factory=dict)
     runner: str = ""
+    sharded: str = ""
 
 
 class Column:
@@ -87,7 +88,8 @@ class RunTable:
         once = self._reruns.setdefault
         reruns = {once(name, name): once(command, command) for name, command in outline["reruns"].items()}
         run = Run(outline["device"], outline["revision"], outline["timestamp"], outline["software"], reruns)
-        run.runner = outline["shard"].runner
+        shard = outline["shard"]
+        run.runner, run.sharded = shard.runner, f"{shard.runner} {shard.fingerprint}" * (shard.count > 1)
         named = outline["imported_from"] and (run.revision.commit or run.time)
         number = self.foreign_run(run) if named else self.runs.number(outline["id"], run)
         for planned in outline["planned"]:

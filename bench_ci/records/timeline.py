@@ -40,6 +40,8 @@ class Night:
     commit: str
     time: datetime | None
     software: dict[str, str] = field(default_factory=dict)
+    sharded: str = ""
+    """Names the runner and its list of cases, where several machines shared those."""
 
     @property
     def name(self) -> str:
@@ -76,6 +78,11 @@ class Timeline:
     """By case, night and probe: the logarithm of the time that the probe took."""
     runner: str = ""
     """Set only where several of a matrix's runners have this device."""
+    elsewhere: NDArray[np.bool_] = field(init=False)
+    """By case and night: absent only because its shard was given another device, as hosted runners' are."""
+
+    def __post_init__(self) -> None:
+        self.elsewhere = np.zeros(self.states.shape, np.bool_)
 
     @property
     def name(self) -> str:

@@ -12,6 +12,7 @@ from bench_ci.gate.history.finding import Finding
 from bench_ci.gate.history.noise import Floats
 from bench_ci.gate.history.scan import LASTING, LEARNING
 from bench_ci.gate.targets import DeviceTargets
+from bench_ci.records.errors import InputError
 from bench_ci.records.results import Measurement
 from bench_ci.records.targets import TargetFile
 from bench_ci.records.timeline import Series, State, Timeline
@@ -88,7 +89,7 @@ def _series(timeline: Timeline, files: list[TargetFile]) -> list[tuple[Json, Flo
     for row, one in enumerate(timeline.series):
         if is_judged(one) and last[row] >= 0:
             versions[one.case, one.metric].append(row)
-    targets = DeviceTargets(files, timeline.device, timeline.cases) if files else None
+    targets = _device_targets(timeline, files) if files else None
     found = []
     for (case, metric), rows in versions.items():
         newest = max(rows, key=last.__getitem__)
@@ -109,6 +110,15 @@ def _series(timeline: Timeline, files: list[TargetFile]) -> list[tuple[Json, Flo
         }
         found.append((fields, values))
     return sorted(found, key=lambda item: str(item[0]["case"]))
+
+
+def _device_targets(timeline: Timeline, files: list[TargetFile]) -> DeviceTargets:
+    try:
+        return DeviceTargets(files, timeline.device, timeline.cases)
+    except InputError:
+        # A target that names one of today's cases may also match some that are long gone.
+        current = np.flatnonzero(timeline.states[:, -1] != State.ABSENT).tolist()
+        return DeviceTargets(files, timeline.device, (timeline.cases[case] for case in current))
 
 
 def _target(series: Series, case: str, targets: DeviceTargets | None) -> float | None:

@@ -1,5 +1,10 @@
-from helpers import bench_ci
-from made_up_nights import noisy, write_csv
+import re
+
+from helpers import bench_ci, write
+from made_up import record
+from made_up_nights import night, noisy, write_csv
+
+from bench_ci.records.results_file import write_results
 
 
 def test_writing_again_replaces_only_what_is_ours(tmp_path):
@@ -21,3 +26,11 @@ def test_another_site_or_a_file_is_not_overwritten(tmp_path):
     done = bench_ci("dashboard", source, "--out", tmp_path)
     assert (done.code, (tmp_path / "index.html").read_text()) == (2, "mine") and "not a dashboard of ours" in done.err
     assert bench_ci("dashboard", source, "--out", source).code == 2
+
+
+def test_a_target_that_also_matches_a_case_of_the_past_is_no_error(tmp_path):
+    for number in range(4):
+        write_results(night(number, record(settings={"width": 1 + number // 2})), tmp_path / "runs" / f"{number}.json")
+    targets = write(tmp_path / "t.yaml", "device: {}\ntargets: [{benchmark: gemv, metric: latency, value: 7, unit: s}]")
+    assert bench_ci("dashboard", tmp_path / "runs", "--targets", targets, "--out", tmp_path / "site").code == 0
+    assert re.findall(r'target\\":([\w.]+)', (tmp_path / "site/bench-ci/data.js").read_text()) == ["null", "7.0"]

@@ -54,6 +54,28 @@ def test_a_case_that_disappears_is_missing_and_later_counts_as_removed(after):
     assert analysed(nights).report().verdict == "pass"
 
 
+@pytest.mark.parametrize("broken", [1, 5])
+def test_the_alert_of_a_case_that_only_ever_failed_ends_when_it_is_gone(broken):
+    # A benchmark file that cannot be imported is such a case, until it is mended.
+    failing = record("benchmarks/new.py", fields={"status": "error"})
+    nights = history(lambda number: failing if 10 <= number < 10 + broken else None)
+    assert analysed(nights[: 10 + broken]).report().verdict == "fail"
+    assert [(one.verdict, one.status) for one in changes(nights[: 13 + broken])] == [("error", "ended")]
+    assert analysed(nights).report().verdict == "pass"
+
+
+@pytest.mark.parametrize(("runner", "verdicts"), [("cpu", ["pass", "pass"]), ("other", ["inconclusive", "fail"])])
+def test_a_shard_that_was_given_another_processor_is_not_missed(runner, verdicts):
+    def second_shard(number):
+        moved = number >= 10
+        shard = {"runner": runner if moved else "cpu", "index": 2, "count": 2}
+        return night(number, record(), shard=shard, device=Device(kind="cpu", name="new") if moved else XEON)
+
+    first = [night(number, record("other"), shard={"runner": "cpu", "count": 2}) for number in range(15)]
+    runs = [[*first[:nights], *map(second_shard, range(nights))] for nights in (11, 15)]
+    assert [analysed(some).report().verdict for some in runs] == verdicts
+
+
 def test_a_case_that_was_not_measured_last_night_is_not_green():
     assert analysed(history(lambda number: record() if number < 19 else None)).report().verdict == "inconclusive"
 

@@ -13,7 +13,7 @@ from bench_ci.gate.history.finding import Finding
 from bench_ci.gate.history.levels import rounded
 from bench_ci.gate.history.scan import LASTING, LEARNING, RATE
 from bench_ci.records.alert import Alert, Change, is_alarming
-from bench_ci.records.timeline import Timeline
+from bench_ci.records.timeline import State, Timeline
 from bench_ci.records.units import show
 from bench_ci.records.verdict import WORST_FIRST, Report, Row, short
 
@@ -112,6 +112,7 @@ def _quiet_rows(timeline: Timeline, findings: list[Finding]) -> Iterator[Row]:
     spoken_for = superseded(timeline) | {one.series for one in troubled}
     failing = {one.case for one in troubled if one.change.kind == "failure"}
     absent = {one.case for one in findings if one.change.kind == "absence" and one.change.status != "recovered"}
+    unexplained = (timeline.states[:, -1] == State.ABSENT) & ~timeline.elsewhere[:, -1]
     for place, series in enumerate(timeline.series):
         nights = np.flatnonzero(timeline.values[place] == timeline.values[place])
         if place in spoken_for or series.case in failing or not is_judged(series) or not len(nights):
@@ -123,6 +124,6 @@ def _quiet_rows(timeline: Timeline, findings: list[Finding]) -> Iterator[Row]:
         row = Row(benchmark, timeline.ids[series.case], timeline.name, series.metric, "pass", value, series.unit)
         if len(nights) < LEARNING + LASTING:
             row.verdict = "new"
-        elif 0 < lacking < LASTING and np.diff(nights).max() == 1 and not timeline.states[series.case, -1]:
+        elif 0 < lacking < LASTING and np.diff(nights).max() == 1 and unexplained[series.case]:
             row.verdict, row.reason = "inconclusive", f"has no result since {short(timeline.commit(int(nights[-1])))}"
         yield row

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,13 +25,16 @@ def find_failures(timeline: Timeline) -> list[Finding]:
     main_metric = dict(reversed(metrics.keys()))
     found: list[Finding] = []
     for case in np.flatnonzero(~ran.all(axis=1)).tolist():
-        metric, states = main_metric.get(case, "latency"), timeline.states[case]
+        metric, nights = main_metric.get(case, "latency"), np.flatnonzero(~timeline.elsewhere[case])
+        states = timeline.states[case, nights]
         attempted = (states != State.ABSENT) & (states != State.SKIPPED)
-        absences = list(_absences(timeline, case, metric, np.arange(len(states)), attempted))
         failures = list(_failures(timeline, case, metric))
-        if failures and absences and absences[-1].change.status != "recovered" and failures[-1].change.status == "open":
+        is_gone = any(gap.back == len(nights) for gap in _long_gaps(attempted))
+        if is_gone and failures and failures[-1].change.status == "open":
             failures[-1].change.status = "ended"
-        found += failures + absences
+        # What never worked is not missed. A file that cannot be imported is such a case, and goes when it is mended.
+        absences = _absences(timeline, case, metric, nights, attempted)
+        found += failures + [one for one in absences if ran[case, : one.night].any()]
     measured = timeline.values == timeline.values
     has_gap = (ran[[series.case for series in timeline.series]] > measured).max(axis=1).tolist()
     for (case, metric), rows in metrics.items():
@@ -66,17 +70,32 @@ def _failures(timeline: Timeline, case: int, metric: str) -> Iterator[Finding]:
             yield Finding(current, case, None, night, night)
 
 
-def _absences(timeline: Timeline, case: int, metric: str, nights: Ints, present: Flags) -> Iterator[Finding]:
-    """A gap counts when it is much longer than any before it, so that a weekly case is not missed every night."""
+class _Gap(NamedTuple):
+    """Positions in a row of nights."""
+
+    last: int
+    back: int
+    """The row's length, for a gap that has not ended."""
+    raised: int
+
+
+def _long_gaps(present: Flags) -> Iterator[_Gap]:
+    """Those that are much longer than any before them, so that a weekly case is not missed every night."""
     seen = np.append(np.flatnonzero(present), len(present))
     longest = 0
     for place in np.flatnonzero(np.diff(seen) > 1).tolist():
         last, back = int(seen[place]), int(seen[place + 1])
-        gap, patience = back - last - 1, max(LASTING, 2 * longest + 1)
-        longest = max(longest, gap)
-        if gap < patience or place + 1 < LASTING:
+        length, patience = back - last - 1, max(LASTING, 2 * longest + 1)
+        longest = max(longest, length)
+        if length >= patience:
+            yield _Gap(last, back, last + patience)
+
+
+def _absences(timeline: Timeline, case: int, metric: str, nights: Ints, present: Flags) -> Iterator[Finding]:
+    for gap in _long_gaps(present):
+        if present[: gap.last + 1].sum() < LASTING:
             continue
-        good, onset, raised = (int(nights[position]) for position in (last, last + 1, last + patience))
+        good, onset, raised = (int(nights[position]) for position in (gap.last, gap.last + 1, gap.raised))
         skipped = timeline.states[case, onset] == State.SKIPPED
         reason = "is now skipped" if skipped else "has no results any more"
         change = describe(
@@ -88,8 +107,8 @@ def _absences(timeline: Timeline, case: int, metric: str, nights: Ints, present:
             verdict="missing",
             reason=reason,
         )
-        if back < len(present):
-            change.status, change.recovered_at = "recovered", timeline.commit(int(nights[back]))
-        elif gap >= patience + RETIRED:
+        if gap.back < len(present):
+            change.status, change.recovered_at = "recovered", timeline.commit(int(nights[gap.back]))
+        elif gap.back - gap.raised > RETIRED:
             change.status = "ended"
         yield Finding(change, case, None, onset, raised)
