@@ -1,4 +1,4 @@
-"""Other tools' files, read into results and written from them. docs/formats.md describes each format."""
+"""Other tools' files, read into results and written from them. docs/formats.md lists the formats."""
 
 from bench_ci.formats import gpt_fast, plain_csv, pytorch_v3_writer
 from bench_ci.formats.dynamo_targets import read_foreign_targets

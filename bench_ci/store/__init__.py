@@ -1,4 +1,4 @@
-"""Where results are kept: a folder, a bucket or a git branch. docs/storage.md describes the layout."""
+"""Where results are kept: a folder, a bucket or a git branch. docs/storage.md describes them."""
 
 from bench_ci.store.baseline import find_baseline
 from bench_ci.store.location import is_store

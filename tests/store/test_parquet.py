@@ -14,7 +14,7 @@ from bench_ci.records.results import CaseResult, Check, Job
 from bench_ci.store import parquet
 from bench_ci.store.writing import rebuild, upload
 
-MANUAL = Path(__file__).parents[2] / "docs" / "storage.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "store-layout.md"
 
 
 def query(sql):
