@@ -87,21 +87,24 @@ def withdraw(objects: Objects, runs: Mapping[Entry, Results]) -> None:
 
 def replace(objects: Objects, old_keys: list[str], runs: Mapping[Entry, Results]) -> int:
     """Makes the Parquet hold exactly these runs, and gives the number of its files."""
-    wanted = {
-        _key(folder, group): (partition, group)
-        for folder, partition in _partitions(runs).items()
-        for group in _groups(folder, partition)
-    }
+    partitions, leftovers = _partitions(runs), defaultdict(set)
+    for key in filter(_is_ours, old_keys):
+        leftovers[key[: key.rindex("/") + 1]].add(key)
 
-    def write(key: str) -> None:
-        data = _encode(*wanted[key])
-        if not objects.create(key, data) and objects.read(key) != data:
+    # Rows are doubled from the writing of a merged file until its parts are gone, so a partition is done in one go.
+    def replace_in(folder: str) -> int:
+        partition = partitions.get(folder, {})
+        wanted = {_key(folder, group): group for group in _groups(folder, partition)}
+        for key, group in wanted.items():
+            data = _encode(partition, group)
+            if not objects.create(key, data) and objects.read(key) != data:
+                objects.delete(key)
+                objects.create(key, data)
+        for key in leftovers.get(folder, set()) - wanted.keys():
             objects.delete(key)
-            objects.create(key, data)
+        return len(wanted)
 
-    objects.map(write, wanted)
-    objects.map(objects.delete, [key for key in old_keys if key not in wanted and _is_ours(key)])
-    return len(wanted)
+    return sum(objects.map(replace_in, sorted(partitions.keys() | leftovers.keys())))
 
 
 def _partitions(runs: Mapping[Entry, Results]) -> dict[str, Partition]:

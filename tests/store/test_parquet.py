@@ -12,6 +12,7 @@ from bench_ci.records.case import Case
 from bench_ci.records.errors import InputError, ServiceError
 from bench_ci.records.results import CaseResult, Check, Job
 from bench_ci.store import parquet
+from bench_ci.store.folder import Folder
 from bench_ci.store.writing import rebuild, upload
 
 MANUAL = Path(__file__).parents[2] / "docs" / "store-layout.md"
@@ -70,6 +71,22 @@ def test_an_import_is_merged_and_a_writer_that_races_it_doubles_nothing(folder, 
     monkeypatch.setattr(parquet, "add", add_after_a_rival)
     upload(runs, folder)
     assert (parquet_values(folder), len(keys(folder, "parquet/"))) == ([0, 1, 2], 1)
+
+
+def test_a_rebuild_that_breaks_off_leaves_no_other_partition_doubled(folder, monkeypatch):
+    for night in range(2):
+        upload([run(night, ["attention", "gemv"])], folder)
+    create = Folder.create
+
+    def full_at_gemv(self, key, data):
+        if "gemv" in key:
+            raise ServiceError("the disk is full")
+        return create(self, key, data)
+
+    monkeypatch.setattr(Folder, "create", full_at_gemv)
+    with pytest.raises(ServiceError, match="full"):
+        rebuild(folder)
+    assert (len(keys(folder, "parquet/")), len(parquet_values(folder))) == (3, 4)
 
 
 def test_the_present_month_is_not_merged(folder):
