@@ -1,6 +1,7 @@
 """Recognises a file's format by its content, and reads it."""
 
 import gc
+import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -53,16 +54,19 @@ def read_each(path: Path, read: Callable[[Path], Read]) -> Iterator[Read]:
     if not os.path.isdir(path):  # noqa: PTH112 - unlike Path.is_dir, it never raises
         yield read(path)
         return
-    found = False
+    found, unknown = False, []
     for file in _files_under(path, set()):
         try:
             yield read(file)
             found = True
         except Unrecognised:
-            continue
+            unknown += [file] * _meant_as_results(file)
         except Unreadable:
             if _meant_as_results(file):
                 raise
+    if unknown:
+        names = ", ".join(map(str, unknown[:5])) + f" and {len(unknown) - 5:,} more" * (len(unknown) > 5)
+        logging.getLogger(__name__).warning("warning: left out, as they are in no format that we read: %s", names)
     if not found:
         raise InputError(f"there are no results in {path}")
 
@@ -93,7 +97,7 @@ def _files_under(folder: Path, visited: set[Path]) -> Iterator[Path]:
 
 
 def _meant_as_results(path: Path) -> bool:
-    """Tells damaged results from the logs and pictures that lie beside them."""
+    """Tells data from the logs and pictures that lie beside it."""
     if _named(path, *_JSON_SUFFIXES, ".csv", ".tsv"):
         return True
     with suppress(OSError), path.open("rb") as file:

@@ -14,7 +14,7 @@ CSV = "benchmark,metric,value,unit\nb,latency,1,s\n"
 NATIVE = dump_results(Results(id="one"))
 
 
-def test_a_folder_is_searched_by_content(save, tmp_path):
+def test_a_folder_is_searched_by_content(save, tmp_path, caplog):
     save(NATIVE, "a/results")
     save(gzip.compress(NATIVE), "b/c/copy.json.gz")
     save(CSV, "b/numbers.txt")
@@ -27,6 +27,7 @@ def test_a_folder_is_searched_by_content(save, tmp_path):
     save("| benchmark | metric | value | unit |\n| --- | --- | --- | --- |\n", "summary.md")
     (tmp_path / "b" / "loop").symlink_to(tmp_path)
     assert [(results.imported_from, len(results.cases)) for results in read_path(tmp_path)] == [("", 0), ("csv", 1)]
+    assert [message.rpartition(": ")[2] for message in caplog.messages] == [str(tmp_path / "plan.json")]
 
 
 @pytest.mark.parametrize(
