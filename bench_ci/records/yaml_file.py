@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,16 +10,14 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from bench_ci.records import yaml_values
 from bench_ci.records.errors import InputError, suggestion
 from bench_ci.records.files import decode, read_bytes
 
 MAX_BYTES = 32 * 2**20
-MAX_DEPTH = 50
-MAX_REPEATED_VALUES = 1_000_000
 
 Model = TypeVar("Model", bound=BaseModel)
 Location = Sequence[str | int]
-_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _HINTS = {
     "\t": "indent with spaces, not tabs",
     "\xa0": "replace the no-break space on this line or the one before with a plain one",
@@ -31,10 +30,9 @@ class YamlFile:
         self.path = path
         self.text = decode(read_bytes(path, MAX_BYTES), str(path))
         try:
-            self._check_shape()
-            loader = _Loader(self.text)
-            self.root: yaml.Node | None = loader.get_single_node()
-            self.data: Any = loader.construct_document(self.root) if self.root else None
+            self.data = yaml_values.load(self.text)
+        except yaml_values.Refused as error:
+            raise InputError(f"{path}:{error}") from error
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark or error.context_mark
             line = mark.line + 1 if mark else 1
@@ -44,36 +42,13 @@ class YamlFile:
         except (yaml.YAMLError, ValueError) as error:
             raise InputError(f"{path}: invalid YAML: {str(error).splitlines()[0]}") from error
 
-    def _check_shape(self) -> None:
-        """Refuses repeated keys, deep nesting and aliases that blow up, before anything is built from them."""
-        sizes: dict[str, int] = {}
-        values = repeated = 0
-        # For each open collection: its anchor, the count of values before it, and its children if it is a mapping.
-        opened: list[tuple[str | None, int, list[str | None] | None]] = []
-        for event in yaml.parse(self.text, Loader=_Loader):
-            where = f"{self.path}:{event.start_mark.line + 1 if event.start_mark else 1}"
-            if isinstance(event, yaml.CollectionEndEvent):
-                anchor, before, _ = opened.pop()
-                sizes[anchor or ""] = values - before
-            if not isinstance(event, yaml.NodeEvent):
-                continue
-            if opened and (children := opened[-1][2]) is not None:
-                key = event.value if isinstance(event, yaml.ScalarEvent) and len(children) % 2 == 0 else None
-                if key is not None and key != "<<" and key in children[:2000]:
-                    raise InputError(f"{where}: '{key}' is given twice")
-                children.append(key)
-            values += 1
-            if isinstance(event, yaml.AliasEvent):
-                if any(event.anchor == anchor for anchor, _, _ in opened):
-                    raise InputError(f"{where}: the alias '{event.anchor}' contains itself")
-                values += sizes.get(event.anchor or "", 0)
-                repeated += sizes.get(event.anchor or "", 0)
-            elif isinstance(event, yaml.CollectionStartEvent):
-                opened.append((event.anchor, values, [] if isinstance(event, yaml.MappingStartEvent) else None))
-            if len(opened) > MAX_DEPTH:
-                raise InputError(f"{where}: nested deeper than the limit of {MAX_DEPTH}")
-            if repeated > MAX_REPEATED_VALUES:
-                raise InputError(f"{where}: aliases expand beyond the limit of {MAX_REPEATED_VALUES:,} values")
+    @cached_property
+    def root(self) -> yaml.Node | None:
+        """Only messages and edits need to know where a value stands."""
+        try:
+            return yaml_values.Loader(self.text).get_single_node()
+        except yaml.YAMLError as error:
+            raise InputError(f"{self.path}: invalid YAML: {' '.join(str(error).split())}") from error
 
     def trail(self, location: Location) -> list[tuple[str | int, yaml.Node, yaml.Node]]:
         """Each step of `location` that exists, with its key's node and its value's. Other steps are passed over."""
@@ -103,7 +78,7 @@ class YamlFile:
             return model.model_validate(self.data)
         except ValidationError as error:
             # A misspelt key also makes the right one missing, and the misspelling is the cause.
-            mistakes = sorted(error.errors(), key=lambda mistake: mistake["type"] != "extra_forbidden")
+            mistakes = sorted(error.errors(include_url=False), key=lambda mistake: mistake["type"] != "extra_forbidden")
             place = self.where(*mistakes[0]["loc"])
             alternatives = [mistake for mistake in mistakes[:8] if self.where(*mistake["loc"]) == place]
             raise InputError(f"{place}: {explain(alternatives, model)}") from error
