@@ -9,6 +9,8 @@ import typer
 
 from bench_ci.cli import verdicts
 from bench_ci.cli.options import as_flags, takes_what
+from bench_ci.cli.saving import ResultsFile
+from bench_ci.records.errors import InputError
 
 if TYPE_CHECKING:
     from bench_ci.runner.request import Request
@@ -32,7 +34,10 @@ def limits(threshold: str | None, compile_threshold: str | None) -> tuple[float,
 
 def default_out() -> Path:
     """Outside the checkout, which a comparison leaves untouched."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "bench-ci")
+    try:
+        return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "bench-ci")
+    except RuntimeError as error:
+        raise InputError("this user has no home folder to keep the results in; pass --out") from error
 
 
 @takes_what
@@ -70,7 +75,7 @@ def compare(
     with Workbench(request, verdicts.say) as bench:
         standards = Standards(verdicts.load_targets(verdicts.target_paths(targets, bench.what.targets)))
         sides = check_out(bench, Versions(base, head, base_python, base_image))
-        path = verdicts.results_path(out or default_out())
+        file = ResultsFile(out or default_out())
         # Commits, not names, so that the command still reruns this comparison after a branch has moved.
         repeated = {
             "base": "" if sides.same_source else sides.base_revision.commit[:12],
@@ -87,9 +92,9 @@ def compare(
         DeviceTargets(standards.targets, results.device, results.planned)
         exit_code = verdicts.INTERRUPTED
         with contextlib.suppress(KeyboardInterrupt):
-            comparing.run(seconds, lambda: verdicts.save(results, path))
+            comparing.run(seconds, lambda: file.save_progress(results))
             exit_code = 0
-    verdicts.save(results, path)
+    file.save(results)
     report = judge([results], standards)
-    report.notes.append(f"Results: {path}")
+    exit_code = file.tell(report, results) or exit_code
     verdicts.conclude(report, as_json, strict, exit_code)

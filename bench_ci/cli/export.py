@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from bench_ci.cli.sources import load_sources
-from bench_ci.records.errors import InputError, suggestion
+from bench_ci.records.errors import InputError, refusal, suggestion
 
 
 def export(
@@ -47,4 +47,4 @@ def _save(out: Path, data: bytes) -> None:
         else:
             write_atomically(out, data)
     except OSError as error:
-        raise InputError(f"cannot write {out}: {error.strerror}") from error
+        raise refusal(f"cannot write {out}", error) from error

@@ -23,9 +23,10 @@ from bench_ci.cli.list_cases import list_cases
 from bench_ci.cli.plan import plan
 from bench_ci.cli.rebuild import rebuild
 from bench_ci.cli.run import run
+from bench_ci.cli.streams import open_streams, use_utf8_names
 from bench_ci.cli.upload import upload
 from bench_ci.cli.verdicts import INTERRUPTED
-from bench_ci.records.errors import BenchError
+from bench_ci.records.errors import DISK_FAULTS, BenchError, refusal
 from bench_ci.records.secrets import redact
 
 BUG = 4
@@ -73,12 +74,26 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
     raise KeyboardInterrupt
 
 
-def main() -> None:
-    signal.signal(signal.SIGTERM, _interrupt)
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+def _run() -> None:
     try:
         app(prog_name="bench-ci")
+    except OSError as error:
+        # The file system may refuse any path at any time, and an error that names the path says enough.
+        if error.filename is None and error.errno not in DISK_FAULTS:
+            raise
+        raise refusal(f"cannot use {error.filename or 'the disk'}", error) from error
+    finally:
+        sys.stdout.flush()
+
+
+def main() -> None:
+    use_utf8_names()
+    open_streams()
+    signal.signal(signal.SIGTERM, _interrupt)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+        signal.signal(signal.SIGHUP, _interrupt)
+    try:
+        _run()
     except BenchError as error:
         print(redact(f"error: {error}"), file=sys.stderr)
         sys.exit(error.exit_code)

@@ -9,6 +9,7 @@ import typer
 
 from bench_ci.cli import verdicts
 from bench_ci.cli.options import as_flags, takes_what
+from bench_ci.cli.saving import ResultsFile, report_failure
 from bench_ci.cli.upload import STORE_HELP, upload_and_print
 from bench_ci.records.errors import BenchError
 from bench_ci.records.places import MATRICES
@@ -39,7 +40,6 @@ def run(
     """
     from bench_ci.gate.judge import Standards, doubts, judge
     from bench_ci.gate.targets import DeviceTargets
-    from bench_ci.records.verdict import Row
     from bench_ci.runner.measuring import Measuring
     from bench_ci.runner.workbench import Workbench
 
@@ -52,23 +52,24 @@ def run(
         results = measuring.results
         # An ambiguous target is refused now, not after minutes of measuring.
         DeviceTargets(standards.targets, results.device, results.planned)
-        path = verdicts.results_path(out)
+        file = ResultsFile(out)
         if out.is_relative_to(OWN_FOLDER):
-            (OWN_FOLDER / ".gitignore").write_text("*\n")
+            with contextlib.suppress(OSError):
+                (OWN_FOLDER / ".gitignore").write_bytes(b"*\n")
         verdicts.say(f"measuring {len(bench.runnable)} of {len(bench.cases)} cases on {results.device.id}")
         exit_code = verdicts.INTERRUPTED
         with contextlib.suppress(KeyboardInterrupt):
-            measuring.run(rounds, lambda: doubts(results, standards), lambda: verdicts.save(results, path))
+            measuring.run(rounds, lambda: doubts(results, standards), lambda: file.save_progress(results))
             exit_code = 0
-    verdicts.save(results, path)
+    file.save(results)
+    path = str(file.path)
     own = [one for one in paths if one.parent != MATRICES]
-    standards.update_command = shlex.join(["bench-ci", "targets", "update", str(path), *as_flags({"targets": own[:1]})])
+    standards.update_command = shlex.join(["bench-ci", "targets", "update", path, *as_flags({"targets": own[:1]})])
     report = judge([results], standards)
-    report.notes.append(f"Results: {path}")
-    if store is not None and not exit_code:
+    exit_code = file.tell(report, results) or exit_code
+    if store is not None and results.finished:
         try:
-            upload_and_print([results], store, [str(path)])
+            upload_and_print([results], store, [path])
         except BenchError as error:
-            report.rows.append(Row("(upload)", "(upload)", results.device.id, "upload", "error", reason=str(error)))
-            exit_code = error.exit_code
+            exit_code = report_failure(report, "upload", results, error)
     verdicts.conclude(report, as_json, strict, exit_code)

@@ -2,18 +2,14 @@
 
 import json
 import sys
-import time
-import uuid
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from bench_ci.records.errors import InputError
 from bench_ci.records.places import DEFAULT_TARGETS as DEFAULT_TARGETS
 
 if TYPE_CHECKING:
-    from bench_ci.records.results import Results
     from bench_ci.records.targets import TargetFile
     from bench_ci.records.verdict import Report
 
@@ -48,24 +44,6 @@ def load_targets(paths: list[Path]) -> "list[TargetFile]":
         )
         files += [foreign] if foreign else read_targets(path)
     return files
-
-
-def results_path(folder: Path) -> Path:
-    """A new file's path. The folder is tried now, not after minutes of measuring."""
-    path = folder / f"results-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}.json"
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        path.touch()
-        path.unlink()
-    except OSError as error:
-        raise InputError(f"cannot write results to {folder}: {error.strerror}") from error
-    return path
-
-
-def save(results: "Results", path: Path) -> None:
-    from bench_ci.records.results_file import write_results
-
-    write_results(results, path)
 
 
 def conclude(report: "Report", as_json: bool, strict: bool, exit_code: int = 0) -> NoReturn:

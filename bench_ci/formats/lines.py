@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from bench_ci.records.case import Case
 from bench_ci.records.results import CaseResult, Measurement, Results
 from bench_ci.records.units import Better
 
@@ -39,6 +40,9 @@ def lines(all_results: list[Results]) -> Iterator[Line]:
             if case.id not in finished:
                 reason = "it was planned, but has no result"
                 yield Line(results, CaseResult(case=case), STATUS, status="error", reason=reason)
+        if not results.finished:
+            reason = "the run was cut short before its last round"
+            yield Line(results, CaseResult(case=Case(benchmark="(run)")), STATUS, status="error", reason=reason)
 
 
 def _lines_of(results: Results, result: CaseResult) -> Iterator[Line]:

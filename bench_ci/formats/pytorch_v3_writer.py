@@ -25,7 +25,7 @@ def _job(results: Results) -> dict[str, Any]:
         "repo": job.repository,
         "head_branch": f"refs/pull/{job.pull_request}/merge" if job.pull_request else results.revision.branch,
         "head_sha": results.revision.commit,
-        "workflow_id": int(job.run) if job.run.isdecimal() else None,
+        "workflow_id": int(job.run) if job.run.isdecimal() and len(job.run) < 19 else None,
         "run_attempt": job.attempt if job.run else None,
         "runners": [{"name": device.kind, "type": device.arch, **processor}] if device.kind else None,
     }

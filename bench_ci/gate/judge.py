@@ -84,7 +84,7 @@ class _DeviceJudge:
         for results in self.runs:
             if results.comparison:
                 paired.summarise(results, report)
-            if not results.finished and len(results.cases) >= len(results.planned):
+            if not results.finished and all(slot.record for slot in self.slots if slot.results is results):
                 reason = "the run was cut short before its last round"
                 report.rows.append(RowMaker(Case(benchmark="(run)"), self.device)("duration", "missing", reason=reason))
         self._account_for_the_rest(report)
@@ -105,7 +105,9 @@ class _DeviceJudge:
         ]
         if record.pairing and slot.results.comparison:
             return paired.case_rows(record, slot.results, make, against_targets={row.metric: row for row in rows})
-        lacking = {metric: f"has a target at {located.where}" for metric, located in targets.items()}
+        lacking = {
+            metric: f"has a target at {one.where}" for metric, one in targets.items() if not record.measurement(metric)
+        }
         if not slot.results.imported_from:
             lacking["latency"] = "was planned"
         rows += [

@@ -30,6 +30,9 @@ def propose(
     usable: dict[Device, dict[str, list[CaseResult]]] = defaultdict(lambda: defaultdict(list))
     remarks = []
     for results in sorted(everything, key=age):
+        if not results.finished:
+            remarks.append(f"left out: the run {results.id[:8]}, which was cut short")
+            continue
         for record in results.cases:
             if record.status == "error" or (record.accuracy and record.accuracy.status == "wrong"):
                 remarks.append(f"left out: {record.case.id} failed or was wrong")
@@ -37,7 +40,7 @@ def propose(
                 usable[results.device][record.case.id].append(record)
     known = {one.metric for cases in usable.values() for runs in cases.values() for one in runs[-1].measurements}
     if not known:
-        raise InputError("these results hold no measurement to take a target from")
+        raise InputError("; ".join(["these results hold no measurement to take a target from", *remarks[:1]]))
     for name in set(metrics) - known:
         raise InputError(f"--metric: the results have no '{name}'; {suggestion(name, known)}")
     proposals = [_for_device(device, cases, files, metrics, loosen, remarks) for device, cases in usable.items()]
@@ -118,7 +121,7 @@ def _tolerance(measured: Measurement) -> float:
         return 0.0
     spread = 0.0
     if len(measured.rounds) > 1 and min(measured.rounds) > 0:
-        spread = statistics.stdev(map(math.log, measured.rounds))
+        spread = min(statistics.stdev(map(math.log, measured.rounds)), 1.0)
     noise = math.expm1(SPREADS * spread) if measured.better == "lower" else -math.expm1(-SPREADS * spread)
     least = LEAST_TOLERANCE.get(measured.metric, LEAST_FOR_TIMINGS)
     return math.ceil(round(100 * max(min(noise, MOST_TOLERANCE[measured.better]), least), 6)) / 100

@@ -3,9 +3,11 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime, timezone
+from itertools import islice
 
 from bench_ci.records.case import Case
 from bench_ci.records.device import Device
+from bench_ci.records.plan import MAX_JOBS
 from bench_ci.records.results import CaseResult, Results
 from bench_ci.records.verdict import Row
 
@@ -75,8 +77,10 @@ def lost_shards(everything: list[Results]) -> list[Row]:
         plans[_split(results)].append(results)
     rows = []
     for (*_, count), shards in plans.items():
-        lost = sorted(set(range(1, count + 1)) - {results.shard.index for results in shards})
-        for index in lost:
-            name = f"shard {index}/{count}"
+        present = {results.shard.index for results in shards}
+        lost = (index for index in range(1, count + 1) if index not in present)
+        names = [f"shard {index}/{count}" for index in islice(lost, MAX_JOBS + 1)]
+        names[MAX_JOBS:] = [f"{name}, and any later ones" for name in names[MAX_JOBS:]]
+        for name in names:
             rows.append(Row(name, name, shards[0].device.id, "latency", "missing", reason="this shard has no results"))
     return rows

@@ -7,10 +7,48 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel, ValidationError
+
 from bench_ci.records.errors import InputError
 from bench_ci.records.files import read_bytes
 
 _MAX_BYTES = 32 * 2**20
+
+
+class _Label(BaseModel):
+    name: str
+
+
+class _PullRequest(BaseModel):
+    number: int | None = None
+    labels: list[_Label] | None = None
+
+
+class _Queue(BaseModel):
+    head_ref: str | None = None
+
+
+class _Repository(BaseModel):
+    full_name: str = ""
+
+
+class _Run(BaseModel):
+    id: int
+    event: str
+    head_sha: str
+    head_branch: str | None
+    conclusion: str | None
+    run_attempt: int = 1
+    head_repository: _Repository | None = None
+
+
+class _Payload(BaseModel):
+    """The parts whose shape we rely on. Whoever tries a workflow out writes this file by hand."""
+
+    number: int | None = None
+    pull_request: _PullRequest | None = None
+    merge_group: _Queue | None = None
+    workflow_run: _Run | None = None
 
 
 @dataclass
@@ -28,7 +66,12 @@ class Event:
             )
         try:
             payload = json.loads(read_bytes(Path(path), _MAX_BYTES)) if path else {}
-        except ValueError as error:
+            _Payload.model_validate(payload, strict=True)
+        except ValidationError as error:
+            first = error.errors()[0]
+            place = ".".join(map(str, first["loc"])) or "the whole"
+            raise InputError(f"the event in {path} is not as GitHub writes it: {place}: {first['msg']}") from error
+        except (ValueError, RecursionError) as error:
             raise InputError(f"the event in {path} is not JSON") from error
         return cls(name, payload)
 

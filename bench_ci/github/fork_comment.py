@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from bench_ci.gate.roll_call import run_error
 from bench_ci.github.api import Api
@@ -86,11 +86,13 @@ def _open(archive: bytes) -> PendingComment:
     """Nothing is unpacked to disk."""
     try:
         with zipfile.ZipFile(io.BytesIO(archive)) as opened, opened.open(PENDING_FILE) as file:
+            if opened.getinfo(file.name).compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise zipfile.BadZipFile("the other methods unpack without a limit")
             data = file.read(_MAX_BYTES + 1)
         if len(data) > _MAX_BYTES:
             raise InputError(f"the run's {PENDING_FILE} is larger than the limit of {_MAX_BYTES // 2**20} MiB")
         return PendingComment.model_validate_json(data)
-    except (zipfile.BadZipFile, zlib.error, KeyError, RuntimeError, EOFError, OSError, ValidationError) as error:
+    except (zipfile.BadZipFile, zlib.error, KeyError, RuntimeError, EOFError, OSError, ValueError) as error:
         raise InputError(f"the run's artifact holds no valid {PENDING_FILE}, so nothing is posted") from error
 
 

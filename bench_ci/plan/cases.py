@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -79,16 +80,19 @@ def expand(found: list[tuple[Selection, list[Benchmark]]], choices: Choices) -> 
     everything = [benchmark for _, benchmarks in found for benchmark in benchmarks]
     _require_known(choices.params, _parameters(everything), "--param", "parameter")
     planned: dict[str, Planned] = {}
+    combinations = 0
     for selection, benchmarks in found:
         _check_names(selection, benchmarks)
+        # Counted before any is made, since excluded and repeated ones take their time too.
+        combinations += _count(selection.entry, benchmarks, choices)
+        if combinations > MAX_CASES:
+            raise InputError(f"{selection.where()}: more cases than the limit of {MAX_CASES:,}")
         for one in _cases(selection, benchmarks, choices):
             if planned.setdefault(one.case.id, one).options.model_dump() != one.options.model_dump():
                 raise InputError(
                     f"{selection.where()}: {one.case.id} is planned twice with different options; "
                     "tell the two apart with the axis `variant`"
                 )
-            if len(planned) > MAX_CASES:
-                raise InputError(f"{selection.where()}: more cases than the limit of {MAX_CASES:,}")
     return list(planned.values())
 
 
@@ -103,15 +107,11 @@ def require_unique_names(benchmarks: list[Benchmark]) -> None:
 
 def _cases(selection: Selection, benchmarks: list[Benchmark], choices: Choices) -> Iterator[Planned]:
     entry = selection.entry
-    combinations = _combinations(selection, choices)
+    combinations = _combinations(entry, choices)
     shared = Options(env=choices.env).under(entry)
-    for benchmark in benchmarks:
-        if entry.select and not any(fnmatchcase(benchmark.name, pattern) for pattern in entry.select):
-            continue
+    for benchmark in _selected(entry, benchmarks):
         for combination in combinations:
-            declared = benchmark.full_params if combination.size == "full" else benchmark.params
-            values = {name: (entry.params | choices.params).get(name, own) for name, own in declared.items()}
-            for params in _product(values, selection):
+            for params in _product(_values(entry, benchmark, combination.size, choices)):
                 facts = {"device": choices.device, "runner": choices.runner, **combination.model_dump(), **params}
                 if any(_matches(rule, benchmark.name, facts) for rule in entry.exclude):
                     continue
@@ -124,20 +124,45 @@ def _cases(selection: Selection, benchmarks: list[Benchmark], choices: Choices) 
                 yield Planned(Case.of(benchmark.name, params, settings), benchmark, params, settings, options, skip)
 
 
-def _combinations(selection: Selection, choices: Choices) -> list[Settings]:
-    entry: Entry = selection.entry
+def _count(entry: Entry, benchmarks: list[Benchmark], choices: Choices) -> int:
+    axes = _axes(entry, choices)
+    sizes = axes.pop("size", [DEFAULTS["size"]])
+    each = math.prod(map(len, axes.values()))
+    times = Counter({size: count * each for size, count in Counter(sizes).items()})
+    times.update(
+        one.size if "size" in one.model_fields_set - choices.axes.keys() else sizes[0] for one in entry.include
+    )
+    return sum(
+        count * math.prod(map(len, _values(entry, benchmark, size, choices).values()))
+        for benchmark in _selected(entry, benchmarks)
+        for size, count in times.items()
+    ) or sum(times.values())
+
+
+def _selected(entry: Entry, benchmarks: list[Benchmark]) -> list[Benchmark]:
+    return [one for one in benchmarks if any(fnmatchcase(one.name, pattern) for pattern in entry.select or ["*"])]
+
+
+def _values(entry: Entry, benchmark: Benchmark, size: Scalar, choices: Choices) -> dict[str, list[Scalar]]:
+    declared = benchmark.full_params if size == "full" else benchmark.params
+    return {name: (entry.params | choices.params).get(name, own) for name, own in declared.items()}
+
+
+def _axes(entry: Entry, choices: Choices) -> dict[str, list[Scalar]]:
     # torch_xla has no eager mode to speak of: code as written runs as lazy tensors.
     axes: dict[str, list[Scalar]] = {"backend": ["xla-lazy"]} if choices.device == "tpu" else {}
     axes |= entry.axes.model_dump(exclude_unset=True) | choices.axes  # type: ignore[attr-defined]
-    combinations = list(_product(axes, selection))
+    return axes
+
+
+def _combinations(entry: Entry, choices: Choices) -> list[Settings]:
+    combinations = list(_product(_axes(entry, choices)))
     for included in entry.include:
         combinations.append(combinations[0] | included.model_dump(exclude_unset=True, exclude=set(choices.axes)))
     return [Settings.model_validate(combination) for combination in combinations]
 
 
-def _product(axes: Mapping[str, list[Scalar]], selection: Selection) -> Iterator[dict[str, Scalar]]:
-    if math.prod(map(len, axes.values())) > MAX_CASES:
-        raise InputError(f"{selection.where()}: more cases than the limit of {MAX_CASES:,}")
+def _product(axes: Mapping[str, list[Scalar]]) -> Iterator[dict[str, Scalar]]:
     return (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))
 
 

@@ -23,6 +23,8 @@ def read_matrix(path: Path) -> Matrix:
 
 def make_plan(path: Path, labels: Labels, history: list[Results], commit: str = "") -> Plan:
     matrix = read_matrix(path)
+    if (count := len(matrix.runners)) > MAX_JOBS:
+        raise InputError(f"{path} has {count} runners, and GitHub allows {MAX_JOBS} jobs in a matrix; split it")
     # Finds a wrong path or name now, and not on each of the machines.
     whats = [resolve([str(path)], name or None, None) for name in matrix.runners or [""]]
     # The gate may run on a machine where bench-ci is installed elsewhere.
@@ -70,10 +72,6 @@ def _shards_for(seconds: list[float], shard_time: float) -> int:
 
 
 def _keep_to_limit(plan: Plan) -> None:
-    if len(plan.runners) > MAX_JOBS:
-        raise InputError(
-            f"{plan.matrix} has {len(plan.runners)} runners, and GitHub allows {MAX_JOBS} jobs in a matrix; split it"
-        )
     asked = [runner.shards for runner in plan.runners]
     if sum(asked) <= MAX_JOBS:
         return

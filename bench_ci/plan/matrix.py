@@ -3,7 +3,17 @@
 import json
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, ByteSize, Field, JsonValue, WithJsonSchema, create_model, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ByteSize,
+    FailFast,
+    Field,
+    JsonValue,
+    WithJsonSchema,
+    create_model,
+    model_validator,
+)
 
 from bench_ci.records.base import Config, Scalar, spell
 from bench_ci.records.case import Count, Settings
@@ -16,7 +26,14 @@ def one_or_more(item: Any) -> Any:
     listed = BeforeValidator(
         lambda value: value if isinstance(value, list) else [value], json_schema_input_type=item | list[item]
     )
-    return Annotated[list[item], Field(min_length=1), listed]
+    return Annotated[list[item], Field(min_length=1), FailFast(), listed]
+
+
+def _named_as_variables(env: dict[str, str]) -> dict[str, str]:
+    for name in env:
+        if not name or "=" in name:
+            raise ValueError(f"'{name}' cannot be a variable's name; write NAME: VALUE")
+    return env
 
 
 Duration = Annotated[float, parsed_by(parse_duration), WithJsonSchema({"type": ["string", "number"]})]
@@ -24,6 +41,7 @@ Variable = Annotated[
     str,
     BeforeValidator(lambda value: spell(value) if isinstance(value, Scalar) else value, json_schema_input_type=Scalar),
 ]
+Variables = Annotated[dict[str, Variable], AfterValidator(_named_as_variables)]
 Names = Annotated[
     list[str],
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value, json_schema_input_type=str | list[str]),
@@ -31,6 +49,7 @@ Names = Annotated[
 Values = Annotated[
     list[Scalar],
     Field(min_length=1),
+    FailFast(),
     BeforeValidator(
         lambda value: value if isinstance(value, list) else [value], json_schema_input_type=Scalar | list[Scalar]
     ),
@@ -57,7 +76,7 @@ class Compile(Config):
 
 class Options(Config):
     compile: Compile = Compile()
-    env: dict[str, Variable] = {}
+    env: Variables = {}
     """Environment variables of the measured process."""
     timeout: Duration | None = None
     """For each case in each round, such as 10m."""
@@ -129,7 +148,7 @@ class Runner(Config):
     """How long one job should take, such as 20m. It replaces `shards` once durations are recorded."""
     pin: bool = False
     """Keep to the physical cores and the memory of one NUMA node."""
-    env: dict[str, Variable] = {}
+    env: Variables = {}
     pr_labels: Names = []
     """In a pull request, this runner runs only with one of these labels, or bench/all."""
 
@@ -138,7 +157,7 @@ class Matrix(Config):
     """Which benchmarks run where, and with which settings."""
 
     runners: dict[str, Runner] = {}
-    benchmarks: Annotated[list[Entry], Field(min_length=1)]
+    benchmarks: Annotated[list[Entry], Field(min_length=1), FailFast()]
     targets: str | None = None
     """A targets file or folder, relative to this file."""
     setup: str | None = None

@@ -1,12 +1,16 @@
 """What all records have in common."""
 
 import functools
+import re
 from collections.abc import Container
 from typing import Any, get_args
 
 from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic_core import PydanticSerializationError
 
 Scalar = bool | int | float | str
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Record(BaseModel):
@@ -29,7 +33,8 @@ class Config(BaseModel):
         keywords = _keywords(cls)
         folded: dict[Any, Any] = {}
         for key, value in given.items():
-            name = key if key in keywords or str(key).lower() in (*given, *folded) else _folded(key, keywords)
+            taken = key in keywords or str(key).lower() in given or str(key).lower() in folded
+            name = key if taken else _folded(key, keywords)
             folded[name] = _folded(value, keywords[name]) if keywords.get(name) else value
         return folded
 
@@ -46,6 +51,23 @@ def _folded(value: Any, known: Container[str]) -> Any:
     if isinstance(value, list):
         return [_folded(item, known) for item in value]
     return value.lower() if isinstance(value, str) and value.lower() in known else value
+
+
+def legible(value: Any) -> Any:
+    """Text, or any JSON that holds some, as UTF-8 can spell it: a file name's stray byte becomes \\xe9."""
+    if isinstance(value, str):
+        return _SURROGATE.sub(lambda found: f"\\x{ord(found[0]) & 0xFF:02x}", value)
+    if isinstance(value, dict):
+        return {legible(key): legible(item) for key, item in value.items()}
+    return list(map(legible, value)) if isinstance(value, list) else value
+
+
+def as_json_text(record: BaseModel, include: set[str] | None = None) -> str:
+    try:
+        return record.model_dump_json(include=include)
+    except PydanticSerializationError:
+        # Paths, branches and messages may hold any bytes.
+        return record.model_validate(legible(record.model_dump())).model_dump_json(include=include)
 
 
 def spell(value: object) -> str:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, ValidationError
 
-from bench_ci.records.base import Config, Record, Scalar, spell
+from bench_ci.records.base import Config, Record, Scalar, legible, spell
 from bench_ci.records.errors import InputError
 from bench_ci.records.yaml_file import explain
 
@@ -55,7 +55,7 @@ class Case(Record):
         chosen = settings.model_dump(exclude_defaults=True)
         # A parameter may well be called `size`; it keeps the name, and the harness's setting steps aside.
         renamed = {f"ctx.{name}" if name in params else name: value for name, value in chosen.items()}
-        return cls(benchmark=benchmark, settings={**params, **renamed})
+        return cls(benchmark=legible(benchmark), settings=legible({**params, **renamed}))
 
     @property
     def chosen(self) -> dict[str, str]:

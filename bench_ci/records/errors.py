@@ -1,7 +1,10 @@
 """Failures that end a command with a message instead of a traceback."""
 
 import difflib
+import errno
 from collections.abc import Iterable
+
+DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
 
 class BenchError(Exception):
@@ -20,10 +23,15 @@ class ServiceError(BenchError):
     exit_code = 3
 
 
+def refusal(subject: str, error: OSError) -> BenchError:
+    """A full or broken disk is no fault of the call, as a wrong or forbidden path is."""
+    return (ServiceError if error.errno in DISK_FAULTS else InputError)(f"{subject}: {error.strerror or error}")
+
+
 def suggestion(word: object, choices: Iterable[str]) -> str:
     """A clause that names the nearest choice, or lists the choices when none is near."""
     known = sorted(set(choices))
-    near = difflib.get_close_matches(str(word).lower(), known, n=1)
+    near = difflib.get_close_matches(str(word).lower()[:200], known, n=1)
     if near:
         return f"did you mean '{near[0]}'?"
     return "choose from " + ", ".join(known[:20]) + (", …" if len(known) > 20 else "")

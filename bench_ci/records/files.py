@@ -1,10 +1,12 @@
 """Reading and writing whole files safely."""
 
 import codecs
+import os
+import shutil
 import uuid
 from pathlib import Path
 
-from bench_ci.records.errors import InputError
+from bench_ci.records.errors import InputError, refusal
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -31,7 +33,7 @@ def decode(data: bytes, name: str) -> str:
 
 def write_atomically(path: Path, data: bytes) -> None:
     """A reader, or a kill, sees the old content or the new, never a part."""
-    target = path.resolve()  # a link stays a link
+    target = Path(os.path.realpath(path))  # a link stays a link; `resolve` raises no OSError for a loop of them
     if target.exists() and not target.is_file():
         raise InputError(f"cannot write {path}: it is not a plain file")
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
@@ -39,8 +41,10 @@ def write_atomically(path: Path, data: bytes) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
             draft.write_bytes(data)
+            if target.exists():
+                shutil.copymode(target, draft)
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from error
+        raise refusal(f"cannot write {path}", error) from error

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationError
 
-from bench_ci.records.base import Record
+from bench_ci.records.base import Record, as_json_text
 from bench_ci.records.errors import InputError, suggestion
 from bench_ci.records.files import decode, read_bytes
 
@@ -46,7 +46,7 @@ class Plan(Record):
 
     @property
     def id(self) -> str:
-        decided = self.model_dump_json(include={"matrix", "commit", "labels", "runners"})
+        decided = as_json_text(self, include={"matrix", "commit", "labels", "runners"})
         return hashlib.sha256(decided.encode()).hexdigest()[:12]
 
     @property

@@ -2,9 +2,9 @@
 
 import uuid
 from datetime import datetime, timezone
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import AwareDatetime, Field, JsonValue
+from pydantic import AfterValidator, AwareDatetime, Field, JsonValue
 
 from bench_ci.records.base import Record
 from bench_ci.records.case import Case
@@ -15,12 +15,27 @@ FORMAT = "bench-ci-results"
 VERSION = 1
 
 
+def _within_the_calendar(time: datetime) -> datetime:
+    try:
+        time.astimezone(timezone.utc)
+    except OverflowError as error:
+        raise ValueError("the date is out of range") from error
+    return time
+
+
+Time = Annotated[AwareDatetime, AfterValidator(_within_the_calendar)]
+# These bounds are far from any real value. They keep sums and ratios finite.
+Amount = Annotated[float, Field(ge=-1e300, le=1e300)]
+Rate = Annotated[float, Field(ge=1e-30, le=1e30)]
+Threshold = Annotated[float, Field(ge=0, le=1e6)]
+
+
 class Measurement(Record):
     metric: str
-    value: float
+    value: Amount
     unit: str
     better: Better
-    rounds: list[float] = []
+    rounds: list[Amount] = []
     """One value for each round. These are the replicates, and `value` is their median."""
     samples: list[list[float]] = []
     """The raw readings of each round."""
@@ -57,8 +72,8 @@ class Outcome(Record):
 class Turns(Record):
     """One side's part in one paired round, in seconds a call. The two sides' lists pair up by position."""
 
-    short: list[float]
-    long: list[float]
+    short: list[Amount]
+    long: list[Amount]
     """Empty once earlier rounds had settled the total time."""
 
 
@@ -100,7 +115,7 @@ class CaseResult(Outcome):
     """Compile options, tolerance and environment variables from the matrix."""
     state: dict[str, JsonValue] = {}
     """Threads, cores, clocks and throttling while the case ran."""
-    probes: dict[str, list[float]] = {}
+    probes: dict[str, Annotated[list[Rate], Field(min_length=1)]] = {}
     """The machine's rates beside this case, one for each round. Higher is faster."""
     known_failure: str = ""
     meta: dict[str, str] = {}
@@ -129,7 +144,7 @@ class Shard(Record):
     runner: str = ""
     index: int = Field(default=1, ge=1)
     count: int = Field(default=1, ge=1)
-    cases: int = 0
+    cases: int = Field(default=0, le=10**12)
     """How many cases share a comparison's error rate: those of all shards, times the runners of the plan."""
     fingerprint: str = ""
     """A hash of the ids of all shards' cases, which the shards of one runner share."""
@@ -144,8 +159,8 @@ class Comparison(Record):
 
     base: Revision
     software: dict[str, str] = {}
-    threshold: float
-    compile_threshold: float
+    threshold: Threshold
+    compile_threshold: Threshold
     removed: list[str] = []
     """Benchmarks that base has and head has not."""
 
@@ -161,7 +176,7 @@ class Results(Record):
     format: Literal["bench-ci-results"] = "bench-ci-results"
     version: int = VERSION
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)
-    timestamp: AwareDatetime | None = Field(default_factory=lambda: datetime.now(timezone.utc))
+    timestamp: Time | None = Field(default_factory=lambda: datetime.now(timezone.utc))
     imported_from: str = ""
     """The foreign format that these results were read from. Such results have no plan."""
     device: Device = Device()

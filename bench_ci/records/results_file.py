@@ -1,13 +1,16 @@
 """Results as JSON files."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
+from bench_ci.records.base import as_json_text
 from bench_ci.records.errors import InputError
 from bench_ci.records.files import write_atomically
-from bench_ci.records.results import FORMAT, VERSION, Results
+from bench_ci.records.results import FORMAT, VERSION, CaseResult, Results
+from bench_ci.records.units import METRICS
 
 STORE_MARKER = "bench-ci-store.json"
 
@@ -24,14 +27,36 @@ def parse_results(document: Any, name: str) -> Results:
         found = document.get("version")
         raise InputError(f"{name} has format version {found!r}, and this bench-ci reads {VERSION}; upgrade bench-ci")
     try:
-        return Results.model_validate(document)
+        results = Results.model_validate(document)
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"{name} is damaged: {'.'.join(map(str, first['loc']))}: {first['msg']}") from error
+    for record in results.cases:
+        if fault := next(_faults(record), ""):
+            raise InputError(f"{name} is damaged: {record.case.id} {fault}")
+    return results
+
+
+def _faults(record: CaseResult) -> Iterator[str]:
+    """What no run leaves behind, and the statistics cannot judge."""
+    pairing = record.pairing
+    for outcome in (record, pairing.base) if pairing else (record,):
+        if len({one.metric for one in outcome.measurements}) < len(outcome.measurements):
+            yield "has a metric twice"
+        for one in outcome.measurements:
+            known, least = METRICS.get(one.metric), min([one.value, *one.rounds])
+            if known and (one.unit, one.better) != (known.unit, known.better):
+                yield f"has its {one.metric} in '{one.unit}' where {one.better} is better, unlike any run"
+            if known and (least < 0 or (least == 0 and one.metric == "latency")):
+                yield f"has a {one.metric} of {least:g}"
+            if pairing and not one.rounds:
+                yield f"has no rounds of its {one.metric}"
+    if pairing and not all(turns.short for one in pairing.rounds for turns in (one.base, one.head)):
+        yield "has a round without readings"
 
 
 def dump_results(results: Results) -> bytes:
-    return results.model_dump_json().encode() + b"\n"
+    return as_json_text(results).encode() + b"\n"
 
 
 def write_results(results: Results, path: Path) -> None:

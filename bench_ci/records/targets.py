@@ -1,15 +1,17 @@
 """Targets: the value that a metric should have on one device."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
+from pydantic import AfterValidator, BeforeValidator, FailFast, Field, WithJsonSchema, model_validator
 
 from bench_ci.records.base import Config, Scalar
 from bench_ci.records.device import Device, canonical_arch
 from bench_ci.records.errors import InputError
+from bench_ci.records.results import Rate
 from bench_ci.records.units import METRICS, convert, parse_percent
 from bench_ci.records.yaml_file import YamlFile
 
@@ -75,7 +77,8 @@ class Target(Config):
             if self.unit is None and known.unit in ("s", "B"):
                 raise ValueError(f"a {self.metric} target needs a unit, such as {known.unit}")
             try:
-                convert(self.value, self.unit or known.unit, known.unit)
+                if math.isinf(convert(self.value, self.unit or known.unit, known.unit)):
+                    raise InputError(f"{self.value:g} {self.unit} is too large")
             except InputError as error:
                 raise ValueError(f"{self.metric}: {error}") from error
         return self
@@ -85,9 +88,9 @@ class TargetsDocument(Config):
     device: DevicePattern
     source: str = ""
     """Where the numbers come from."""
-    probes: dict[str, Annotated[float, Field(gt=0)]] = {}
+    probes: dict[str, Rate] = {}
     """The machine's rates when the targets were measured."""
-    targets: list[Target]
+    targets: Annotated[list[Target], FailFast()]
 
 
 @dataclass

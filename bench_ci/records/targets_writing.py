@@ -10,13 +10,14 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
+from bench_ci.records import yaml_values
 from bench_ci.records.base import spell
 from bench_ci.records.case import Case
-from bench_ci.records.device import Device
+from bench_ci.records.device import KINDS, Device
 from bench_ci.records.errors import InputError
 from bench_ci.records.files import write_atomically
-from bench_ci.records.targets import Target, TargetFile, TargetsDocument
-from bench_ci.records.yaml_file import YamlFile
+from bench_ci.records.targets import DevicePattern, Target, TargetFile, TargetsDocument
+from bench_ci.records.yaml_file import YamlFile, explain
 
 Edit = tuple[int, int, str]
 """The text that replaces a span of characters."""
@@ -88,6 +89,12 @@ def _line(target: Target) -> str:
 
 def _create(path: Path, proposal: Proposal) -> None:
     device = {name: value for name, value in proposal.device.model_dump().items() if value}
+    device = {name: value for name, value in device.items() if name in DevicePattern.model_fields}
+    if device.get("kind") not in (None, *KINDS):
+        # Another tool's kind, such as rocm, which its arch or name must then tell from ours.
+        if len(device) == 1:
+            raise InputError(f"targets cannot name the device '{device['kind']}', whose model the results do not give")
+        del device["kind"]
     if device.get("arch") == device.get("name"):
         device.pop("arch", None)
     # An empty pattern would match every device, and lend them these numbers.
@@ -96,7 +103,21 @@ def _create(path: Path, proposal: Proposal) -> None:
         *([f"probes: {_flow(proposal.probes)}"] if proposal.probes else []),
     ]
     lines = [*head, "targets:", *(f"  - {_line(target)}" for target in proposal.added)]
-    write_atomically(path, "\n".join([*lines, ""]).encode())
+    text = "\n".join([*lines, ""])
+    if fault := _fault(text):
+        raise InputError(f"these results give no valid targets: {fault}")
+    write_atomically(path, text.encode())
+
+
+def _fault(text: str) -> str:
+    """A file that we cannot read back would fail every later run."""
+    try:
+        TargetsDocument.model_validate(yaml_values.load(text))
+    except ValidationError as error:
+        return explain(error.errors()[:1], TargetsDocument)
+    except (yaml.YAMLError, yaml_values.Refused) as error:
+        return str(error)
+    return ""
 
 
 def _replacement(file: YamlFile, change: Change) -> Edit:
@@ -137,11 +158,7 @@ def _apply(file: YamlFile, edits: list[Edit]) -> None:
     text = file.text
     for start, end, new in sorted(edits, reverse=True):
         text = text[:start] + new + text[end:]
-    try:
-        TargetsDocument.model_validate(yaml.safe_load(text))
-    except (yaml.YAMLError, ValidationError) as error:
-        raise InputError(
-            f"{file.path} is laid out in a way that cannot be edited safely; write one target a line"
-        ) from error
+    if _fault(text):
+        raise InputError(f"{file.path} is laid out in a way that cannot be edited safely; write one target a line")
     line_end = "\r\n" if b"\r\n" in file.path.read_bytes() else "\n"
     write_atomically(file.path, text.replace("\n", line_end).encode())

@@ -76,7 +76,7 @@ def show(value: float, unit: str) -> str:
 
 def parse_percent(text: object) -> float:
     """'5%' as 0.05. The sign is required, since a bare 0.5 could mean 50% or 0.5%."""
-    found = re.fullmatch(r"\s*(\d+(?:[.,]\d+)?|\.\d+)\s*%\s*", str(text))
+    found = re.fullmatch(r"\s*(\d{1,6}(?:[.,]\d+)?|\.\d+)\s*%\s*", str(text))
     if not found or re.fullmatch(r"[1-9]\d*,\d{3}", found[1]):
         raise InputError(f"'{text}' is not a percentage; write it like 5%")
     return float(found[1].replace(",", ".")) / 100

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from bench_ci.records.errors import InputError
+from bench_ci.records.errors import InputError, refusal
 from bench_ci.runner.git import ask, git
 
 _SUBMODULE = "160000"
@@ -47,7 +47,7 @@ def copy_file(source: Path, copy: Path) -> None:
         copy.unlink(missing_ok=True)
         shutil.copy(source, copy, follow_symlinks=False)
     except OSError as error:
-        raise InputError(f"cannot copy {source} to {copy.parent}: {error.strerror}") from error
+        raise refusal(f"cannot copy {source} to {copy.parent}", error) from error
 
 
 def _lend_history(repository: Path, commit: str, copy: Path) -> None:

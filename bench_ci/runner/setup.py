@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import signal
 import subprocess
 from pathlib import Path
 
@@ -15,8 +14,10 @@ _LINK_PACKAGES = """\
 import site, sys
 own = site.getsitepackages() + [site.getusersitepackages()]
 with open(sys.argv[1], "w") as file:
-    file.writelines("import site; site.addsitedir(%r)\\n" % path for path in sys.path if path in own)
+    file.writelines("import site; site.addsitedir(%a)\\n" % path for path in sys.path if path in own)
 """
+# Ends a process group unless told that it is done. Its input closes when we end, however that comes about.
+_GUARD = 'read -r done || kill -s KILL -- "-$0"'
 
 
 def set_up(side: Side, commands: list[str], name: str) -> None:
@@ -64,9 +65,15 @@ def _run_locally(command: list[str], env: dict[str, str], root: Path, log: Path)
             stderr=output,
             start_new_session=True,
         )
+    guard = subprocess.Popen(
+        ["/bin/sh", "-c", _GUARD, str(process.pid)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
     try:
         return process.wait()
     finally:
-        if process.poll() is None:
-            os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+        guard.communicate(b"" if process.poll() is None else b"done\n")
+        process.wait()

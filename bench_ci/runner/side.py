@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bench_ci.plan.what import SUITES
+from bench_ci.records.scratch import require_room
 from bench_ci.runner.allocators import allocator_variables
-from bench_ci.runner.processes import Child, LocalParent, Parent
+from bench_ci.runner.processes import Child, Failure, LocalParent, Parent
 from bench_ci.runner.topology import Cores, allowed_cpus
 
 if TYPE_CHECKING:
@@ -53,7 +54,8 @@ class Launch:
             ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(len(self.cores.cpus))
         )
         hidden = {"CUDA_VISIBLE_DEVICES": ""} if self.device == "cpu" else {}
-        return threads | _LOCAL_CACHES_ONLY | dict(self.env) | hidden
+        # Paths cross the channel as text, so both ends must read their bytes alike.
+        return threads | {"PYTHONUTF8": "1"} | _LOCAL_CACHES_ONLY | dict(self.env) | hidden
 
 
 def inherited_environment() -> dict[str, str]:
@@ -148,7 +150,11 @@ class Side:
         }
         with contextlib.closing(child):
             child.send("enter", **entry)
-            yield child
+            try:
+                yield child
+            except Failure as failure:
+                require_room(self.scratch, failure.reason + failure.log)
+                raise
 
     def close(self) -> None:
         for _, parent in filter(None, (self._parent, self._ahead)):

@@ -1,7 +1,9 @@
 """The ordered versions that a bisection searches, and paired comparisons between any two of them."""
 
+import fcntl
 import hashlib
 import itertools
+import os
 import shutil
 import time
 from dataclasses import dataclass
@@ -11,6 +13,7 @@ from bench_ci.records.errors import InputError
 from bench_ci.records.files import write_atomically
 from bench_ci.records.results import Results, Revision, Shard
 from bench_ci.records.results_file import write_results
+from bench_ci.records.scratch import require_room
 from bench_ci.records.verdict import short
 from bench_ci.runner import checkouts, git
 from bench_ci.runner.comparing import Comparing
@@ -73,8 +76,22 @@ class Steps:
         same = [bench.request.command, steps, device["device"], device["software"], working]
         same += [(one.case.id, one.definition) for one in bench.cases]
         self.folder = out / f"bisect-{hashlib.sha256(repr(same).encode()).hexdigest()[:12]}"
-        if self.folder.exists():
+        self._hold_folder()
+        if any(self.folder.iterdir()):
             bench.say(f"resuming from {self.folder}; delete it to start afresh")
+
+    def _hold_folder(self) -> None:
+        """A twin would take this search's comparisons for its own, and move them away when it ends."""
+        self.folder.mkdir(exist_ok=True)
+        lock = os.open(self.folder, os.O_RDONLY)
+        self.bench.callback(os.close, lock)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            if isinstance(error, BlockingIOError):  # any other is of a file system without locks
+                raise InputError(
+                    f"the same bisection is running in {self.folder}; wait, or pass another --out"
+                ) from error
 
     def _side(self, index: int) -> Side:
         if index not in self._sides:
@@ -104,6 +121,7 @@ class Steps:
         try:
             results = self._measure(base, head, case_ids, threshold, rounds)
         except InputError as error:
+            require_room(self.bench.scratch, str(error))
             # A failure at the ends is for the user to mend, and is tried again.
             if rounds:
                 write_atomically(refusal, str(error).encode(errors="replace"))

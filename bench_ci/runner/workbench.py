@@ -6,7 +6,6 @@ import hashlib
 import os
 import shutil
 import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -17,10 +16,12 @@ from bench_ci.plan.cases import Benchmark, Choices, Planned
 from bench_ci.plan.durations import recorded_durations
 from bench_ci.plan.shards import take_shard
 from bench_ci.plan.support import XLA_BACKENDS, is_compiled
+from bench_ci.records.base import legible
 from bench_ci.records.case import Case
 from bench_ci.records.device import Device
 from bench_ci.records.errors import InputError
 from bench_ci.records.results import CaseResult, Results, Revision
+from bench_ci.records.scratch import leave_awkward_temporary_folder, scratch_folder
 from bench_ci.records.secrets import is_secret
 from bench_ci.runner import git, provenance, topology
 from bench_ci.runner.discovery import asked_backends, discover_all, files_of
@@ -51,10 +52,12 @@ class Workbench(contextlib.ExitStack):
         folders = [path if path.is_dir() else path.parent for path in own]
         self.git_root = next(filter(None, map(git.top_level, [*folders[:1], Path.cwd()])), None)
         self.repository = self.git_root or Path.cwd().resolve()
-        self.scratch = Path(
-            self.enter_context(tempfile.TemporaryDirectory(prefix="bench-ci-", ignore_cleanup_errors=True))
-        ).resolve()
-        self.handover = hand_over(self.scratch / "handover")
+        if remark := leave_awkward_temporary_folder():
+            say(remark)
+        with contextlib.ExitStack() as until_ready:
+            self.scratch = until_ready.enter_context(scratch_folder())
+            self.handover = hand_over(self.scratch / "handover")
+            self.enter_context(until_ready.pop_all())
         self.cases: list[Planned] = []
         self.unreadable: dict[Path, Failure] = {}
         """Benchmark files that could not be imported, beside others that could."""
@@ -147,7 +150,7 @@ class Workbench(contextlib.ExitStack):
                 raise InputError(f"cannot import {self.relative(file)}: {self.unreadable[file].reason}")
 
     def relative(self, file: Path) -> str:
-        return str(file.relative_to(self.repository) if file.is_relative_to(self.repository) else file)
+        return str(legible(str(file.relative_to(self.repository) if file.is_relative_to(self.repository) else file)))
 
     @property
     def runnable(self) -> list[Planned]:

@@ -3,12 +3,13 @@
 import os
 import random
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 
 from bench_ci.records.errors import InputError, ServiceError
+from bench_ci.records.scratch import require_room, scratch_folder
 from bench_ci.records.secrets import redact
 from bench_ci.store.git import GitError, git, git_text
 from bench_ci.store.layout import MARKER
@@ -29,7 +30,8 @@ class GitBranch(Objects):
         self.url = url
         self.remote, self.ref = _parse(url)
         self.env = _scratch_environment()
-        self.scratch = tempfile.TemporaryDirectory(prefix="bench-ci-")
+        self._opened = ExitStack()
+        self.scratch = self._opened.enter_context(scratch_folder())
         self.reader: subprocess.Popen[bytes] | None = None
         self.tip = ""
         self.blobs: dict[str, bytes] = {}
@@ -48,7 +50,7 @@ class GitBranch(Objects):
         if key not in self.blobs:
             return self.staged.get(key)
         if self.reader is None:
-            command = ["git", "-C", self.scratch.name, "cat-file", "--batch=%(objectsize)"]
+            command = ["git", "-C", str(self.scratch), "cat-file", "--batch=%(objectsize)"]
             self.reader = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=self.env)
         assert self.reader.stdin and self.reader.stdout
         self.reader.stdin.write(self.blobs[key] + b"\n")
@@ -92,13 +94,17 @@ class GitBranch(Objects):
     def close(self) -> None:
         if self.reader:
             self.reader.communicate()
-        self.scratch.cleanup()
+        self._opened.close()
 
     def address(self, key: str) -> str:
         return redact(f"{self.url}:{key}" if key else self.url)
 
     def _git(self, *arguments: str, stdin: bytes = b"") -> bytes:
-        return git(Path(self.scratch.name), *arguments, stdin=stdin, env=self.env)
+        try:
+            return git(self.scratch, *arguments, stdin=stdin, env=self.env)
+        except GitError:
+            require_room(self.scratch, "")  # git's own words may be about the remote's disk
+            raise
 
     def _ask_remote(self, *arguments: str) -> bytes:
         for tried in range(TRIES):

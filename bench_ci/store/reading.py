@@ -1,8 +1,9 @@
 """Reading results back, each checked against the checksum in its name."""
 
-import json
 from collections.abc import Callable, Iterable
 from datetime import datetime, timezone
+
+from pydantic_core import from_json
 
 from bench_ci.records.errors import InputError
 from bench_ci.records.outline import Outline, outline_of, read_outline
@@ -28,7 +29,7 @@ def check_marker(objects: Objects, data: bytes | None) -> list[str]:
     if data is None:
         return []
     try:
-        marker = json.loads(data)
+        marker = from_json(data)
     except ValueError:
         marker = None
     if not isinstance(marker, dict) or marker.get("format") != FORMAT:
@@ -76,7 +77,7 @@ def fetch(objects: Objects, entry: Entry) -> Results:
 
 def _parse(data: bytes, name: str) -> Results:
     try:
-        document = json.loads(data)
+        document = from_json(data)  # unlike the standard parser, it limits nesting and takes no half characters
     except ValueError as error:
         raise InputError(f"{name} is damaged: it is not JSON") from error
     return parse_results(document, name)

@@ -102,7 +102,8 @@ def _dated(objects: Objects, results: Results) -> Results:
     key = f"{DATES}{checksum(dump_results(results))}.txt"
     objects.create(key, datetime.now(timezone.utc).isoformat().encode())
     try:
-        return results.model_copy(update={"timestamp": datetime.fromisoformat((objects.read(key) or b"").decode())})
+        first = Results.model_validate({"timestamp": objects.read(key) or b""}).timestamp
+        return results.model_copy(update={"timestamp": first})
     except ValueError as error:
         raise ServiceError(f"{objects.address(key)} is damaged; delete it") from error
 
