@@ -43,7 +43,7 @@ def render(judgement: Judgement, limit: int, footer: str = "") -> str:
     rest = [*urgent[shown:], *worst_first(_quiet_rows(judgement))]
     table = f"{_COLUMNS} Device | Remark |\n{_RULE} --- | --- |"
     rows = (f"{_cells(row)} {code(row.device, True)} | {text(row.reason, 200)} |" for row in rest)
-    title = _count(len(rest), "more row" if shown else "row")
+    title = _count(len(rest), "more row" if urgent[:shown] else "row")
     parts += [_folded(title, table, rows, len(rest), room() - _size(folded_notes) - 2), folded_notes]
     return "\n\n".join(filter(None, parts)) + ending
 

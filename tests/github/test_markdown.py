@@ -30,6 +30,10 @@ def row(case, verdict="regressed", change=0.1, device="cpu/x86_64/Xeon 1", **fie
     return Row(case, case, device, "latency", verdict, 1.1e-3, "s", change, change - 0.01, change + 0.01, **fields)
 
 
+def test_rows_are_not_called_more_where_none_came_before():
+    assert "<summary>1 row</summary>" in render(Judgement(report=Report([row("fine", "pass", 0)])), COMMENT_BYTES)
+
+
 def test_the_verdict_comes_first_then_the_worst_rows_by_device_and_the_rest_is_folded():
     rows = [row("fine", "pass", 0), row("slow", rerun="bench-ci compare --case slow"), row("slower", change=0.5)]
     rows.append(row("broken", "wrong", device="cuda/A100", reason="differs"))
