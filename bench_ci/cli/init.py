@@ -1,57 +1,74 @@
 """`bench-ci init`: set a repository up."""
 
-import re
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bench_ci.records.errors import InputError
+if TYPE_CHECKING:
+    from bench_ci.github.scaffold import Scaffold
 
-TEMPLATES = Path(__file__).resolve().parent.parent / "templates"
-MATRIX = "matrices/bench.yaml"
-EXAMPLE = "benchmarks/bench_example.py"
-FILES = {
-    EXAMPLE: "bench_example.py.txt",
-    MATRIX: "matrix.yaml",
-    ".github/workflows/bench-pr.yml": "pr.yml",
-    ".github/workflows/bench-nightly.yml": "nightly.yml",
-    ".github/workflows/bench-comment.yml": "comment.yml",
-}
+_STAND_IN_ACTION = "org/bench-ci@v1"
 _IGNORED = ".bench-ci/"
 
 
 def init(
     action: Annotated[
-        str, typer.Option(metavar="OWNER/NAME@REF", help="The copy of bench-ci that the workflows use.")
-    ] = "org/bench-ci@v1",
+        str, typer.Option(metavar="OWNER/NAME@REF", help="The copy of bench-ci on GitHub that the workflows use.")
+    ] = _STAND_IN_ACTION,
+    install: Annotated[
+        str, typer.Option(metavar="CMD", help="How a runner installs torch and your dependencies.", show_default=False)
+    ] = "",
+    store: Annotated[
+        str, typer.Option(metavar="URL", help="Where nightlies go: git:BRANCH, s3://BUCKET/PREFIX or gs://…")
+    ] = "git:bench-results",
 ) -> None:
     """Write a matrix, an example benchmark and workflows into this repository. No file is overwritten.
 
     \b
     Example:
-      bench-ci init
+      bench-ci init --install 'pip install torch numpy scipy'
     """
+    from bench_ci.github.scaffold import EXAMPLE, FILES, Scaffold
     from bench_ci.plan.what import benchmark_files
     from bench_ci.records.files import write_atomically
     from bench_ci.runner.git import top_level
 
-    named = re.fullmatch(r"([\w.-]+/[\w.-]+)@([\w./-]+)", action)
-    if not named:
-        raise InputError(f"--action takes OWNER/NAME@REF, like org/bench-ci@v1, not '{action}'")
+    scaffold = Scaffold(action, store, install)
     root = top_level(Path.cwd()) or Path.cwd()
-    for name, template in FILES.items():
+    written = []
+    for name in FILES:
         path = root / name
         if path.exists() or path.is_symlink():
             print(f"kept   {name}")
         elif name != EXAMPLE or not benchmark_files(path.parent):
-            text = (TEMPLATES / template).read_text(encoding="utf-8")
-            write_atomically(path, re.sub(r"org/bench-ci(\S*)@v1", rf"{named[1]}\g<1>@{named[2]}", text).encode())
+            write_atomically(path, scaffold.text(name).encode())
+            written.append(name)
             print(f"wrote  {name}")
     _ignore_results(root / ".gitignore")
-    place = "" if root == Path.cwd().resolve() else f", in {root}"
-    print(f"\nNext{place}:\n  bench-ci run {MATRIX}")
-    print("Then name your dependencies under `install` in the workflows, commit, and open a pull request.")
+    print("\nNext:" if root == Path.cwd().resolve() else f"\nNext, in {root}:")
+    for number, step in enumerate(_next_steps(scaffold, written), 1):
+        print(f"  {number}. {step}")
+
+
+def _next_steps(scaffold: "Scaffold", written: list[str]) -> list[str]:
+    from bench_ci.github.scaffold import EXAMPLE, FILES, MATRIX, NIGHTLY
+
+    steps = [f"Replace {EXAMPLE} with benchmarks of your own."] * (EXAMPLE in written)
+    steps.append(f"Get a first verdict: bench-ci run {MATRIX}")
+    workflows = [name for name in FILES if name.startswith(".github/")]
+    if not set(workflows) <= set(written):
+        steps.append(
+            "The options changed no workflow that was kept. To write one afresh, delete it and run init again."
+        )
+    if set(workflows) & set(written):
+        if scaffold.action == _STAND_IN_ACTION:
+            steps.append(f"In the workflows, replace {_STAND_IN_ACTION[:-3]} with your copy of bench-ci on GitHub.")
+        if not scaffold.install:
+            steps.append("In the workflows, add your dependencies to each `install`.")
+    if scaffold.variables and NIGHTLY in written:
+        steps.append(f"In the repository's settings, create the Actions variables {', '.join(scaffold.variables)}.")
+    return [*steps, 'Commit, open a pull request, and make its check "bench / gate" a required one.']
 
 
 def _ignore_results(path: Path) -> None:

@@ -32,3 +32,4 @@ jobs:
       python-version: "3.12"
       install: pip install torch numpy # the same as above
       bisect: true
+      dashboard: artifact

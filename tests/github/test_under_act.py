@@ -247,7 +247,9 @@ def test_a_nightly_opens_updates_and_closes_an_issue(consumer, run, github, monk
         whole = workflow.replace("reader", "reader\n      aws-write-role: writer", 1)
         alone = re.sub(r"(?s)  bench:.*?needs: bench\n", "  alerts:\n", workflow.partition("\n  after:")[0], count=1)
         files = {NIGHTLY: (whole, "dashboard: pages"), ALERTS: (alone, "")}
-        consumer.commit({name: text.replace("bisect: true", instead) for name, (text, instead) in files.items()})
+        consumer.commit(
+            {name: re.sub(r"bisect: true\s+dashboard: .*", instead, text) for name, (text, instead) in files.items()}
+        )
         real, good, nights = slowed_history(consumer, "matrices/bench.yaml", {"kernels.py": KERNEL.format(12)})
         upload(nights[:-1], bucket)
 
