@@ -14,6 +14,7 @@ from manual import FENCED, PAGES, ROOT, calls, commands, examples, flags, parse,
 from bench_ci.formats.reading import read_path
 from bench_ci.plan.jobs import make_plan
 from bench_ci.plan.matrix import Entry, Runner
+from bench_ci.records.accepted import read_accepted
 from bench_ci.records.case import Settings
 from bench_ci.records.results import CaseResult, Results
 from bench_ci.records.targets import read_targets
@@ -28,6 +29,8 @@ FLAGS_OF_OTHERS = {
 
 def kind(text):
     document = yaml.safe_load(text)
+    if isinstance(document, list) and "commit" in document[0]:
+        return "accepted"
     if isinstance(document, list) or "jobs" in document:
         return "workflow"
     # Whatever is left must pass as a matrix, so no example goes unchecked.
@@ -62,6 +65,11 @@ def test_the_example_matrix_has_cases(tmp_path):
 def test_the_example_targets_are_read(text, tmp_path):
     (file,) = read_targets(write(tmp_path / "t.yaml", text))
     assert [target.metric for target in file.document.targets] == re.findall(r"metric: (\w+)", text)
+
+
+@pytest.mark.parametrize("text", examples("yaml", lambda text: kind(text) == "accepted"))
+def test_the_example_acceptances_are_read(text, tmp_path):
+    assert len(read_accepted(write(tmp_path / "accepted.yaml", text))) == len(text.splitlines())
 
 
 @pytest.mark.parametrize("text", examples("csv"))

@@ -64,6 +64,7 @@ def _precedes(old: "Results", everything: "list[Results]") -> bool:
 def _add_pasts(standards: "Standards", run_table: "RunTable", everything: "list[Results]") -> None:
     from bench_ci.gate.history.past import pasts
     from bench_ci.gate.history.scan import LEARNING
+    from bench_ci.records.accepted import read_accepted
     from bench_ci.records.nights import in_order, timelines
     from bench_ci.records.outline import outline_of
     from bench_ci.store.layout import is_proposing
@@ -76,8 +77,9 @@ def _add_pasts(standards: "Standards", run_table: "RunTable", everything: "list[
     newest = [run_table.add(outline_of(one) | {"imported_from": ""}) for one in everything]
     tests = max(sum(len(record.measurements) for one in everything for record in one.cases), 1)
     proposed = any(is_proposing(one.job) or one.comparison or one.revision.dirty for one in everything)
+    accepted = read_accepted()
     for timeline in timelines(run_table, clean + newest, last=frozenset(newest)):
         judged = [one for one in everything if one.device.id == timeline.device.id]
         if runners := {one.shard.runner for one in judged if timeline.runner in ("", one.shard.runner)}:
-            found = pasts(timeline, standards.threshold, tests, proposed)
+            found = pasts(timeline, standards.threshold, tests, proposed, accepted)
             standards.pasts |= {(timeline.device.id, runner): found for runner in runners}

@@ -62,8 +62,11 @@ def analyse_sources(
     """With notes on what was left out or damaged."""
     from bench_ci.gate.history.analysis import analyse
     from bench_ci.gate.history.changes import THRESHOLD
+    from bench_ci.records.accepted import read_accepted
     from bench_ci.records.units import parse_percent
 
     smallest = THRESHOLD if threshold is None else parse_percent(threshold)
+    accepted = read_accepted()
     timelines, notes = load_timelines(sources, branch)
-    return analyse(timelines, smallest, suite_wide), notes
+    analysis = analyse(timelines, smallest, suite_wide, accepted)
+    return analysis, [*notes, *analysis.notes]

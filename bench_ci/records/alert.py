@@ -1,11 +1,11 @@
 """Lasting changes, and the alerts that gather them. docs/history.md describes the fields."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from bench_ci.records.verdict import FAILING, Verdict
 
-Status = Literal["open", "recovered", "ended"]
+Status = Literal["open", "accepted", "recovered", "ended"]
 """A change has ended when its case was redefined, listed as a known failure or removed, so it can never recover."""
 
 
@@ -57,7 +57,7 @@ class Alert:
     @property
     def status(self) -> Status:
         found = {change.status for change in self.changes}
-        return "open" if "open" in found else "recovered" if "recovered" in found else "ended"
+        return min(found, key=get_args(Status).index)
 
     def as_json(self) -> dict[str, Any]:
         return {**vars(self), "status": self.status, "changes": [vars(change) for change in self.changes]}

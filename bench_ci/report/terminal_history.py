@@ -6,6 +6,7 @@ from typing import TextIO
 from rich.console import Console
 from rich.text import Text
 
+from bench_ci.records.accepted import ACCEPTED_FILE, entries_for
 from bench_ci.records.alert import Alert
 from bench_ci.records.verdict import FAILING, UNSURE, WORST_FIRST, Report, Row, short
 from bench_ci.report.terminal import STYLES, finding, plain
@@ -17,6 +18,10 @@ MOST_ROWS = 8
 def print_history(report: Report, alerts: list[Alert], extent: str, replay: bool, stream: TextIO) -> None:
     several = len({row.device for row in report.rows}) > 1
     lines = _by_night(report, several) if replay else _by_alert(report, alerts, several)
+    entries = [] if replay else entries_for(change for alert in alerts[:MOST_GROUPS] for change in alert.changes)
+    if entries:
+        lines += [plain(f"To accept a change that is intended, add its line to {ACCEPTED_FILE}:")]
+        lines += [*map(plain, entries), Text()]
     is_open = sum(alert.status == "open" for alert in alerts)
     counts = Counter[str](row.verdict for row in report.rows)
     tally = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in WORST_FIRST if counts[verdict])

@@ -145,6 +145,20 @@ def test_an_issue_is_opened_updated_and_closed(slowed, github):
     assert issue["state"] == "open", "a person has reopened it"
 
 
+def test_the_line_in_an_issue_accepts_its_change_and_no_later_one(slowed, tmp_path):
+    slowed.alert()
+    (issue,) = slowed.issues
+    write(tmp_path / "matrices/accepted.yaml", re.search(r"```yaml\n(.*)", issue["body"])[1])
+    slowed.measure(1, 1.5)
+    slowed.alert()
+    assert (issue["state"], issue["state_reason"]) == ("closed", "not_planned")
+    assert "**Accepted**" in issue["body"] and "```yaml" not in issue["body"]
+    slowed.measure(10, 1.5)
+    slowed.measure(4, 2.5)
+    slowed.alert()
+    assert [one["state"] for one in slowed.issues] == ["closed", "open"]
+
+
 def latency_only(factor):
     return lambda number: [record(latency=timed("gemv", number, factor).measurement("latency").value)]
 

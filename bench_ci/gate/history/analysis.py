@@ -2,16 +2,18 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from bench_ci.gate import intervals
+from bench_ci.gate.history.accepting import accept
 from bench_ci.gate.history.changes import THRESHOLD, find_changes, is_judged, superseded
 from bench_ci.gate.history.finding import Finding
 from bench_ci.gate.history.levels import rounded
 from bench_ci.gate.history.scan import LASTING, LEARNING, RATE
+from bench_ci.records.accepted import Acceptance
 from bench_ci.records.alert import Alert, Change, is_alarming
 from bench_ci.records.timeline import State, Timeline
 from bench_ci.records.units import show
@@ -25,6 +27,7 @@ class Analysis:
     timelines: list[Timeline]
     findings: list[list[Finding]]
     """Those of each timeline."""
+    notes: list[str] = field(default_factory=list)
 
     def alerts(self) -> list[Alert]:
         """Open ones first, and then the newest first."""
@@ -59,10 +62,20 @@ class Analysis:
                 yield f"{name} has had no results since {own[-1]:%Y-%m-%d}."
 
 
-def analyse(timelines: list[Timeline], threshold: float = THRESHOLD, suite_wide: bool = False) -> Analysis:
+def analyse(
+    timelines: list[Timeline],
+    threshold: float = THRESHOLD,
+    suite_wide: bool = False,
+    accepted: Sequence[Acceptance] = (),
+) -> Analysis:
     """`suite_wide` holds all series together to one false alert a month, instead of each to one in 1,000 nights."""
     rate = min(RATE, 1 / (MONTH * max(count_series(timelines), 1))) if suite_wide else RATE
-    return Analysis(timelines, [find_changes(timeline, threshold, rate) for timeline in timelines])
+    findings = [find_changes(timeline, threshold, rate) for timeline in timelines]
+    used = {place for pair in zip(timelines, findings, strict=True) for place in accept(*pair, accepted)}
+    idle = [entry.where for place, entry in enumerate(accepted) if place not in used]
+    advice = "Give the measured commit that the alert names, which may be later than the culprit."
+    notes = [f"No slowdown or absence in this history answers to {', '.join(idle)}. {advice}"] if idle else []
+    return Analysis(timelines, findings, notes)
 
 
 def count_series(timelines: list[Timeline]) -> int:
@@ -100,6 +113,8 @@ def _as_it_stands(change: Change) -> Row:
     row = _row(change)
     if change.status == "ended":
         row.verdict, row.reason = "skipped", f"{row.reason}; no longer measured in that form".lstrip("; ")
+    elif change.status == "accepted":
+        row.verdict = "pass"
     elif change.status == "recovered":
         undone = "undone" if change.verdict == "improved" else "recovered"
         how = f"{undone} at {short(change.recovered_at)}" if change.recovered_at else "has since faded"

@@ -1,28 +1,36 @@
 """What each series' history leads the gate to expect of the newest run."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from bench_ci.gate import intervals
 from bench_ci.gate.expectation import Past
 from bench_ci.gate.history import noise
+from bench_ci.gate.history.accepting import accept
 from bench_ci.gate.history.changes import THRESHOLD, find_changes, is_judged
 from bench_ci.gate.history.finding import Finding
 from bench_ci.gate.history.noise import Ints, middle
 from bench_ci.gate.history.scan import LEARNING, LEVEL_NIGHTS, RATE
+from bench_ci.records.accepted import Acceptance
 from bench_ci.records.timeline import PROBES, Timeline
 
 STAYS_RED = 7
 """For so many runs a lasting slowdown fails the gate. Then it is the new level, and only `history` lists it."""
 
 
-def pasts(timeline: Timeline, threshold: float | None, tests: int, proposed: bool) -> dict[tuple[str, str], Past]:
+def pasts(
+    timeline: Timeline, threshold: float | None, tests: int, proposed: bool, accepted: Sequence[Acceptance] = ()
+) -> dict[tuple[str, str], Past]:
     """By case id and metric, for the series in the last night that have enough nights before it.
 
     A proposed change answers only for itself, and not for what its branch has inherited.
     """
     tonight = len(timeline.nights) - 1
     threshold = THRESHOLD if threshold is None else threshold
-    newest = _newest(find_changes(timeline, threshold))
+    findings = find_changes(timeline, threshold)
+    accept(timeline, findings, accepted)
+    newest = _newest(findings)
     rate = intervals.FALSE_ALARM_RATE / tests
     sure = _newest(find_changes(timeline, threshold, rate)) if rate < RATE and newest and not proposed else newest
     found = {}

@@ -9,6 +9,7 @@ from bench_ci.formats.reading import without_cycle_collection
 from bench_ci.gate.history.analysis import analyse
 from bench_ci.gate.history.finding import Finding
 from bench_ci.github.alerts.worklist import Memo, Suspect, Worklist, tag
+from bench_ci.records.accepted import read_accepted
 from bench_ci.records.alert import Change, is_alarming
 from bench_ci.records.nights import ONE_NIGHT, choose_runs, timelines
 from bench_ci.records.outline import Outline
@@ -59,8 +60,9 @@ class StoreHistory:
         """`run` is this workflow run's id."""
         tonight = {name: self._tonight(name, run, now) for name in self.runners}
         suspects = [self._silence(name, seen) for name, seen in tonight.items() if not (seen and seen.complete)]
-        usual, strict = (analyse(self.timelines, threshold, suite_wide).findings for suite_wide in (False, True))
-        for timeline, findings, certain in zip(self.timelines, usual, strict, strict=True):
+        accepted = read_accepted()
+        usual, strict = (analyse(self.timelines, threshold, suite_wide, accepted) for suite_wide in (False, True))
+        for timeline, findings, certain in zip(self.timelines, usual.findings, strict.findings, strict=True):
             for suspect in _merged(list(self._suspects(timeline, findings)), self._suspects(timeline, certain)):
                 if suspect.runner and suspect.runner not in self.runners and suspect.change.status == "open":
                     suspect.change.status = "ended"
@@ -68,7 +70,7 @@ class StoreHistory:
                     # A job for a runner that is down would hold the report up for a day.
                     suspect.obstacle = suspect.obstacle or "its runner left no results tonight"
                 suspects.append(suspect)
-        return Worklist(time=now, suspects=suspects, notes=self.run_table.notes)
+        return Worklist(time=now, suspects=suspects, notes=[*self.run_table.notes, *usual.notes])
 
     def _tonight(self, runner: str, run: str, now: int) -> Attendance | None:
         since = now - ONE_NIGHT.total_seconds()

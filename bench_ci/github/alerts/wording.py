@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from bench_ci.github.alerts.issues import Issue
 from bench_ci.github.alerts.trials import TRIES
 from bench_ci.github.alerts.worklist import Suspect
+from bench_ci.records.accepted import ACCEPTED_FILE, entries_for
 from bench_ci.records.alert import Change
 from bench_ci.records.secrets import redact
 from bench_ci.records.units import show
@@ -65,6 +66,7 @@ def alert(members: list[Suspect], unseen: int, links: Links, room: int) -> str:
             _software([one.change for one in shown]),
             _list("Notes", (_remark(one) for one in shown)),
             _commands(shown),
+            _accepting(members) * bool(shown),
             _footer(links),
         ]
 
@@ -113,6 +115,8 @@ def _headline(members: list[Suspect], links: Links) -> str:
         return "**Cases have stopped giving correct results** in the nightly run."
     if standing:
         return f"**Not confirmed** by a paired comparison. It rests on {_SUITE_WIDE}."
+    if any(one.change.status == "accepted" for one in members):
+        return f"**Accepted** in {code(str(ACCEPTED_FILE))}."
     if recovered := [one.change for one in members if one.change.status == "recovered"]:
         latest = recovered[-1].recovered_at
         return f"**Recovered** at {links.commit(latest)}." if latest else "**Recovered.**"
@@ -191,6 +195,17 @@ def _command(suspect: Suspect) -> str:
         return change.rerun
     base, head = (f"{culprit[:12]}~1", culprit[:12]) if culprit else (change.good[:12], change.bad[:12])
     return f"bench-ci compare {change.rerun.removeprefix('bench-ci run ')} --base {base} --head {head}"
+
+
+def _accepting(members: list[Suspect]) -> str:
+    lines = entries_for(one.change for one in members if one.stands)[:_MOST_LINES]
+    if not lines or max(map(len, lines)) > _LONGEST_COMMAND:
+        return ""
+    advice = (
+        f"Add this to {code(str(ACCEPTED_FILE))}, which closes the alert here, in `bench-ci history` and on the "
+        "dashboard. A target that is now missed needs `bench-ci targets update STORE --loosen` too."
+    )
+    return f"### If it is intended\n\n{advice}\n\n{block(lines, 'yaml')}"
 
 
 def _waiting(waiting: list[Suspect], rows: int) -> list[str]:

@@ -96,7 +96,7 @@ function alertsView(query) {
   return {
     title: "Alerts",
     top: h("h1", "Alerts"),
-    fields: [searchField(query), choiceField("State", "status", query.get("status"), ["", "open", "recovered", "ended"])],
+    fields: [searchField(query), choiceField("State", "status", query.get("status"), ["", "open", "accepted", "recovered", "ended"])],
     results(query) {
       const words = (query.get("q") ?? "").toLowerCase().split(/\s+/);
       const fits = (one) => words.every((word) => `${one.commit} ${one.case} ${one.metric} ${one.device.name}`.toLowerCase().includes(word));
