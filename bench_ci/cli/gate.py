@@ -39,7 +39,7 @@ def gate(
       bench-ci gate .bench-ci/results --targets matrices/targets
     """
     from bench_ci.gate.judge import Standards, judge
-    from bench_ci.gate.roll_call import call_roll
+    from bench_ci.gate.plan_check import check_against_plan
     from bench_ci.gate.selection import lost_shards, newest_attempts
     from bench_ci.plan.what import is_built_in_matrix
     from bench_ci.records.plan import read_plan
@@ -47,7 +47,9 @@ def gate(
 
     planned = read_plan(plan) if plan else None
     if planned:
-        everything, absent = call_roll(planned, load_current([name for name in sources if not _is_empty(name)]))
+        everything, absent = check_against_plan(
+            planned, load_current([name for name in sources if not _is_empty(name)])
+        )
     else:
         everything = newest_attempts(load_current(sources))
         absent = lost_shards(everything)

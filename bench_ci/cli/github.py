@@ -74,7 +74,7 @@ def plan() -> None:
 @app.command()
 def prepare() -> None:
     """All that needs the token before measuring, so that the next step can do without."""
-    from bench_ci.github.base import fetch_base
+    from bench_ci.github.base_commit import fetch_base
     from bench_ci.github.environment import sign_git_in
 
     with job_step() as (step, event, inputs):

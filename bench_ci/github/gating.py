@@ -8,11 +8,11 @@ from pathlib import Path
 from bench_ci.formats.reading import read_path, without_repeats
 from bench_ci.gate.judge import Standards, judge
 from bench_ci.gate.loosened import newly_skipped
-from bench_ci.gate.roll_call import call_roll, run_error
-from bench_ci.github.base import fetch_base
+from bench_ci.gate.plan_check import check_against_plan, run_error
+from bench_ci.github.base_commit import fetch_base
 from bench_ci.github.event import Event
 from bench_ci.github.inputs import Inputs
-from bench_ci.github.review import review_files
+from bench_ci.github.loosened_files import loosened_files
 from bench_ci.plan.jobs import read_matrix
 from bench_ci.plan.what import is_built_in_matrix, is_matrix
 from bench_ci.records.errors import BenchError, InputError
@@ -93,7 +93,7 @@ class Gating:
         texts = (read_bytes(file, 2**20).decode(errors="replace").partition("\n") for file in stops)
         causes = {name: cause for name, _, cause in texts}
         if self.plan:
-            self.results, absent = call_roll(self.plan, self.results, causes)
+            self.results, absent = check_against_plan(self.plan, self.results, causes)
             report.rows += absent
             report.notes += self.plan.notes
             self.judgement.asked = bool(self.plan.runners)
@@ -111,7 +111,7 @@ class Gating:
         found = [*(one for results in self.results for one in results.loosened), *newly_skipped(self.results)]
         base = fetch_base(self.event, Path.cwd())
         labels, measured = self.plan.labels if self.plan else None, {one.shard.runner for one in self.results}
-        in_files, notes = review_files(base, self._matrices, labels, measured, self._targets_in)
+        in_files, notes = loosened_files(base, self._matrices, labels, measured, self._targets_in)
         self.judgement.loosened = list({(one.subject, one.change): one for one in (*found, *in_files)}.values())
         self.judgement.report.notes += notes
 

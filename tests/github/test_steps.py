@@ -9,7 +9,7 @@ from github.local_api import READER, WRITER
 from helpers import PRELUDE, git
 from made_up import record, results
 
-from bench_ci.github.base import fetch_base
+from bench_ci.github.base_commit import fetch_base
 from bench_ci.github.event import Event
 from bench_ci.github.inputs import Arguments
 from bench_ci.records.errors import InputError

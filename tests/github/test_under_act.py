@@ -176,7 +176,7 @@ def test_an_unrelated_label_measures_nothing_and_repeats_the_verdict(consumer, r
     assert not outcome.artifacts("*") and not github.writes
 
 
-def test_a_fork_s_verdict_stands_and_the_companion_comments(consumer, run, github):
+def test_a_fork_s_verdict_stands_and_the_comment_action_comments(consumer, run, github):
     # It also tries to excuse itself.
     lenient = (consumer.origin / "matrices/bench.yaml").read_text() + "    accuracy: false\n"
     event = consumer.propose({"matrices/bench.yaml": lenient}, source="stranger/kernels")

@@ -15,7 +15,7 @@ def run_error(subject: str, cause: str) -> Row:
     return Row(subject, subject, "the whole run", "latency", "error", reason=reason, details=details)
 
 
-def call_roll(
+def check_against_plan(
     plan: Plan, everything: list[Results], causes: Mapping[str, str] | None = None
 ) -> tuple[list[Results], list[Row]]:
     """The results that count, and a failing row for whatever is amiss. `causes` tells why shards stopped, by name."""

@@ -21,7 +21,7 @@ TargetsIn = Callable[[Path], list[TargetFile]]
 """The targets that this run would be judged by, were it started in that folder."""
 
 
-def review_files(
+def loosened_files(
     base: str, matrices: list[str], labels: Labels, measured: set[str], targets_in: TargetsIn
 ) -> tuple[list[Loosening], list[str]]:
     """The loosenings, and notes. Nothing is imported: the jobs that measure look at the benchmarks themselves."""

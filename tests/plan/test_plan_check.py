@@ -5,7 +5,7 @@ from helpers import bench_ci, commit_all, write
 from made_up import record, results
 
 from bench_ci.gate.judge import Standards, judge
-from bench_ci.gate.roll_call import call_roll
+from bench_ci.gate.plan_check import check_against_plan
 from bench_ci.gate.selection import newest_attempts
 from bench_ci.records.device import Device
 from bench_ci.records.errors import InputError
@@ -24,7 +24,7 @@ def shard(index, fields=None, attempt=1, plan=PLAN, recorded=None, **others):
 
 
 def test_every_shard_reported():
-    counted, rows = call_roll(PLAN, [shard(2), shard(1)])
+    counted, rows = check_against_plan(PLAN, [shard(2), shard(1)])
     assert ([one.shard.index for one in counted], rows) == ([1, 2], [])
 
 
@@ -42,16 +42,16 @@ def test_every_shard_reported():
     ],
 )
 def test_a_shard_that_is_amiss_fails_the_gate(second, said):
-    (row,) = call_roll(PLAN, [shard(1), *second])[1]
+    (row,) = check_against_plan(PLAN, [shard(1), *second])[1]
     assert row.verdict in ("missing", "error") and said in row.reason
 
 
 def test_a_runner_that_skipped_everything_fails_the_gate():
-    (row,) = call_roll(PLAN, [shard(index, {"status": "skipped"}) for index in (1, 2)])[1]
+    (row,) = check_against_plan(PLAN, [shard(index, {"status": "skipped"}) for index in (1, 2)])[1]
     assert (row.case, row.verdict) == ("runner x86", "missing")
 
 
-@pytest.mark.parametrize("choose", [newest_attempts, lambda everything: call_roll(PLAN, everything)[0]])
+@pytest.mark.parametrize("choose", [newest_attempts, lambda everything: check_against_plan(PLAN, everything)[0]])
 def test_the_newest_attempt_counts_even_on_another_processor(choose):
     again = shard(2, attempt=2, device=Device(kind="cpu", arch="x86_64", name="Xeon 2"))
     assert judge(choose([again, shard(1), shard(2, CRASH)]), Standards()).verdict == "pass"
@@ -83,8 +83,8 @@ def test_results_of_an_earlier_commit_do_not_answer_for_a_new_plan(tmp_path):
     old, new = plans
     for recorded, said in (({}, "another plan"), ({"plan": ""}, "another commit")):
         stale = [shard(index, plan=old, recorded=recorded, revision=Revision(commit=old.commit)) for index in (1, 2)]
-        assert call_roll(old, stale)[1] == []
-        assert [said in row.reason for row in call_roll(new, stale)[1]] == [True, True]
+        assert check_against_plan(old, stale)[1] == []
+        assert [said in row.reason for row in check_against_plan(new, stale)[1]] == [True, True]
 
 
 @pytest.mark.parametrize("text", ["", "[]", "{", '{"version": 1, "rows": []}', "[" * 100_000])
