@@ -14,7 +14,7 @@ from bench_ci.plan.jobs import make_plan
 
 ROOT = Path(__file__).parents[2]
 REUSABLE = ".github/workflows/bench.yml"
-DOCS = (ROOT / "docs/github.md").read_text() + (ROOT / "docs/alerts.md").read_text()
+DOCS = "\n".join(page.read_text() for page in sorted(ROOT.glob("docs/*.md")))
 FILES = [
     *ROOT.glob("action.yml"),
     *ROOT.glob("*/action.yml"),
@@ -38,7 +38,7 @@ def interface(name):
         ("action.yml", "The action"),
         (REUSABLE, "The reusable workflow"),
         ("upload-stats/action.yml", "upload-stats"),
-        ("comment/action.yml", "comment"),
+        ("comment/action.yml", "The comment action"),
         (".github/workflows/alerts.yml", "The alerts workflow"),
     ],
 )
@@ -110,7 +110,7 @@ def test_the_steps_get_the_inputs_of_the_comment_s_key_and_of_the_budget():
 
 
 @pytest.mark.parametrize("folder", [".github/workflows", "bench_ci/templates"])
-def test_the_companion_listens_to_the_right_workflow(folder):
+def test_the_comment_action_listens_to_the_right_workflow(folder):
     assert load(f"{folder}/comment.yml")[True]["workflow_run"]["workflows"] == [load(f"{folder}/pr.yml")["name"]]
 
 
