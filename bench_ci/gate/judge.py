@@ -1,6 +1,7 @@
 """From results to a report."""
 
 import statistics
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from bench_ci.gate import paired, selection
@@ -17,6 +18,7 @@ from bench_ci.records.units import convert
 from bench_ci.records.verdict import WORST_FIRST, Report, Row
 
 BASELINE_THRESHOLD = 0.10
+_MOST_NAMED = 4
 
 
 @dataclass
@@ -61,6 +63,21 @@ def doubts(results: Results, standards: Standards) -> dict[str, set[str]]:
     return doubted
 
 
+def _case_notes(slots: list[Slot]) -> list[str]:
+    """What holds for many cases is said once. The results keep it with each."""
+    by_note: dict[str, dict[str, None]] = defaultdict(dict)
+    for slot in slots:
+        for note in slot.record.notes if slot.record else ():
+            by_note[note][slot.case.id] = None
+    lines = []
+    for note, cases in by_note.items():
+        *first, last = cases
+        if len(cases) > _MOST_NAMED:
+            first, last = first[: _MOST_NAMED - 1], f"{len(cases) - _MOST_NAMED + 1:,} more cases"
+        lines.append(f"Each of {', '.join(first)} and {last} {note}" if first else f"{last} {note}")
+    return lines
+
+
 class _DeviceJudge:
     def __init__(
         self, device: Device, slots: list[Slot], standards: Standards, baseline: list[Slot], tests: int
@@ -80,7 +97,7 @@ class _DeviceJudge:
             for row in rows:
                 row.rerun = slot.results.reruns.get(make.id, "")
             report.rows += rows
-            report.notes += [f"{make.id} {note}" for note in (slot.record.notes if slot.record else ())]
+        report.notes += _case_notes(self.slots)
         for results in self.runs:
             if results.comparison:
                 paired.summarise(results, report)

@@ -3,6 +3,7 @@
 import math
 import statistics
 from collections import defaultdict
+from collections.abc import Iterator
 
 from bench_ci.gate.expectation import is_stale
 from bench_ci.gate.selection import age
@@ -19,6 +20,7 @@ MOST_TOLERANCE = {"lower": 1.0, "higher": 0.5}
 # Rounds within one run do not show how a machine drifts from day to day, so noise alone would set these too tight.
 LEAST_TOLERANCE = {"peak_memory": 0.05, "compilation_time": 0.50}
 LEAST_FOR_TIMINGS = 0.10
+WIDE = 0.50
 # For one case, these are its latency in other units.
 _RESCALED = ("memory_bandwidth", "flops_utilization")
 
@@ -26,7 +28,7 @@ _RESCALED = ("memory_bandwidth", "flops_utilization")
 def propose(
     everything: list[Results], files: list[TargetFile], metrics: list[str], loosen: bool
 ) -> tuple[list[Proposal], list[str]]:
-    """A proposal for each device, and remarks on what was left alone."""
+    """A proposal for each device, and remarks on what was left alone or needs a look."""
     usable: dict[Device, dict[str, list[CaseResult]]] = defaultdict(lambda: defaultdict(list))
     remarks = []
     for results in sorted(everything, key=age):
@@ -44,7 +46,27 @@ def propose(
     for name in set(metrics) - known:
         raise InputError(f"--metric: the results have no '{name}'; {suggestion(name, known)}")
     proposals = [_for_device(device, cases, files, metrics, loosen, remarks) for device, cases in usable.items()]
-    return proposals, list(dict.fromkeys(remarks))
+    return proposals, [*dict.fromkeys(remarks), *_of_earlier_runs(everything, proposals), *_too_wide(proposals)]
+
+
+def _of_earlier_runs(everything: list[Results], proposals: list[Proposal]) -> Iterator[str]:
+    """A folder of results outlives the benchmarks that were tried in it, and a target is harder to remove later."""
+    for proposal in proposals:
+        own = sorted((results for results in everything if results.device == proposal.device), key=age)
+        sharded = own[-1].shard.count > 1
+        newest = {case.benchmark for case in own[-1].planned} | {one.case.benchmark for one in own[-1].cases}
+        if not sharded and (names := sorted({target.benchmark for target in proposal.added} - newest)):
+            listed = ", ".join(names[:5]) + " and others" * (len(names) > 5)
+            yield f"check: the newest run did not have {listed}; delete the new targets of any that is gone"
+
+
+def _too_wide(proposals: list[Proposal]) -> Iterator[str]:
+    written = [target for one in proposals for target in (*one.added, *(change.target for change in one.changed))]
+    if wide := sum((one.tolerance or 0) >= WIDE for one in written if one.metric != "compilation_time"):
+        yield (
+            f"noisy: a tolerance of {WIDE:.0%} or more catches little, and {wide:,} of these targets got one. "
+            "Measure on a quiet machine, or keep to steadier metrics with --metric"
+        )
 
 
 def _for_device(

@@ -61,7 +61,7 @@ def test_both_backends_run_and_are_checked_in_inference_and_training(done):
 
 def test_xla_s_cpu_device_is_labelled(done):
     assert {row["device"].split("/")[0] for row in done.rows()} == {"cpu"}
-    assert "mlp[backend=openxla] ran on XLA's CPU device, not on a TPU" in done.json["notes"]
+    assert sum(note.endswith("ran on XLA's CPU device, not on a TPU") for note in done.json["notes"]) == 1
 
 
 def test_xla_is_not_its_own_judge(done):
@@ -76,8 +76,7 @@ def test_xla_s_counters_are_evidence(done):
 def test_fallbacks_are_reported(done):
     assert done.row(benchmark="falls_back", metric="accuracy")["verdict"] == "pass"
     assert any(
-        note.startswith("falls_back") and "fell back from XLA to the CPU for aten::" in note
-        for note in done.json["notes"]
+        "falls_back" in note and "fell back from XLA to the CPU for aten::" in note for note in done.json["notes"]
     )
 
 

@@ -3,6 +3,7 @@ from helpers import bench_ci, write
 from made_up import record, results
 
 from bench_ci.gate.judge import Standards, judge
+from bench_ci.gate.proposals import propose
 from bench_ci.gate.selection import lost_shards
 from bench_ci.records.case import Case
 from bench_ci.records.errors import InputError
@@ -152,6 +153,24 @@ def test_update_takes_tolerances_from_noise_and_the_gate_then_passes(update, tmp
         "  - {benchmark: noisy, case: {width: 4}, exact: true, metric: graph_breaks, value: 0, tolerance: 0%}\n"
     )
     assert bench_ci("gate", "r.json", "--json", cwd=tmp_path).row(benchmark="gemv")["verdict"] == "pass"
+
+
+def test_update_points_out_wide_tolerances_and_benchmarks_that_may_be_gone():
+    quiet = results(record(latency=[1e-3, 1.01e-3], compilation_time=[2.0]), timestamp="2025-01-02T00:00:00Z")
+    earlier = results(record("example", latency=[1e-3, 2e-3]), timestamp="2025-01-01T00:00:00Z")
+    assert propose([quiet], [], [], False)[1] == []
+    gone, wide = propose([quiet, earlier], [], [], False)[1]
+    assert "did not have example;" in gone and "1 of these targets" in wide
+
+
+def test_a_note_that_cases_share_is_given_once():
+    records = [record(name, fields={"notes": ["ran here", *["is odd"] * (name in "ab")]}) for name in "abcdef"]
+    records[-1].notes.append("is last")
+    assert judge([results(*records)], Standards()).notes[:3] == [
+        "Each of a, b, c and 3 more cases ran here",
+        "Each of a and b is odd",
+        "f is last",
+    ]
 
 
 def test_update_changes_only_stale_lines_and_never_loosens_unasked(update, tmp_path):
