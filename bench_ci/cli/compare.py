@@ -63,6 +63,7 @@ def compare(
     Example:
       bench-ci compare benchmarks/ --base main --threads 1
     """
+    from bench_ci.formats.target_files import load_targets, target_paths
     from bench_ci.gate.judge import Standards, judge
     from bench_ci.gate.targets import DeviceTargets
     from bench_ci.records.units import parse_duration
@@ -73,7 +74,7 @@ def compare(
     seconds = parse_duration(budget)
     limit, compile_limit = limits(threshold, compile_threshold)
     with Workbench(request, verdicts.say) as bench:
-        standards = Standards(verdicts.load_targets(verdicts.target_paths(targets, bench.what.targets)))
+        standards = Standards(load_targets(target_paths(targets, bench.what.targets)))
         sides = check_out(bench, Versions(base, head, base_python, base_image))
         file = ResultsFile(out or default_out())
         # Commits, not names, so that the command still reruns this comparison after a branch has moved.

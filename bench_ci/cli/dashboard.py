@@ -24,6 +24,7 @@ def dashboard(
     Example:
       bench-ci dashboard .bench-ci/store --out site
     """
+    from bench_ci.formats.target_files import load_targets, target_paths
     from bench_ci.report.dashboard import check_folder, write_site
     from bench_ci.report.dashboard_data import site_data
 
@@ -35,6 +36,6 @@ def dashboard(
         verdicts.say(note)
     # As in the gate, foreign results are not held to targets that merely lie in the default place.
     foreign = not any(series.definition for timeline in analysis.timelines for series in timeline.series)
-    files = verdicts.load_targets([] if foreign and not targets else verdicts.target_paths(targets, []))
+    files = load_targets([] if foreign and not targets else target_paths(targets, []))
     index, blocks = site_data(analysis, [*notes, *analysis.silent_devices()], files)
     print(write_site(index, blocks, out))

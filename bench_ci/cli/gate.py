@@ -38,6 +38,7 @@ def gate(
     Example:
       bench-ci gate .bench-ci/results --targets matrices/targets
     """
+    from bench_ci.formats.target_files import load_targets, target_paths
     from bench_ci.gate.judge import Standards, judge
     from bench_ci.gate.plan_check import check_against_plan
     from bench_ci.gate.selection import lost_shards, newest_attempts
@@ -58,8 +59,8 @@ def gate(
         of_matrix = [built_in_targets()]
     # A foreign file is not judged by targets that merely lie in the default place.
     foreign = all(results.imported_from for results in everything)
-    paths = [] if foreign and not targets else verdicts.target_paths(targets, of_matrix)
-    standards = Standards(verdicts.load_targets(paths), own_targets=targets is None)
+    paths = [] if foreign and not targets else target_paths(targets, of_matrix)
+    standards = Standards(load_targets(paths), own_targets=targets is None)
     standards.update_command = shlex.join(["bench-ci", "targets", "update", *sources, *as_flags({"targets": targets})])
     if threshold:
         standards.threshold = parse_percent(threshold)

@@ -108,7 +108,6 @@ def measure(context: typer.Context) -> None:
 def gate() -> None:
     """Judges what was measured, uploads it if given a store, and tells the verdict."""
     from bench_ci.cli.upload import upload_and_print
-    from bench_ci.cli.verdicts import DEFAULT_TARGETS, load_targets
     from bench_ci.github.api import Api
     from bench_ci.github.environment import sign_git_in
     from bench_ci.github.gating import Gating
@@ -116,7 +115,7 @@ def gate() -> None:
 
     with job_step() as (step, event, inputs):
         sign_git_in(inputs["token"])
-        gating = Gating(event, inputs, load_targets, DEFAULT_TARGETS)
+        gating = Gating(event, inputs)
         judgement = gating.judge()
         if inputs["store"] and not event.proposes:
             _warn_if_lost(step, inputs["store"])

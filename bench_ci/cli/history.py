@@ -9,6 +9,7 @@ import typer
 
 from bench_ci.cli import verdicts
 from bench_ci.cli.sources import load_timelines
+from bench_ci.records.units import counted
 
 if TYPE_CHECKING:
     from bench_ci.gate.history.analysis import Analysis
@@ -48,12 +49,12 @@ def history(
     report, alerts = found.report(replay), found.alerts()
     report.notes[:0] = notes
     nights = max((len(timeline.nights) for timeline in found.timelines), default=0)
-    extent = f"{count_series(found.timelines):,} series over {nights:,} night{'s' * (nights != 1)}"
+    extent = f"{count_series(found.timelines):,} series over {counted(nights, 'night')}"
     print_history(report, alerts, extent, replay, sys.stderr if as_json else sys.stdout)
     if as_json:
         print(json.dumps(report.as_json() | {"alerts": [alert.as_json() for alert in alerts]}, allow_nan=False))
     gc.freeze()
-    raise typer.Exit(int(report.verdict == "fail" or (strict and report.verdict == "inconclusive")))
+    raise typer.Exit(int(report.fails(strict)))
 
 
 def analyse_sources(

@@ -8,6 +8,7 @@ import typer
 
 from bench_ci.cli import verdicts
 from bench_ci.cli.sources import load_sources
+from bench_ci.records.units import counted
 
 if TYPE_CHECKING:
     from bench_ci.records.plan import Plan
@@ -59,7 +60,7 @@ def load_history(source: str | None) -> "list[Results]":
 def describe(made: "Plan") -> str:
     lines = []
     for runner in made.runners:
-        parts = [f"{runner.shards} shard{'s' * (runner.shards > 1)}"]
+        parts = [counted(runner.shards, "shard")]
         parts += [f"on {', '.join(runner.runs_on)}"] * bool(runner.runs_on)
         if runner.durations:
             minutes = sum(runner.durations.values()) / 60

@@ -38,6 +38,7 @@ def run(
     Example:
       bench-ci run micro -k gemv --backend eager,inductor --store .bench-ci/store
     """
+    from bench_ci.formats.target_files import load_targets, target_paths
     from bench_ci.gate.judge import Standards, doubts, judge
     from bench_ci.gate.targets import DeviceTargets
     from bench_ci.runner.measuring import Measuring
@@ -46,8 +47,8 @@ def run(
     request.command = ["bench-ci", "run", *request.command, *as_flags({"targets": targets})]
     exit_code = 0
     with Workbench(request, verdicts.say) as bench:
-        paths = verdicts.target_paths(targets, bench.what.targets)
-        standards = Standards(verdicts.load_targets(paths))
+        paths = target_paths(targets, bench.what.targets)
+        standards = Standards(load_targets(paths))
         measuring = Measuring(bench)
         results = measuring.results
         # An ambiguous target is refused now, not after minutes of measuring.

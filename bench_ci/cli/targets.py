@@ -39,11 +39,12 @@ def update(
     Example:
       bench-ci targets update .bench-ci/results
     """
+    from bench_ci.formats.target_files import load_targets
     from bench_ci.gate.proposals import propose
     from bench_ci.records.errors import InputError
     from bench_ci.records.targets_writing import write_targets
 
-    existing = verdicts.load_targets([targets] if targets.exists() else [])
+    existing = load_targets([targets] if targets.exists() else [])
     proposals, remarks = propose(load_current(sources), existing, metric or [], loosen)
     single_file = targets.is_file() or targets.suffix.lower() in (".yaml", ".yml")
     if single_file and (

@@ -11,6 +11,7 @@ import typer
 
 from bench_ci.records.errors import BenchError, InputError
 from bench_ci.records.secrets import redact
+from bench_ci.records.units import counted
 
 if TYPE_CHECKING:
     from bench_ci.records.results import Results
@@ -67,9 +68,9 @@ def _upload_and_print(results: "list[Results]", url: str, sources: list[str]) ->
     for receipt in receipts:
         print(f"{_describe(receipt)}\n  {receipt.address}", file=sys.stderr)
     if empty := sum(not one.cases for one in results):
-        print(f"left out: {_count(empty, 'run')} with no cases", file=sys.stderr)
+        print(f"left out: {counted(empty, 'run')} with no cases", file=sys.stderr)
     new = sum(receipt.created for receipt in receipts)
-    print(f"Verified {_count(len(receipts), 'run')} in {redact(url)} by checksum, {new} new.", file=sys.stderr)
+    print(f"Verified {counted(len(receipts), 'run')} in {redact(url)} by checksum, {new} new.", file=sys.stderr)
     return receipts
 
 
@@ -77,11 +78,11 @@ def _describe(receipt: "Receipt") -> str:
     results = receipt.results
     commit = f"at {results.revision.commit[:12]}" if results.revision.commit else "with no commit"
     device = "an unnamed device" if results.device.id == "unknown" else results.device.id
-    what = f"{_count(len(results.cases), 'case')} on {device} {commit}"
+    what = f"{counted(len(results.cases), 'case')} on {device} {commit}"
     remarks = {
         "unfinished": not results.finished,
         "superseded by a later upload": receipt.superseded,
-        f"supersedes {_count(len(receipt.supersedes), 'earlier upload')}": bool(receipt.supersedes),
+        f"supersedes {counted(len(receipt.supersedes), 'earlier upload')}": bool(receipt.supersedes),
         "kept apart from branch history": not receipt.in_history and not receipt.superseded,
     }
     said = "; ".join(remark for remark, holds in remarks.items() if holds)
@@ -99,7 +100,3 @@ def _as_json(receipt: "Receipt") -> dict[str, Any]:
         "device": receipt.results.device.id,
         "cases": len(receipt.results.cases),
     }
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from bench_ci.records.places import DEFAULT_TARGETS as DEFAULT_TARGETS
+from bench_ci.records.places import DEFAULT_TARGETS
 
 if TYPE_CHECKING:
-    from bench_ci.records.targets import TargetFile
     from bench_ci.records.verdict import Report
 
 INTERRUPTED = 130
@@ -27,25 +26,6 @@ def say(line: str) -> None:
     print(line, file=sys.stderr, flush=True)
 
 
-def target_paths(given: Path | None, of_matrix: list[Path]) -> list[Path]:
-    return (
-        [given] if given else list(dict.fromkeys(of_matrix)) or ([DEFAULT_TARGETS] if DEFAULT_TARGETS.is_dir() else [])
-    )
-
-
-def load_targets(paths: list[Path]) -> "list[TargetFile]":
-    from bench_ci.formats import read_foreign_targets
-    from bench_ci.records.targets import read_targets
-
-    files = []
-    for path in paths:
-        foreign = (
-            read_foreign_targets(path) if path.is_file() and path.suffix.lower() not in (".yaml", ".yml") else None
-        )
-        files += [foreign] if foreign else read_targets(path)
-    return files
-
-
 def conclude(report: "Report", as_json: bool, strict: bool, exit_code: int = 0) -> NoReturn:
     """Prints the report and exits. `exit_code` is that of a failure beside the gate's own."""
     from bench_ci.report.terminal import print_report
@@ -53,5 +33,4 @@ def conclude(report: "Report", as_json: bool, strict: bool, exit_code: int = 0) 
     print_report(report, sys.stderr if as_json else sys.stdout)
     if as_json:
         print(json.dumps(report.as_json(), allow_nan=False))
-    failed = report.verdict == "fail" or (strict and report.verdict == "inconclusive")
-    raise typer.Exit(exit_code or int(failed))
+    raise typer.Exit(exit_code or int(report.fails(strict)))

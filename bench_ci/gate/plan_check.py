@@ -3,16 +3,11 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
+from bench_ci.gate.rows import run_error
 from bench_ci.gate.selection import age
 from bench_ci.records.plan import Plan, PlannedRunner
 from bench_ci.records.results import Results
 from bench_ci.records.verdict import Row, Verdict
-
-
-def run_error(subject: str, cause: str) -> Row:
-    """A failure that belongs to no case or device."""
-    reason, *details = cause.splitlines() or [""]
-    return Row(subject, subject, "the whole run", "latency", "error", reason=reason, details=details)
 
 
 def check_against_plan(

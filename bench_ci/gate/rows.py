@@ -1,4 +1,4 @@
-"""The rows that a case gets whatever it is held against."""
+"""The rows that a case or a run gets whatever it is held against."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -46,3 +46,9 @@ def excuse_known_failure(rows: list[Row], reason: str, make: RowMaker) -> list[R
     if checked.verdict != "incomparable":
         checked.verdict, checked.reason = "improved", passing
     return rows
+
+
+def run_error(subject: str, cause: str) -> Row:
+    """A failure that belongs to no case or device."""
+    reason, *details = cause.splitlines() or [""]
+    return Row(subject, subject, "the whole run", "latency", "error", reason=reason, details=details)

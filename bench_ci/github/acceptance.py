@@ -1,12 +1,12 @@
 """The label with which a maintainer accepts a regression or a loosening. It covers what was reported before it."""
 
-import hashlib
 from dataclasses import dataclass, replace
 from datetime import datetime
 from urllib.parse import quote
 
 from bench_ci.github.api import Api, ApiError
 from bench_ci.plan.labels import ACCEPT
+from bench_ci.records.digest import digest
 from bench_ci.records.judgement import Judgement
 from bench_ci.records.results import Loosening
 from bench_ci.records.verdict import Row
@@ -100,7 +100,7 @@ def _limits(seen: list[Sighting]) -> dict[str, float]:
 
 
 def _key(*parts: str) -> str:
-    return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:16]
+    return digest(*parts, length=16)
 
 
 def _of_loosening(loosening: Loosening) -> _Finding:

@@ -1,6 +1,5 @@
 """Our one comment on a pull request, and what it remembers in its hidden first line."""
 
-import hashlib
 import re
 from typing import Any
 
@@ -8,6 +7,7 @@ from pydantic import BaseModel, ValidationError
 
 from bench_ci.github.acceptance import Sighting
 from bench_ci.github.api import Api, ApiError, Unanswered
+from bench_ci.records.digest import digest
 
 COMMENT_BYTES = 65_536
 
@@ -23,7 +23,7 @@ class Memory(BaseModel):
 
 
 def label_hash(label: str) -> str:
-    return hashlib.sha256(label.casefold().encode(errors="replace")).hexdigest()[:8]
+    return digest(label.casefold(), length=8)
 
 
 class Comment:

@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from bench_ci.gate.plan_check import run_error
+from bench_ci.gate.rows import run_error
 from bench_ci.github.api import Api
 from bench_ci.github.event import Event
 from bench_ci.github.pull_request import PullRequest, WorkflowRun

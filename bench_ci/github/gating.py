@@ -2,13 +2,15 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from bench_ci.formats.reading import read_path, without_repeats
+from bench_ci.formats.target_files import load_targets
 from bench_ci.gate.judge import Standards, judge
 from bench_ci.gate.loosened import newly_skipped
-from bench_ci.gate.plan_check import check_against_plan, run_error
+from bench_ci.gate.plan_check import check_against_plan
+from bench_ci.gate.rows import run_error
 from bench_ci.github.base_commit import fetch_base
 from bench_ci.github.event import Event
 from bench_ci.github.inputs import Inputs
@@ -18,7 +20,7 @@ from bench_ci.plan.what import is_built_in_matrix, is_matrix
 from bench_ci.records.errors import BenchError, InputError
 from bench_ci.records.files import read_bytes, write_atomically
 from bench_ci.records.judgement import Judgement
-from bench_ci.records.places import built_in_targets
+from bench_ci.records.places import DEFAULT_TARGETS, built_in_targets
 from bench_ci.records.plan import Plan, read_plan
 from bench_ci.records.results import Results
 from bench_ci.records.secrets import redact
@@ -36,14 +38,8 @@ def leave_cause(inputs: Inputs, cause: str) -> None:
 
 
 class Gating:
-    def __init__(
-        self,
-        event: Event,
-        inputs: Inputs,
-        load_targets: Callable[[list[Path]], list[TargetFile]],
-        default_targets: Path,
-    ) -> None:
-        self.event, self.inputs, self.load_targets, self.default_targets = event, inputs, load_targets, default_targets
+    def __init__(self, event: Event, inputs: Inputs) -> None:
+        self.event, self.inputs = event, inputs
         self.judgement = Judgement(report=Report(), proposed=event.proposes)
         self.results: list[Results] = []
         self.plan: Plan | None = None
@@ -127,5 +123,5 @@ class Gating:
         named += [built_in_targets(root) for name in self.inputs.what if is_built_in_matrix(name)]
         paths = [root / given] if given else list(dict.fromkeys(named))
         if root != Path() or not paths:
-            paths = [path for path in paths or [root / self.default_targets] if path.exists()]
-        return self.load_targets(paths)
+            paths = [path for path in paths or [root / DEFAULT_TARGETS] if path.exists()]
+        return load_targets(paths)

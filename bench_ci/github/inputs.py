@@ -2,13 +2,13 @@
 
 import argparse
 import functools
-import hashlib
 import os
 import shlex
 from dataclasses import dataclass
 from typing import NoReturn
 
 from bench_ci.github.event import workflow_path
+from bench_ci.records.digest import digest
 from bench_ci.records.errors import InputError
 
 _COMPARE_ONLY = ("base", "head", "base-python", "base-image", "budget", "threshold", "compile-threshold")
@@ -89,7 +89,7 @@ class Inputs:
     def key(self, *names: str) -> str:
         """The same in every run of one call of ours, so that its comment or its artifacts are found again."""
         parts = [workflow_path() or os.environ.get("GITHUB_WORKFLOW", ""), *(self[name] for name in names)]
-        return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:12]
+        return digest(*parts)
 
     @property
     def comment_key(self) -> str:

@@ -1,6 +1,5 @@
 """Splits cases over shards, the same way on every machine."""
 
-import hashlib
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 from bench_ci.plan.balance import balance
 from bench_ci.plan.cases import Planned
 from bench_ci.plan.durations import expected_seconds
+from bench_ci.records.digest import digest
 from bench_ci.records.errors import InputError
 from bench_ci.records.plan import Plan
 from bench_ci.records.results import Shard
@@ -68,4 +68,4 @@ def _deal(cases: list[Planned], count: int, durations: Mapping[str, float]) -> t
 
 
 def _digest(lines: Iterable[str]) -> str:
-    return hashlib.sha256("\n".join(lines).encode()).hexdigest()[:12]
+    return digest("\n".join(lines))

@@ -1,5 +1,6 @@
 """Lasting changes, and the alerts that gather them. docs/history.md describes the fields."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
@@ -41,6 +42,11 @@ class Change:
         if self.new is None or not self.old or abs(self.new / self.old) > 1e300:
             return None
         return self.new / self.old
+
+    @property
+    def size(self) -> float:
+        """For ordering: a doubling is as large as a halving, and a change without a ratio is the largest."""
+        return abs(math.log(self.ratio)) if self.ratio and self.ratio > 0 else math.inf
 
 
 @dataclass

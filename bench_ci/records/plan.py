@@ -1,6 +1,5 @@
 """A plan: which runners measure a matrix, in how many shards, and by which durations they split it."""
 
-import hashlib
 import json
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -8,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, ValidationError
 
 from bench_ci.records.base import Record, as_json_text
+from bench_ci.records.digest import digest
 from bench_ci.records.errors import InputError, suggestion
 from bench_ci.records.files import decode, read_bytes
 
@@ -47,7 +47,7 @@ class Plan(Record):
     @property
     def id(self) -> str:
         decided = as_json_text(self, include={"matrix", "commit", "labels", "runners"})
-        return hashlib.sha256(decided.encode()).hexdigest()[:12]
+        return digest(decided)
 
     @property
     def jobs(self) -> list[tuple[PlannedRunner, int]]:

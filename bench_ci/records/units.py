@@ -74,6 +74,10 @@ def show(value: float, unit: str) -> str:
     return digits + {"x": "x", "ratio": "", "count": "", "": ""}.get(unit, f" {unit}")
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def parse_percent(text: object) -> float:
     """'5%' as 0.05. The sign is required, since a bare 0.5 could mean 50% or 0.5%."""
     found = re.fullmatch(r"\s*(\d{1,6}(?:[.,]\d+)?|\.\d+)\s*%\s*", str(text))

@@ -92,6 +92,9 @@ class Report:
             return "fail"
         return "inconclusive" if verdicts.intersection(UNSURE) else "pass"
 
+    def fails(self, strict: bool) -> bool:
+        return self.verdict == "fail" or (strict and self.verdict == "inconclusive")
+
     def as_json(self) -> dict[str, Any]:
         return {
             "version": 1,

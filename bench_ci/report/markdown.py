@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from bench_ci.plan.labels import ACCEPT
 from bench_ci.records.judgement import Judgement
+from bench_ci.records.units import counted
 from bench_ci.records.verdict import FAILING, UNSURE, WORST_FIRST, Report, Row
 from bench_ci.report.markdown_text import block, code, text
 from bench_ci.report.row_text import amount, change, describe, interval, worst_first
@@ -43,17 +44,13 @@ def render(judgement: Judgement, limit: int, footer: str = "") -> str:
     rest = [*urgent[shown:], *worst_first(_quiet_rows(judgement))]
     table = f"{_COLUMNS} Device | Remark |\n{_RULE} --- | --- |"
     rows = (f"{_cells(row)} {code(row.device, True)} | {text(row.reason, 200)} |" for row in rest)
-    title = _count(len(rest), "more row" if urgent[:shown] else "row")
+    title = counted(len(rest), "more row" if urgent[:shown] else "row")
     parts += [_folded(title, table, rows, len(rest), room() - _size(folded_notes) - 2), folded_notes]
     return "\n\n".join(filter(None, parts)) + ending
 
 
 def _size(markdown: str) -> int:
     return len(markdown.encode())
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _fitted(opening: str, lines: Iterable[str], count: int, room: int, closing: str = "") -> str:
@@ -90,7 +87,7 @@ def _tally(judgement: Judgement) -> str:
     if not judgement.report.measured:
         sentences.append("**Nothing was measured.**")
     if judgement.loosened:
-        sentences.append(f"The gate is loosened in {_count(len(judgement.loosened), 'place')}.")
+        sentences.append(f"The gate is loosened in {counted(len(judgement.loosened), 'place')}.")
     if judgement.strict and judgement.verdict == "inconclusive":
         sentences.append("With `--strict`, that fails the run.")
     return " ".join([*sentences, *_means(judgement.report)])

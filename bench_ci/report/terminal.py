@@ -9,6 +9,7 @@ from rich.text import Text
 
 from bench_ci.records.units import show
 from bench_ci.records.verdict import FAILING, UNSURE, WORST_FIRST, GeometricMean, Report, Row, short
+from bench_ci.report.row_text import change_with_interval
 from bench_ci.report.suite_summary import suite_line
 
 MOST_CASES = 200
@@ -107,10 +108,7 @@ def _output(row: Row | None) -> Text:
 
 
 def _change(row: Row | GeometricMean | None) -> str:
-    if row is None or row.change is None:
-        return ""
-    interval = f" ({row.low:+.1%} to {row.high:+.1%})" if row.low is not None and row.high is not None else ""
-    return f"{row.change:+.1%}{interval}"
+    return change_with_interval(row) if row else ""
 
 
 def finding(row: Row, name_device: bool) -> list[Text]:

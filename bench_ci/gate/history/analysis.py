@@ -1,6 +1,5 @@
 """The judgement of a whole history: its changes, as alerts and as a report."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -83,8 +82,7 @@ def count_series(timelines: list[Timeline]) -> int:
 
 
 def _urgency(change: Change) -> tuple[bool, int, float]:
-    size = abs(math.log(change.ratio)) if change.ratio and change.ratio > 0 else math.inf
-    return change.status != "open", WORST_FIRST.index(change.verdict), -size
+    return change.status != "open", WORST_FIRST.index(change.verdict), -change.size
 
 
 def explain(change: Change) -> str:

@@ -1,6 +1,5 @@
 """Which suspects are compared tonight."""
 
-import math
 from collections import defaultdict
 
 from bench_ci.github.alerts.issues import Tracker
@@ -17,8 +16,7 @@ FOLLOW_LATENCY = ("token_per_sec", "memory_bandwidth", "flops_utilization", "spe
 
 def urgency(suspect: Suspect) -> tuple[bool, int, bool, float]:
     change = suspect.change
-    size = abs(math.log(change.ratio)) if change.ratio and change.ratio > 0 else math.inf
-    return not suspect.stands, WORST_FIRST.index(change.verdict), change.metric in FOLLOW_LATENCY, -size
+    return not suspect.stands, WORST_FIRST.index(change.verdict), change.metric in FOLLOW_LATENCY, -change.size
 
 
 def needs_comparing(suspect: Suspect) -> bool:

@@ -10,7 +10,7 @@ from bench_ci.github.alerts.worklist import Suspect
 from bench_ci.records.accepted import ACCEPTED_FILE, entries_for
 from bench_ci.records.alert import Change
 from bench_ci.records.secrets import redact
-from bench_ci.records.units import show
+from bench_ci.records.units import counted, show
 from bench_ci.records.verdict import short
 from bench_ci.report.markdown_text import block, code, text
 from bench_ci.store.layout import is_commit
@@ -47,7 +47,7 @@ def title(members: list[Suspect]) -> str:
     others = len({one.change.case for one in members if one.stands} - {change.case})
     size = f"{change.ratio - 1:+.1%}" if change.ratio else "got worse"
     what = _HAPPENED.get(change.verdict) or f"{change.metric[:40]} {size}"
-    more = f" (and {others:,} more case{'s' * (others > 1)})" * bool(others)
+    more = f" (and {counted(others, 'more case')})" * bool(others)
     words = f"{change.case[:120]} {what} at {short(worst.memo.answer.culprit or change.commit)[:40]}{more}"
     # A title is not Markdown, but GitHub still finds mentions and references in it.
     return re.sub(r"[@#]", "\\g<0>\u2060", "".join(one if one.isprintable() else " " for one in redact(words))).strip()

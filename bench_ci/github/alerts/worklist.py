@@ -1,12 +1,12 @@
 """What the jobs of the alerts workflow hand to each other, and what is remembered from night to night."""
 
-import hashlib
 from pathlib import Path
 from typing import Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from bench_ci.records.alert import Change, is_alarming
+from bench_ci.records.digest import digest
 from bench_ci.records.errors import InputError
 from bench_ci.records.files import read_bytes
 
@@ -18,7 +18,8 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def tag(*parts: str) -> str:
-    return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:10]
+    """Short, since an issue has little room to remember in."""
+    return digest(*parts, length=10)
 
 
 class Answer(BaseModel):
