@@ -54,7 +54,7 @@ def one_case(noise: list[Ratios], slowdown: float, cases: int, draw: random.Rand
             typical, total = (shift + draw.gauss(sign * x, by) for x, by in zip(drawn, blur, strict=True))
             rounds.append(Ratios(typical, total if totals else None))
         decision = decide(rounds, THRESHOLD, FALSE_ALARM_RATE / cases * TIMING_SHARE / len(LOOKS))
-        totals = not decision.total_settled
+        totals = decision.needs_totals
         if not decision.open:
             break
     return decision.verdict, look

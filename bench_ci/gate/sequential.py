@@ -45,8 +45,8 @@ class Decision:
     """The slowdown is certain for these builds, and may be no more than their luck."""
     surely_worse: bool = False
     """There is evidence of a slowdown, whatever its size."""
-    total_settled: bool = False
-    """Further rounds need only short slices."""
+    needs_totals: bool = True
+    """Whether the next rounds need long slices too."""
 
     @property
     def open(self) -> bool:
@@ -129,8 +129,10 @@ def decide(rounds: Sequence[Ratios], threshold: float, level: float) -> Decision
             "inconclusive", typical, f"a typical call is no slower, but in total {reason}" if only_total else reason
         )
     decision.surely_worse = _cautious(typical, threshold).above(0, typical_level)
-    # A total that says the opposite of the typical call would veto it for good, so it is measured on.
-    decision.total_settled = total_passes and not total.below(0, PASS_LEVEL)
+    # While the typical call is heading for a verdict of its own, an unremarkable total can wait. One that says the
+    # opposite would veto that verdict for good, so it is measured on.
+    can_wait = typical.center > limit and total.center < total_limit
+    decision.needs_totals = not (total_passes or can_wait) or total.below(0, PASS_LEVEL)
     return decision
 
 

@@ -2,11 +2,10 @@
 
 import contextlib
 import functools
-import math
 import statistics
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from bench_ci.gate import paired
 from bench_ci.gate.sequential import LOOKS, REPEATS, ratios
@@ -14,22 +13,24 @@ from bench_ci.plan.cases import Planned
 from bench_ci.plan.support import is_compiled
 from bench_ci.records.device import Device
 from bench_ci.records.errors import InputError
-from bench_ci.records.results import CaseResult, Comparison, OperatorChange, Outcome, PairedRound, Pairing
+from bench_ci.records.results import CaseResult, Comparison, Outcome, PairedRound, Pairing
 from bench_ci.runner import turns
 from bench_ci.runner.processes import Failure
+from bench_ci.runner.profiles import changed_operators, profile
 from bench_ci.runner.request import Say
 from bench_ci.runner.side import Launch
 from bench_ci.runner.sides import Sides
 from bench_ci.runner.tally import Tally, as_check
 from bench_ci.runner.topology import spare_cpus
-from bench_ci.runner.turns import Player
+from bench_ci.runner.turns import Player, Slicing
 from bench_ci.runner.workbench import Workbench
 
 # Building a model takes more memory than running it.
 MEMORY_HEADROOM = 1.5
-OPERATORS_SHOWN = 5
-# A case whose rounds differ by this much gets further forks in each round, while that costs less than a new round.
-SCATTERED, FURTHER_FORKS_SECONDS = 0.025, 0.6
+# Further forks average out the luck of a process. They fill a round that would otherwise wait for the next parent,
+ROUND_SECONDS = 1.5
+# and they go to a case whose rounds still differ by this much after many, lest it use them all up.
+SCATTERED, MANY_ROUNDS, SCATTERED_SECONDS = 0.025, 10, 0.6
 
 
 @dataclass
@@ -44,8 +45,7 @@ class Match:
     checks: int = 0
     cache: int = 0
     """Which check's compiler cache the timed processes use."""
-    totals: bool = True
-    """Whether long slices are still needed."""
+    slicing: Slicing = field(default_factory=Slicing)
     closed: bool = False
 
 
@@ -71,6 +71,8 @@ class Comparing:
             compile_threshold=compile_threshold,
             removed=sides.removed,
         )
+        self.spare_seconds = 0.0
+        """Each case's share of a round's time."""
         self.matches = {planned.case.id: self._new_match(planned) for planned in bench.runnable}
 
     def _new_match(self, planned: Planned) -> Match:
@@ -93,7 +95,7 @@ class Comparing:
         while (due := [match.planned for match in self.matches.values() if not match.closed]) and not self._late:
             number += 1
             self.say(f"round {number}: {len(due)} of {len(self.matches)} cases undecided")
-            groups = self.bench.grouped(due)
+            groups, self.spare_seconds = self.bench.grouped(due), ROUND_SECONDS / len(due)
             for launch, cases in groups:
                 parents = [side.start(launch) for side in (self.sides.base, self.sides.head)]
                 # Compile times are not paired closely enough to stand the company.
@@ -160,6 +162,8 @@ class Comparing:
             self._note_imports(match)
             needed = MEMORY_HEADROOM * sum(match.base.memories + match.head.memories)
             match.pairing.alternated = self.described["exclusive"] or 0 < self.described["free_memory"] < needed
+            if all("graph_breaks" in tally.checked and not tally.cold_starts for tally in (match.base, match.head)):
+                self._check_again(launch, match)  # to time the library's own compilation
         if match.pairing.alternated:
             match.head.note("ran as whole processes in turn, since the device cannot hold both sides; that is noisier")
         if not wanted:
@@ -176,10 +180,13 @@ class Comparing:
         players = [
             player for player in self._players(launch, match, match.cache, len(pairing.rounds)) if player.tally.ok
         ]
-        until = time.monotonic() + FURTHER_FORKS_SECONDS
-        played = (turns.alternate if pairing.alternated else turns.take_turns)(players, match.totals)
-        if len(players) == 2 and not pairing.alternated and _scattered(pairing.rounds):
-            turns.take_turns_again(players, played, until)
+        started = time.monotonic()
+        played = (turns.alternate if pairing.alternated else turns.take_turns)(players, match.slicing)
+        if len(players) == 2 and not pairing.alternated:
+            # Half of another fork's time, since it is better to end near the allowance than beyond it.
+            allowed = self.spare_seconds - (time.monotonic() - started) / 2
+            allowed = max(allowed, SCATTERED_SECONDS) if _scattered(pairing.rounds) else allowed
+            turns.take_turns_again(players, match.slicing, played, until=started + allowed)
         for player, readings in zip(players, played, strict=True):
             player.tally.latencies.append(readings.short)
         if len(players) == 2:
@@ -194,7 +201,7 @@ class Comparing:
             return
         self._repeat_doubtful_checks(launch, match)
         timing = paired.decisions(match.record, self.results)["latency"]
-        match.totals = timing.recompile or not timing.total_settled
+        match.slicing.totals = timing.recompile or timing.needs_totals
         if timing.recompile:
             self.say(f"{match.planned.case.id} looks slower; recompiling both sides")
             match.cache = match.checks
@@ -227,9 +234,7 @@ class Comparing:
             Player(Tally(match.planned, Outcome()), one.start) for one in self._players(launch, match, match.cache)
         ]
         try:
-            base, head = (
-                [turns.profile([one])[0] for one in players] if match.pairing.alternated else turns.profile(players)
-            )
+            base, head = [profile([one])[0] for one in players] if match.pairing.alternated else profile(players)
         except Failure as failure:
             match.head.note(f"could not be profiled: {failure.reason}")
             return
@@ -238,26 +243,9 @@ class Comparing:
 
 def _scattered(rounds: list[PairedRound]) -> bool:
     """Looks at the spread and never at the size, so it favours no verdict."""
-    return len(rounds) > 1 and statistics.stdev(ratios(one).typical for one in rounds) > SCATTERED
+    return len(rounds) >= MANY_ROUNDS and statistics.stdev(ratios(one).typical for one in rounds) > SCATTERED
 
 
 def _check(player: Player, **options: object) -> None:
     with player.blamed(), player.start() as child:
         player.tally.add_check(child.ask("check", **options))
-
-
-def changed_operators(base: dict[str, list[float]], head: dict[str, list[float]]) -> list[OperatorChange]:
-    """Those whose time changed most, and of the rest only those whose count changed."""
-    changes = []
-    for name in base | head:
-        (old, old_calls), (new, new_calls) = (table.get(name, (0.0, 0.0)) for table in (base, head))
-        changes.append(
-            OperatorChange(name=name, base_seconds=old, head_seconds=new, base_calls=old_calls, head_calls=new_calls)
-        )
-    changes.sort(key=lambda one: -abs(one.head_seconds - one.base_seconds))
-    notable = abs(changes[0].head_seconds - changes[0].base_seconds) / 10
-    return [
-        one
-        for one in changes
-        if abs(one.head_seconds - one.base_seconds) >= notable or not math.isclose(one.head_calls, one.base_calls)
-    ][:OPERATORS_SHOWN]

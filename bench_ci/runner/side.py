@@ -75,6 +75,8 @@ class Side:
     """Where the interpreter is, if not on this machine itself."""
     paired: bool = False
     """Whether it takes turns with another side."""
+    forks_from: "Side | None" = None
+    """A side with the same interpreter, whose parents serve both."""
     built: list[Path] = field(default_factory=list)
     """Where a set-up command installed to. It comes before the sources, which lack what was compiled."""
     off_limits: list[Path] = field(default_factory=list)
@@ -93,6 +95,8 @@ class Side:
         return dict(self.image.variables) if self.image else inherited_environment()
 
     def start(self, launch: Launch) -> Parent:
+        if self.forks_from:
+            return self.forks_from.start(launch)
         if self._parent:
             current, parent = self._parent
             if current == launch and current.compiler >= launch.compiler and parent.alive:
@@ -104,7 +108,7 @@ class Side:
 
     def start_ahead(self, launch: Launch, spare: set[int]) -> None:
         """Lets the next round's parent import torch meanwhile, on cores that are not being timed."""
-        if not self.image and spare and hasattr(os, "sched_setaffinity"):
+        if not (self.image or self.forks_from) and spare and hasattr(os, "sched_setaffinity"):
             parent = self._new_parent(launch, self.hash_seed + 1)
             assert isinstance(parent, LocalParent)
             parent.confine(spare)

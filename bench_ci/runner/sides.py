@@ -43,6 +43,9 @@ class Sides:
     def __post_init__(self) -> None:
         self.base.paired = self.head.paired = True
         self.base.hash_seed = self.head.hash_seed
+        # Forks of one parent share its luck in memory layout, which then cancels out of their ratio.
+        alike = self.base.python == self.head.python and not (self.base.image or self.head.image)
+        self.base.forks_from, self.head.forks_from = self.head if alike else None, None
 
 
 def check_out(bench: Workbench, versions: Versions) -> Sides:

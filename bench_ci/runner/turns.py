@@ -5,7 +5,7 @@ import math
 import statistics
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from bench_ci.records.results import Turns
@@ -14,13 +14,14 @@ from bench_ci.runner.tally import Tally
 
 # The shortest slices are the quietest, but blind to cost that is not in every call, which the long ones catch.
 SHORT_SECONDS, LONG_SECONDS = 0.001, 0.025
-FEWEST_SHORT_PAIRS, MOST_SHORT_PAIRS, LONG_PAIRS = 8, 24, 3
+FEWEST_SHORT_PAIRS, MOST_SHORT_PAIRS, LONG_PAIRS = 8, 32, 3
 # Short pairs go on until their median is this precise, which is about what separates one process from the next.
 PRECISE_ENOUGH = 0.007
+# A call that follows the other side's turn finds cold caches. Where that costs less than this, it is timed as it is.
+HARMLESS_COLD = 1.08
 # Calls so slow that the fewest pairs would take longer than this get only SLOW_PAIRS.
 SLOW_ROUND_SECONDS, SLOW_PAIRS = 4.0, 4
 WARM_UP_SECONDS = 0.015
-PROFILE_SECONDS, PROFILE_TRIES = 0.004, 3
 MOST_FORKS = 4
 
 
@@ -39,6 +40,28 @@ class Player:
         except Failure as failure:
             self.tally.fail(failure)
             raise
+
+    def ask(self, child: Child, task: str, **arguments: Any) -> Any:
+        """The child runs for this request alone."""
+        with self.blamed(), child.running():
+            return child.ask(task, **arguments)
+
+
+Seat = tuple[Player, Child]
+
+
+@dataclass
+class Slicing:
+    """Which calls a case still needs, as its rounds so far have shown."""
+
+    totals: bool = True
+    cold: list[float] = field(default_factory=list)
+    """The time of each lead-in call over that of the calls after it."""
+
+    @property
+    def lead_in(self) -> bool:
+        """It doubles the cost of a slice and the time between the two halves of a pair, so it goes where it can."""
+        return not self.cold or statistics.median(self.cold) > HARMLESS_COLD
 
 
 @contextlib.contextmanager
@@ -62,34 +85,61 @@ def ready(players: list[Player]) -> Iterator[tuple[list[Child], float]]:
         yield children, max(costs)
 
 
-def take_turns(players: list[Player], totals: bool) -> list[Turns]:
+def take_turns(players: list[Player], slicing: Slicing) -> list[Turns]:
     """Nobody goes twice in a row, or that turn would find its data in the caches. Rounds swap who starts."""
-    played = [Turns(short=[], long=[]) for _ in players]
     with ready(players) as (children, cost):
-        seats = list(zip(players, children, played, strict=True))
+        seats = list(zip(players, children, strict=True))
         # A call that outlasts a long slice serves as both kinds.
-        brief = cost < LONG_SECONDS
-        fewest = FEWEST_SHORT_PAIRS if 2 * FEWEST_SHORT_PAIRS * cost < SLOW_ROUND_SECONDS else SLOW_PAIRS
-        for pairs in range(1, (MOST_SHORT_PAIRS if brief else fewest) + 1):
-            for player, child, readings in seats:
-                readings.short.append(_ask(player, child, "turn", calls=math.ceil(SHORT_SECONDS / cost), lead_in=brief))
-            if pairs >= fewest and len(played) == 2 and _precise(played[0].short, played[1].short):
-                break
-        for _ in range(LONG_PAIRS if brief and totals else 0):
-            for player, child, readings in seats:
-                readings.long.append(_ask(player, child, "turn", calls=math.ceil(LONG_SECONDS / cost)))
-        for player, child, readings in seats:
-            readings.long = readings.long if brief else readings.short
-            player.tally.add_state(_ask(player, child, "state"), our_processes=len(players))
+        slow = cost >= LONG_SECONDS
+        lead_in = slicing.lead_in and not slow
+        short = _short_slices(seats, cost, slicing, lead_in)
+        long: list[list[float]] = [[] for _ in seats]
+        if slow or (slicing.totals and _saw_everything(seats, lead_in)):
+            long = short
+        elif slicing.totals:
+            for _ in range(LONG_PAIRS):
+                for (player, child), readings in zip(seats, long, strict=True):
+                    readings.append(player.ask(child, "turn", calls=math.ceil(LONG_SECONDS / cost)))
+        for player, child in seats:
+            player.tally.add_state(player.ask(child, "state"), our_processes=len(players))
+    return [Turns(short=one, long=other) for one, other in zip(short, long, strict=True)]
+
+
+def _short_slices(seats: list[Seat], cost: float, slicing: Slicing, lead_in: bool) -> list[list[float]]:
+    calls = math.ceil(SHORT_SECONDS / cost)
+    fewest, most = FEWEST_SHORT_PAIRS, MOST_SHORT_PAIRS
+    if cost >= LONG_SECONDS:
+        fewest = most = fewest if 2 * fewest * cost < SLOW_ROUND_SECONDS else SLOW_PAIRS
+    elif lead_in and calls == 1:
+        most //= 2
+    elif slicing.totals and not lead_in:
+        # They may have to stand in for the long slices, so they last as long.
+        fewest = max(fewest, math.ceil(LONG_PAIRS * LONG_SECONDS / (calls * cost)))
+    played: list[list[float]] = [[] for _ in seats]
+    for pairs in range(1, max(fewest, most) + 1):
+        for (player, child), readings in zip(seats, played, strict=True):
+            if lead_in:
+                first, seconds = player.ask(child, "turn_after_lead_in", calls=calls)
+                slicing.cold.append(first / max(seconds, 1e-12))
+            else:
+                seconds = player.ask(child, "turn", calls=calls)
+            readings.append(seconds)
+        if pairs >= fewest and len(played) == 2 and _precise(*played):
+            break
     return played
 
 
-def take_turns_again(players: list[Player], played: list[Turns], until: float) -> None:
+def _saw_everything(seats: list[Seat], lead_in: bool) -> bool:
+    """Whether the short slices timed every call, of code that does nothing between calls."""
+    return not lead_in and not any(player.ask(child, "works_between_calls") for player, child in seats)
+
+
+def take_turns_again(players: list[Player], slicing: Slicing, played: list[Turns], until: float) -> None:
     """Adds the short slices of further forks, each with other luck in where its memory lies."""
     for _ in range(MOST_FORKS - 1):
         if time.monotonic() > until:
             return
-        for readings, more in zip(played, take_turns(players, totals=False), strict=True):
+        for readings, more in zip(played, take_turns(players, Slicing(False, slicing.cold)), strict=True):
             readings.short = [*readings.short, *more.short]
 
 
@@ -100,26 +150,6 @@ def _precise(first: list[float], second: list[float]) -> bool:
     return 0.93 * (upper - lower) / math.sqrt(len(ratios)) < PRECISE_ENOUGH  # the standard error of a median
 
 
-def alternate(players: list[Player], totals: bool) -> list[Turns]:
+def alternate(players: list[Player], slicing: Slicing) -> list[Turns]:
     """For a device that holds one side at a time."""
-    return [take_turns([player], totals)[0] for player in players]
-
-
-def profile(players: list[Player]) -> list[dict[str, list[float]]]:
-    """Each operator's seconds and count in one call: the least of a few tries, as other load only adds time."""
-    with ready(players) as (children, cost):
-        # Reading a profile takes far longer than running small operators.
-        calls = min(math.ceil(PROFILE_SECONDS / cost), 200)
-        tries: list[list[Any]] = []
-        until = time.monotonic() + 1
-        while len(tries) < PROFILE_TRIES and time.monotonic() < until:
-            tries.append([_ask(*pair, "profile", calls=calls) for pair in zip(players, children, strict=True)])
-    return [
-        {name: min(table.get(name, [0, 0]) for table in tables) for name in tables[0]}
-        for tables in zip(*tries, strict=True)
-    ]
-
-
-def _ask(player: Player, child: Child, task: str, **arguments: Any) -> Any:
-    with player.blamed(), child.running():
-        return child.ask(task, **arguments)
+    return [take_turns([player], Slicing(slicing.totals))[0] for player in players]

@@ -9,7 +9,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from bench_ci.worker import compiler, devices, discovery, imports, linux
+from bench_ci.worker import background, compiler, devices, discovery, imports, linux
 from bench_ci.worker.errors import CaseError, Skip, describe
 from bench_ci.worker.probes import Probes
 from bench_ci.worker.session import Session
@@ -43,6 +43,7 @@ class Tasks:
         compiler.use_cache(cache)
         self.cores, self.toolchain = cores, toolchain
         self.device = devices.open_device(device, xla, threads)
+        self.asynchronous = xla or self.device.kind != "cpu"
 
     def describe(self) -> dict[str, Any]:
         return self.device.describe()
@@ -67,11 +68,18 @@ class Tasks:
         linux.pin(self.cores)
         return self.session.warm_up(**options)
 
-    def turn(self, calls: int, reference: bool = False, lead_in: bool = False) -> float:
-        """`lead_in` makes one untimed call first, to win back the caches from whoever ran before."""
-        if lead_in:
-            self.session.turn(1, reference)
-        return self.session.turn(calls, reference)
+    def turn(self, calls: int, reference: bool = False) -> float:
+        seconds = self.session.turn(calls, reference)
+        # Straight after the calls, since a thread that they started may soon be gone.
+        self.asynchronous = self.asynchronous or background.has_other_threads(len(self.cores))
+        return seconds
+
+    def turn_after_lead_in(self, calls: int) -> tuple[float, float]:
+        """One call wins back the caches from whoever ran before. Gives its time, and that of the turn."""
+        return self.session.turn(1, False), self.turn(calls)
+
+    def works_between_calls(self) -> bool:
+        return self.asynchronous or background.has_subprocesses()
 
     def state(self) -> dict[str, Any]:
         return self.device.state()

@@ -107,9 +107,13 @@ def identical(a: Tensor, b: Tensor) -> bool:
 class Snapshot:
     """The values that some tensors had, to see what a call changed and to undo it."""
 
-    def __init__(self, named: Mapping[str, Tensor]) -> None:
+    def __init__(self, named: Mapping[str, Tensor], current: "Snapshot | None" = None) -> None:
+        """`current` is one whose values still hold, and need not be copied again."""
         self.live = affordable(named)
-        self.values = {name: on_host(tensor) for name, tensor in self.live.items()}
+        known = {id(tensor): current.values[name] for name, tensor in current.live.items()} if current else {}
+        self.values = {
+            name: known[id(tensor)] if id(tensor) in known else on_host(tensor) for name, tensor in self.live.items()
+        }
 
     def changed(self) -> list[str]:
         now = ((name, tensor.detach().cpu()) for name, tensor in self.live.items())

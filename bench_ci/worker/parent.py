@@ -172,6 +172,9 @@ def main() -> NoReturn:
     gc.disable()  # importing makes little garbage, so looking for it only delays each round
     for module in preload:
         importlib.import_module(module)
+    # Seeding imports this, which would take a small case longer than building does.
+    if "numpy" in sys.modules:
+        importlib.import_module("numpy.random")
     # Otherwise each child's first collection would copy the whole shared heap.
     gc.freeze()
     gc.enable()

@@ -81,10 +81,12 @@ class Session:
             initial = holdings.Snapshot(self.built.tensors())
         first = self.first_call()
         report: dict[str, Any] = {"notes": self._advice(initial), "work": self._work()}
-        if self.compiler.active or self.device.compiles:
+        # A library may compile its own code, whatever the case's backend. The first check, the one for accuracy, may
+        # then pay for what the compiler does once on a machine, so only the later ones time it.
+        compiled = self.compiler.active or compiler.graphs_compiled()
+        if self.compiler.active or self.device.compiles or (compiled and not accuracy):
             report["first_call"] = first
-        # A library may compile its own code, whatever the case's backend.
-        if self.compiler.active or compiler.graphs_compiled():
+        if compiled:
             report["graph_breaks"] = compiler.graph_breaks()
         own = set(map(id, self._measured_tensors().values()))
         of_reference = holdings.tensors(reference=workload.reference).values()

@@ -256,3 +256,20 @@ def test_a_library_s_scratch_space_is_no_output(repository):
     commit_all(repository)
     write(repository / "library.py", source.format(2))
     assert outputs_verdict(compare(repository, "b.py")) == "pass"
+
+
+@pytest.mark.slow
+def test_a_library_s_own_compilation_is_timed(repository):
+    text = """
+        import time, torch
+        def backend(graph, inputs):
+            time.sleep({})
+            return graph
+        fn = torch.compile(lambda x: x + 1, backend=backend)
+    """
+    write(repository / "library.py", text.format(0))
+    commit_all(repository)
+    write(repository / "library.py", text.format(2))
+    row = compare(repository, "b.py", "--compile-threshold", "10000%").row(metric="compilation_time")
+    assert row["value"] > 1.9
+    assert row["baseline"] is not None

@@ -163,3 +163,17 @@ def test_a_shard_may_hold_only_new_benchmarks():
     cases = [compared("added", [], Outcome(status="error")), compared("old", noisy(4, 0.98))]
     shards = [results(one, comparison=rule, shard=Shard(index=at, count=2)) for at, one in enumerate(cases, 1)]
     assert [judge(some, Standards()).verdict for some in (shards, shards[:1])] == ["pass", "inconclusive"]
+
+
+@pytest.mark.parametrize(
+    ("typical", "totals", "needed"),
+    [
+        (1.0, [1.0, 1.01, 0.99, 1.0], False),
+        (1.0, [0.8, 1.3, 0.9, 1.2], True),
+        (1.05, [0.8, 1.3, 0.9, 1.2], False),  # the typical call will decide
+        (1.05, [1.0, 1.9, 1.1, 1.8], True),
+        (1.05, [0.9, 0.91, 0.9, 0.89], True),
+    ],
+)
+def test_long_slices_go_on_while_the_total_could_decide(typical, totals, needed):
+    assert decide([one_round(typical, total) for total in totals]).needs_totals == needed

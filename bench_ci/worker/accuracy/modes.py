@@ -20,6 +20,7 @@ _NARROWING = (Tensor.float, Tensor.half, Tensor.bfloat16)
 # These only look at a tensor or pick from it. Widening it first would copy a large table, or lose a write to a view.
 _SELECTING = {"__get__", "__getitem__", "size", "dim", "numel", "stride", "index_select", "select", "narrow", "view"}
 _SELECTING |= {"reshape", "t", "transpose", "permute", "squeeze", "unsqueeze", "__set__", "backward"}
+_PLAIN = (Tensor, int, float, slice)
 
 
 def _widen(value: Any) -> Any:
@@ -43,6 +44,8 @@ class _Float64(TorchFunctionMode):
             return func(args[0], *rest, **(kwargs or {}))
         if func is functional.embedding:
             return _widen(func(*args, **(kwargs or {})))
+        if not kwargs and all(isinstance(one, _PLAIN) for one in args):
+            return func(*map(_widen, args))  # far quicker than pytree, for code of many small operators
         return func(*pytree.tree_map(_widen, args), **pytree.tree_map(_widen, kwargs or {}))
 
 

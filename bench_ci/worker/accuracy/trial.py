@@ -56,7 +56,8 @@ class Subject:
             held = holdings.tensors(args=arguments, kwargs=workload.kwargs, fn=step.source, loss=workload.loss)
             trained = step.trained(arguments) if step.mode != "inference" else {}
             origins = {GRADIENT + name: digest(tensor) for name, tensor in trained.items()}
-            before = holdings.Snapshot(held)
+            untouched = workload.setup is None and not conditions.other_values
+            before = holdings.Snapshot(held, self.initial if untouched else None)
             building.seed(conditions.seed)
             generators = step.device.random_state()
             if float64:
