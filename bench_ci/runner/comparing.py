@@ -89,8 +89,11 @@ class Comparing:
         """With `exact_rounds`, every case gets that many whatever they show, as a study of noise needs."""
         self.deadline, self.exact_rounds = time.monotonic() + budget, exact_rounds
         save()
-        for side in (self.sides.base, self.sides.head):
-            self.bench.prepare_compiler(side)
+        self.bench.prepare_compiler(self.sides.head)
+        if self.sides.base.forks_from:
+            self.sides.base.toolchain = self.sides.head.toolchain
+        else:
+            self.bench.prepare_compiler(self.sides.base)
         number = 0
         while (due := [match.planned for match in self.matches.values() if not match.closed]) and not self._late:
             number += 1
