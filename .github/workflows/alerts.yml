@@ -207,8 +207,10 @@ jobs:
         id: site
         env:
           BENCH_CI: ${{ steps.install.outputs.python }}
+          BENCH_CI_INPUT_MATRIX: ${{ inputs.matrix }}
           BENCH_CI_INPUT_STORE: ${{ inputs.store }}
           BENCH_CI_INPUT_DASHBOARD: ${{ inputs.dashboard }}
+          BENCH_CI_INPUT_ARGS: ${{ inputs.args }}
           BENCH_CI_INPUT_TOKEN: ${{ github.token }}
         run: exec "$BENCH_CI" -I -m bench_ci github site
       - if: inputs.dashboard == 'artifact'

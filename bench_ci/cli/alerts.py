@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from bench_ci.cli.job_steps import call, job_step, new_folder, ready_to_measure
+from bench_ci.cli.options import as_flags
 from bench_ci.records.errors import InputError, suggestion
 
 if TYPE_CHECKING:
@@ -78,13 +79,12 @@ def confirm(context: typer.Context) -> None:
 
     with job_step() as (step, _, inputs):
         withhold_credentials()
-        confirming = Confirming(
-            read(Worklist, Path(inputs.required("worklist"))), inputs, lambda words: call(context, words)
-        )
+        worklist = read(Worklist, Path(inputs.required("worklist")))
+        confirming = Confirming(worklist, inputs, lambda words: call(context, words))
         ready_to_measure(inputs["install"])
         attempt = current_job().attempt
         for answers in confirming.run(inputs["bisect"] == "true"):
-            document = Answers(attempt=attempt, by_suspect=answers).model_dump_json()
+            document = Answers(worklist_time=worklist.time, attempt=attempt, by_suspect=answers).model_dump_json()
             write_atomically(Path(inputs.required("results"), f"answers-{attempt}.json"), document.encode())
         for warning in confirming.warnings:
             step.annotate("warning", "bench-ci", warning)
@@ -103,7 +103,7 @@ def report() -> None:
         worklist, tracker, run = read(Worklist, Path(inputs.required("worklist"))), _tracker(inputs), current_job().run
         url = run_url(int(run) if run.isdigit() else 0)
         reporting = Reporting(tracker, worklist, wording.Links(url.rpartition("/actions/")[0], url))
-        answers, damaged = gather_answers(Path(inputs.required("results")))
+        answers, damaged = gather_answers(Path(inputs.required("results")), worklist.time)
         reporting.run(answers)
         warnings = [*damaged, *tracker.warnings, *reporting.warnings]
         for warning in warnings:
@@ -120,13 +120,16 @@ def report() -> None:
 def site(context: typer.Context) -> None:
     """Writes the dashboard for the steps that publish it."""
     from bench_ci.github.environment import sign_git_in
+    from bench_ci.plan.jobs import make_plan
 
     with job_step() as (step, _, inputs):
         if (place := inputs["dashboard"]) not in DASHBOARDS:
             raise InputError(f"`dashboard`: unknown value '{place}'; {suggestion(place, DASHBOARDS)}")
         sign_git_in(inputs["token"])
         folder = new_folder() / "dashboard"
-        words = ["dashboard", "--out", str(folder), "--", inputs.required("store")]
+        given, of_matrix = inputs.arguments.valued, make_plan(Path(inputs.required("matrix")), None, []).targets
+        flags = as_flags({"threshold": given.get("threshold"), "targets": given.get("targets") or of_matrix})
+        words = ["dashboard", "--out", str(folder), *flags, "--", inputs.required("store")]
         if code := context.find_root().command.main(words, "bench-ci", standalone_mode=False):
             raise SystemExit(code)
         step.output("folder", folder)

@@ -10,6 +10,7 @@ from github.consumer import Consumer
 from github.local_api import READER
 from github.nights import slowed_history
 from helpers import PRELUDE, write
+from made_up_nights import noisy, write_csv
 
 from bench_ci.store import read_store
 from bench_ci.store.layout import FORMAT, MARKER, VERSION
@@ -65,6 +66,15 @@ def test_a_store_or_api_that_cannot_be_read_is_a_red_job(step, empty, inputs, co
 def test_a_manual_run_of_another_branch_has_no_alerts(step, github, empty):
     done = step("suspects", "workflow_dispatch", {"repository": {"default_branch": "trunk"}}, **empty)
     assert done.code == 0 and not done.outputs and not github.traffic
+
+
+def test_the_dashboard_has_the_workflow_s_threshold_and_the_matrix_s_targets(step, consumer, tmp_path):
+    write(consumer.checkout / "m.yaml", MATRIX + "\ntargets: t.yaml")
+    write(consumer.checkout / "t.yaml", "device: {}\ntargets: [{benchmark: gemv, metric: latency, value: 7, unit: s}]")
+    history = write_csv(tmp_path / "h.csv", {"gemv": noisy(at30=0.1)})
+    done = step("site", "schedule", matrix="m.yaml", store=history, dashboard="artifact", args="--threshold 20%")
+    data = Path(done.outputs["folder"], "bench-ci/data.js").read_text().replace("\\", "")
+    assert '"alerts":[]' in data and '"target":7.0' in data
 
 
 def test_the_job_that_runs_benchmarks_holds_no_credentials_and_no_job_writes_to_the_store():

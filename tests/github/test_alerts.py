@@ -419,8 +419,11 @@ def test_a_flood_of_alerts_is_spread_over_nights(one_series):
 
 def test_the_newest_attempt_answers_and_a_damaged_file_is_named(tmp_path):
     for attempt, outcome in ((10, "cleared"), (9, "inconclusive")):
-        answers = Answers(attempt=attempt, by_suspect={0: {"outcome": outcome}})
+        answers = Answers(worklist_time=5, attempt=attempt, by_suspect={0: {"outcome": outcome}})
         (tmp_path / f"answers-{attempt}.json").write_text(answers.model_dump_json())
-    (tmp_path / "answers-11.json").write_text('{"attempt": 11, "by_suspect": {"0": {"culprit": "[x](y)"}}}')
-    found, (damaged,) = gather_answers(tmp_path)
+    (tmp_path / "answers-11.json").write_text(
+        '{"worklist_time": 5, "attempt": 11, "by_suspect": {"0": {"culprit": "[x](y)"}}}'
+    )
+    found, (damaged,) = gather_answers(tmp_path, 5)
     assert found[0].outcome == "cleared" and "answers-11.json is damaged" in damaged
+    assert not gather_answers(tmp_path, 6)[0], "another worklist numbers its suspects differently"

@@ -20,7 +20,7 @@ _KEPT = 90 * DAY
 _MEMOS_WITH_FIGURES = 100
 
 
-def gather_answers(folder: Path) -> tuple[dict[int, Answer], list[str]]:
+def gather_answers(folder: Path, worklist_time: int) -> tuple[dict[int, Answer], list[str]]:
     """The newest attempt's answer counts. With a message for each file that is damaged."""
     found, damaged = [], []
     for file in sorted(folder.rglob("answers-*.json")):
@@ -28,7 +28,7 @@ def gather_answers(folder: Path) -> tuple[dict[int, Answer], list[str]]:
             found.append(read(Answers, file))
         except InputError as error:
             damaged.append(str(error))
-    in_order = sorted(found, key=lambda answers: answers.attempt)
+    in_order = sorted((one for one in found if one.worklist_time == worklist_time), key=lambda answers: answers.attempt)
     return {number: answer for answers in in_order for number, answer in answers.by_suspect.items()}, damaged
 
 

@@ -38,6 +38,8 @@ class Answer(BaseModel):
 
 
 class Answers(BaseModel):
+    worklist_time: int
+    """Suspects go by their place in one worklist, and a re-run of the whole workflow makes another."""
     attempt: int
     by_suspect: dict[int, Answer] = {}
 
