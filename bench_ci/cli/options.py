@@ -3,6 +3,7 @@
 import functools
 import inspect
 import math
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -44,6 +45,7 @@ def build_request(
     tf32: Annotated[bool, typer.Option("--tf32", help="Allow TF32 for float32 products.")] = False,
     cuda_graphs: Annotated[bool, typer.Option("--cuda-graphs", help="Replay calls as CUDA graphs.")] = False,
     param: Annotated[list[str] | None, _text("NAME=VALUE", "Use this value for a benchmark's parameter.")] = None,
+    pytest_args: Annotated[list[str] | None, _text("WORDS", "Further arguments of pytest, for its files.")] = None,
     pin: Annotated[bool, typer.Option("--pin", help="Keep to one NUMA node's physical cores and memory.")] = False,
     no_accuracy: Annotated[bool, typer.Option("--no-accuracy", help="Leave outputs unchecked, and say so.")] = False,
     timeout: Annotated[str | None, _text("TIME", "For each case in each round; 10m by default.")] = None,
@@ -90,6 +92,7 @@ def build_request(
         case_ids=case or [],
         axes=axes,
         params=params,
+        pytest_args=[word for text in pytest_args or [] for word in _words(text)],
         shard=parse_shard(shard),
         plan=read_plan(plan) if plan else None,
         history=load_history(history),
@@ -101,6 +104,13 @@ def build_request(
         image=image,
         command=[*what, *as_flags(repeated)],
     )
+
+
+def _words(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise InputError(f"--pytest-args is split into words as by a shell, and has a fault: {error}") from error
 
 
 def _scalar(text: str) -> bool | int | float | str:

@@ -11,13 +11,24 @@ from pathlib import Path
 from typing import Any
 
 from bench_ci.plan.matrix import Entry, Options
-from bench_ci.plan.support import why_unsupported
+from bench_ci.plan.support import as_written, why_unsupported
 from bench_ci.plan.what import Selection
 from bench_ci.records.base import Scalar, spell
 from bench_ci.records.case import DEFAULTS, Case, Settings
 from bench_ci.records.errors import InputError, suggestion
+from bench_ci.records.secrets import redact
 
 MAX_CASES = 100_000
+
+
+@dataclass
+class PytestTest:
+    name: str
+    """Within its file."""
+    arguments: list[str]
+    skip: str = ""
+    conditional: bool = False
+    """Whether the skip is `skipif`'s, which may fall otherwise on another side or under other variables."""
 
 
 @dataclass
@@ -35,6 +46,7 @@ class Benchmark:
     definition: str
     tolerance: float | None = None
     accuracy: bool = True
+    test: PytestTest | None = None
 
 
 @dataclass
@@ -45,6 +57,8 @@ class Planned:
     settings: Settings
     options: Options
     skip: str
+    unapplied: set[str] = field(default_factory=set)
+    """Settings that were asked of a pytest test, which runs as written."""
 
     @property
     def checks_accuracy(self) -> bool:
@@ -56,7 +70,9 @@ class Planned:
 
     @property
     def recorded_options(self) -> dict[str, Any]:
-        return self.options.model_dump(exclude_defaults=True, exclude={"timeout", "known_failure"})
+        options = self.options.model_dump(exclude_defaults=True, exclude={"timeout", "known_failure"})
+        test = self.benchmark.test
+        return options | ({"pytest_args": list(map(redact, test.arguments))} if test and test.arguments else {})
 
     @property
     def definition(self) -> str:
@@ -88,7 +104,9 @@ def expand(found: list[tuple[Selection, list[Benchmark]]], choices: Choices) -> 
         if combinations > MAX_CASES:
             raise InputError(f"{selection.where()}: more cases than the limit of {MAX_CASES:,}")
         for one in _cases(selection, benchmarks, choices):
-            if planned.setdefault(one.case.id, one).options.model_dump() != one.options.model_dump():
+            first = planned.setdefault(one.case.id, one)
+            first.unapplied |= one.unapplied
+            if (first.options.model_dump(), first.benchmark.test) != (one.options.model_dump(), one.benchmark.test):
                 raise InputError(
                     f"{selection.where()}: {one.case.id} is planned twice with different options; "
                     "tell the two apart with the axis `variant`"
@@ -110,7 +128,8 @@ def _cases(selection: Selection, benchmarks: list[Benchmark], choices: Choices) 
     combinations = _combinations(entry, choices)
     shared = Options(env=choices.env).under(entry)
     for benchmark in _selected(entry, benchmarks):
-        for combination in combinations:
+        for asked in combinations:
+            combination = as_written(asked, choices.device) if benchmark.test else asked
             for params in _product(_values(entry, benchmark, combination.size, choices)):
                 facts = {"device": choices.device, "runner": choices.runner, **combination.model_dump(), **params}
                 if any(_matches(rule, benchmark.name, facts) for rule in entry.exclude):
@@ -120,6 +139,9 @@ def _cases(selection: Selection, benchmarks: list[Benchmark], choices: Choices) 
                     if _matches(override.match, benchmark.name, facts):
                         changes = override.settings.model_dump(exclude_unset=True, exclude=set(choices.axes))
                         settings, options = settings.model_copy(update=changes), options.under(override)
+                if benchmark.test:
+                    yield _as_test(benchmark, benchmark.test, [asked, settings], options, choices)
+                    continue
                 skip = _why_not(benchmark, settings, choices.device)
                 yield Planned(Case.of(benchmark.name, params, settings), benchmark, params, settings, options, skip)
 
@@ -140,7 +162,7 @@ def _count(entry: Entry, benchmarks: list[Benchmark], choices: Choices) -> int:
 
 
 def _selected(entry: Entry, benchmarks: list[Benchmark]) -> list[Benchmark]:
-    return [one for one in benchmarks if any(fnmatchcase(one.name, pattern) for pattern in entry.select or ["*"])]
+    return [one for one in benchmarks if any(_is_called(one.name, pattern) for pattern in entry.select or ["*"])]
 
 
 def _values(entry: Entry, benchmark: Benchmark, size: Scalar, choices: Choices) -> dict[str, list[Scalar]]:
@@ -153,6 +175,23 @@ def _axes(entry: Entry, choices: Choices) -> dict[str, list[Scalar]]:
     axes: dict[str, list[Scalar]] = {"backend": ["xla-lazy"]} if choices.device == "tpu" else {}
     axes |= entry.axes.model_dump(exclude_unset=True) | choices.axes  # type: ignore[attr-defined]
     return axes
+
+
+def _as_test(
+    benchmark: Benchmark, test: PytestTest, asked: list[Settings], options: Options, choices: Choices
+) -> Planned:
+    settings = as_written(asked[-1], choices.device)
+    unapplied = {
+        name for one in asked for name, value in one if value != getattr(as_written(one, choices.device), name)
+    }
+    # The marks were read under the runner's variables alone.
+    skip = "" if test.conditional and options.env != choices.env else test.skip
+    return Planned(Case.of(benchmark.name, {}, settings), benchmark, {}, settings, options, skip, unapplied)
+
+
+def _is_called(name: str, pattern: str) -> bool:
+    """The brackets in a test's name would otherwise be read as a glob's."""
+    return fnmatchcase(name, pattern) or fnmatchcase(name, pattern.replace("[", "[[]"))
 
 
 def _combinations(entry: Entry, choices: Choices) -> list[Settings]:
@@ -168,7 +207,7 @@ def _product(axes: Mapping[str, list[Scalar]]) -> Iterator[dict[str, Scalar]]:
 
 def _matches(rule: Mapping[str, list[Scalar]], benchmark: str, facts: Mapping[str, Scalar]) -> bool:
     return all(
-        any(fnmatchcase(benchmark, str(value)) for value in values)
+        any(_is_called(benchmark, str(value)) for value in values)
         if name == "benchmark"
         else name in facts and spell(facts[name]) in map(spell, values)
         for name, values in rule.items()
@@ -212,5 +251,5 @@ def _check_names(selection: Selection, benchmarks: list[Benchmark]) -> None:
                 for value in values:
                     Settings.checked({key: value}, where)
     for where, pattern in patterns:
-        if not any(fnmatchcase(name, pattern) for name in names):
+        if not any(_is_called(name, pattern) for name in names):
             raise InputError(f"{where}: no benchmark is called '{pattern}'; {suggestion(pattern, names)}")

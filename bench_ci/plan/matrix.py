@@ -1,6 +1,7 @@
 """The matrix file. Its JSON Schema is generated from these models, so their docstrings are users' documentation."""
 
 import json
+import shlex
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -45,6 +46,12 @@ Variables = Annotated[dict[str, Variable], AfterValidator(_named_as_variables)]
 Names = Annotated[
     list[str],
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value, json_schema_input_type=str | list[str]),
+]
+Words = Annotated[
+    list[str],
+    BeforeValidator(
+        lambda value: shlex.split(value) if isinstance(value, str) else value, json_schema_input_type=str | list[str]
+    ),
 ]
 Values = Annotated[
     list[Scalar],
@@ -113,6 +120,8 @@ class Entry(Options):
     """Names or globs of the benchmarks to run; all by default."""
     params: dict[str, Values] = {}
     """Values to use in place of those that the benchmarks declare."""
+    pytest_args: Words = []
+    """Further arguments of pytest, for the files that hold pytest-benchmark tests. A text is split as by a shell."""
     axes: Axes = Axes()  # type: ignore[valid-type]
     include: list[Settings] = []
     """Further combinations. What one leaves out has the first value of its axis."""

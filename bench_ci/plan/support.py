@@ -9,6 +9,12 @@ def is_compiled(settings: Settings) -> bool:
     return settings.backend != "eager"
 
 
+def as_written(settings: Settings, device: str) -> Settings:
+    """The settings that apply to a pytest test, which places, casts and compiles for itself."""
+    kept = settings.model_dump(include={"threads", "allocator", "variant"})
+    return Settings(backend="xla-lazy" if device == "tpu" else "eager", **kept)
+
+
 def why_unsupported(settings: Settings, device: str) -> str:
     """The reason, or nothing when the device can run these settings."""
     xla, inductor = settings.backend in XLA_BACKENDS, settings.backend == "inductor"

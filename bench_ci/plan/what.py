@@ -9,6 +9,7 @@ from pathlib import Path
 
 from bench_ci.plan.labels import Labels, runs_on
 from bench_ci.plan.matrix import Entry, Matrix, Runner
+from bench_ci.plan.pytest_files import holds_tests, imports_us
 from bench_ci.records.device import canonical_arch
 from bench_ci.records.errors import InputError, suggestion
 from bench_ci.records.places import MATRICES, PACKAGE, built_in_targets
@@ -29,6 +30,10 @@ class Selection:
     @property
     def built_in(self) -> bool:
         return self.path.is_relative_to(SUITES)
+
+    def is_for_pytest(self, file: Path) -> bool:
+        """Of one of its files, or a side's copy of one."""
+        return not self.built_in and file.is_file() and holds_tests(file, named=not self.path.is_dir())
 
 
 @dataclass
@@ -153,7 +158,7 @@ def _locate(name: str, folder: Path, place: str) -> Path:
 
 
 def benchmark_files(path: Path) -> list[Path]:
-    """In a folder, the files that import bench_ci: importing the others could run anything."""
+    """In a folder, those that import bench_ci or hold pytest-benchmark tests: the others could run anything."""
     if not path.is_dir():
         return [path] if path.exists() else []
     files = []
@@ -164,12 +169,4 @@ def benchmark_files(path: Path) -> list[Path]:
             if not name.startswith(".") and name not in _NOT_SOURCE and not Path(folder, name, "pyvenv.cfg").exists()
         ]
         files += [Path(folder, name) for name in names if name.endswith(".py")]
-    return sorted(file for file in files if file.is_file() and _imports_us(file))
-
-
-def _imports_us(file: Path) -> bool:
-    try:
-        source = file.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read {file}: {error.strerror}") from error
-    return b"from bench_ci import" in source or b"import bench_ci" in source
+    return sorted(file for file in files if file.is_file() and (imports_us(file) or holds_tests(file, named=False)))

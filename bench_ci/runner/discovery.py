@@ -11,7 +11,7 @@ from bench_ci.runner.processes import Failure
 from bench_ci.runner.request import Request
 from bench_ci.runner.side import Side
 
-Discover = Callable[[Side, Path], tuple[list[Benchmark], list[str]]]
+Discover = Callable[[Side, Path, Selection], tuple[list[Benchmark], list[str]]]
 """The benchmarks in a side's copy of a file, and the backends known once it is imported."""
 RequireReadable = Callable[[list[Path]], None]
 """Raises if one of the files could not be imported, which is the likelier cause of whatever is lacking."""
@@ -32,7 +32,10 @@ class Discovered:
         for selection, benchmarks in self.selected:
             if not benchmarks:
                 require_readable(files_of(side, selection))
-                raise InputError(f"{selection.entry.what} has no benchmarks; mark a function with @bench_ci.benchmark")
+                remedy = "mark a function with @bench_ci.benchmark"
+                if any(selection.is_for_pytest(side.locate(file)) for file in files_of(side, selection)):
+                    remedy = "none of the tests that pytest selects there takes the `benchmark` fixture"
+                raise InputError(f"{selection.entry.what} has no benchmarks; {remedy}")
         for name in backends - self.backends if self.backends else ():
             if ":" not in name:
                 raise InputError(f"unknown backend '{name}'; {suggestion(name, self.backends)}")
@@ -59,18 +62,26 @@ def files_of(side: Side | None, selection: Selection) -> list[Path]:
 
 def discover_all(side: Side, selections: list[Selection], discover: Discover) -> Discovered:
     found = Discovered()
-    files = [files_of(side, selection) for selection in selections]
-    for file in dict.fromkeys(file for some in files for file in some):
+
+    def in_file(selection: Selection, file: Path) -> list[Benchmark]:
+        # Which tests a file has depends on the entry: on its arguments, and on whether it names the file itself.
+        if file in found.by_file and not selection.is_for_pytest(side.locate(file)):
+            return found.by_file[file]
         try:
-            found.by_file[file], backends = discover(side, file)
-            found.backends.update(backends)
+            benchmarks, backends = discover(side, file, selection)
         except Failure as failure:
             found.unreadable[file] = failure
+            return []
+        found.backends.update(backends)
+        known = {benchmark.name for benchmark in found.by_file.setdefault(file, [])}
+        found.by_file[file] += [benchmark for benchmark in benchmarks if benchmark.name not in known]
+        return benchmarks
+
+    for selection in selections:
+        found.selected.append(
+            (selection, [one for file in files_of(side, selection) for one in in_file(selection, file)])
+        )
     require_unique_names(found.benchmarks)
-    found.selected = [
-        (selection, [benchmark for file in some for benchmark in found.by_file.get(file, [])])
-        for selection, some in zip(selections, files, strict=True)
-    ]
     return found
 
 

@@ -223,6 +223,13 @@ class Child:
         yield
         self.stop()
 
+    def leave(self) -> None:
+        """Lets it clear up. The check has judged that once, so a failure here costs nothing."""
+        if not self._finished:
+            self.resume()
+            with contextlib.suppress(Failure):
+                self.ask("leave")
+
     def _signal(self, number: int) -> None:
         if not self._finished:
             self.parent.signal(self.pid, number)

@@ -28,6 +28,7 @@ class Request:
     case_ids: list[str] = field(default_factory=list)
     axes: dict[str, list[Scalar]] = field(default_factory=dict)
     params: dict[str, list[Scalar]] = field(default_factory=dict)
+    pytest_args: list[str] = field(default_factory=list)
     shard: tuple[int, int] = (1, 1)
     plan: Plan | None = None
     history: list[Results] = field(default_factory=list)

@@ -15,7 +15,7 @@ from bench_ci.records.results import Results, Revision, Shard
 from bench_ci.records.results_file import write_results
 from bench_ci.records.scratch import require_room
 from bench_ci.records.verdict import short
-from bench_ci.runner import checkouts, git
+from bench_ci.runner import checkouts, git, pytest_files
 from bench_ci.runner.comparing import Comparing
 from bench_ci.runner.setup import set_up
 from bench_ci.runner.side import Side
@@ -105,6 +105,10 @@ class Steps:
                     share_helpers(file.parent, side.locate(file).parent, bench.repository)
             side.paired = True
             set_up(side, bench.setups, short(step.name))
+            for selection in bench.what.selections if side.root != side.repository else ():
+                for file in filter(selection.is_for_pytest, bench.files(None, selection)):
+                    if file.is_relative_to(bench.repository):
+                        pytest_files.share_set_up(file.relative_to(bench.repository), bench.repository, side.root)
             self._sides[index] = side
         return self._sides[index]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bench_ci.plan.cases import Planned
-from bench_ci.records.results import Check, Measurement, Outcome
+from bench_ci.records.results import CaseResult, Check, Measurement, Outcome
 from bench_ci.records.secrets import redact
 from bench_ci.records.units import METRICS
 from bench_ci.runner.processes import Failure
@@ -44,6 +44,8 @@ class Tally:
             self.checked = report
             self.outcome.accuracy = as_check(report["accuracy"])
             self.note(*report["notes"])
+            if isinstance(self.outcome, CaseResult):
+                self.outcome.meta = {name: redact(text) for name, text in report.get("meta", {}).items()}
         if "first_call" in report:
             self.cold_starts.append(report["first_call"])
         if report["peak_memory"] is not None:

@@ -12,7 +12,7 @@ from typing import Any
 
 from bench_ci import __version__
 from bench_ci.plan import what as whats
-from bench_ci.plan.cases import Benchmark, Choices, Planned
+from bench_ci.plan.cases import Benchmark, Choices, Planned, PytestTest
 from bench_ci.plan.durations import recorded_durations
 from bench_ci.plan.shards import take_shard
 from bench_ci.plan.support import XLA_BACKENDS, is_compiled
@@ -58,6 +58,7 @@ class Workbench(contextlib.ExitStack):
             self.scratch = until_ready.enter_context(scratch_folder())
             self.handover = hand_over(self.scratch / "handover")
             self.enter_context(until_ready.pop_all())
+        self._runs_pytest = any(one.is_for_pytest(file) for one in self.what.selections for file in files_of(None, one))
         self.cases: list[Planned] = []
         self.unreadable: dict[Path, Failure] = {}
         """Benchmark files that could not be imported, beside others that could."""
@@ -105,15 +106,27 @@ class Workbench(contextlib.ExitStack):
         described["software"] |= {"bench_ci": __version__} | (side.image.software if side.image else {})
         return described
 
-    def discover(self, side: Side, file: Path) -> tuple[list[Benchmark], list[str]]:
+    def discover(
+        self, side: Side, file: Path, selection: whats.Selection | None = None
+    ) -> tuple[list[Benchmark], list[str]]:
         """The benchmarks in the side's copy of a file, and the backends known once it is imported."""
         # Listing backends imports Dynamo, so it is done only for a name that we do not know.
         unusual = sorted(self._asked_backends() - {"eager", "inductor", *XLA_BACKENDS})
         launch = dataclasses.replace(
             self.survey_launch(), device="auto" if self.device == "cuda" else self.survey_launch().device
         )
+        copy, arguments = (
+            side.locate(file),
+            [*(selection.entry.pytest_args if selection else ()), *self.request.pytest_args],
+        )
         with side.child(launch, self.request.timeout or DEFAULT_TIMEOUT) as child:
-            found = child.ask("discover", file=str(side.locate(file)), backends=unusual)
+            if selection and selection.is_for_pytest(copy):
+                named = str(side.locate(selection.path))
+                found = child.ask("discover_tests", file=str(copy), arguments=arguments, named=named)
+                for fields in found["benchmarks"]:
+                    fields["test"] = PytestTest(arguments=arguments, **fields["test"])
+            else:
+                found = child.ask("discover", file=str(copy), backends=unusual)
         return [Benchmark(file=file, **fields) for fields in found["benchmarks"]], found["backends"]
 
     files = staticmethod(files_of)
@@ -136,9 +149,13 @@ class Workbench(contextlib.ExitStack):
         durations = recorded_durations(request.history, name, self.device, (runner and runner.arch) or "")
         share = take_shard(cases, *request.shard, name, durations, request.plan)
         self.cases, self.shard, self._notes = share.cases, share.shard, self._review.notes
-        if share.note:
-            self.say(share.note)
-            self._notes = [*self._notes, share.note]
+        for note in filter(None, (share.note, _unapplied_note(cases))):
+            self.say(note)
+            self._notes = [*self._notes, note]
+        # Each side reads a `skipif` for itself, since head must not skip unseen what base runs.
+        for one in self.cases if self._base else ():
+            if one.benchmark.test and one.benchmark.test.conditional:
+                one.skip = ""
         # After the split, which must not depend on the machine that a shard was given.
         for one in self.runnable:
             if not self._cores(one.settings.threads):
@@ -187,7 +204,7 @@ class Workbench(contextlib.ExitStack):
     @contextlib.contextmanager
     def case_child(self, side: Side, launch: Launch, planned: Planned, build: int = 0) -> Iterator[Child]:
         """A child that is building the case. Each `build` of a case has a compiler cache of its own."""
-        options = planned.options
+        options, test = planned.options, planned.benchmark.test
         cache = f"{hashlib.sha256(planned.case.id.encode()).hexdigest()[:12]}-{build}"
         with side.child(launch, self.request.timeout or options.timeout or DEFAULT_TIMEOUT, cache) as child:
             child.send(
@@ -199,8 +216,14 @@ class Workbench(contextlib.ExitStack):
                 compile=options.compile.model_dump(exclude_none=True),
                 tolerance=options.tolerance,
                 accuracy=options.accuracy if self.request.accuracy else False,
+                **({"test": dataclasses.asdict(test)} if test else {}),
             )
-            yield child
+            try:
+                yield child
+            finally:
+                # A test's fixtures may hold files or servers. Only an interrupt does not wait for their teardown.
+                if test and sys.exc_info()[0] in (None, Failure):
+                    child.leave()
 
     def new_results(self, described: dict[str, Any], revision: Revision) -> Results:
         """Results that hold the plan, and the cases that are settled without running."""
@@ -244,3 +267,8 @@ class Workbench(contextlib.ExitStack):
             state={"threads": len(cores.cpus), "cpus": [*cores.cpus], "memory_node": cores.memory_node},
             known_failure=planned.options.known_failure or "",
         )
+
+
+def _unapplied_note(cases: list[Planned]) -> str:
+    names = ", ".join(sorted({name for one in cases for name in one.unapplied}))
+    return names and f"Nothing is cast or compiled for pytest tests. They run as written, whatever is set for: {names}."

@@ -7,6 +7,7 @@ import importlib.util
 import inspect
 import math
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +56,7 @@ def survey(file: str, backends: list[str]) -> dict[str, Any]:
                 "compare_outputs": definition.compare_outputs,
                 "tolerance": definition.tolerance,
                 "accuracy": definition.accuracy,
-                "definition": _fingerprint(definition, tree),
+                "definition": fingerprint(definition.function, tree),
             }
             for definition in definitions
         ],
@@ -65,29 +66,29 @@ def survey(file: str, backends: list[str]) -> dict[str, Any]:
 
 def labels(name: str, values: list[Any]) -> list[Label]:
     """Values cross the channel, and enter case ids, as labels that are the same in every process."""
-    found = [_label(value) for value in values]
-    named = [f"#{index}" if label is None else label for index, label in enumerate(found)]
+    found = [label(value) for value in values]
+    named = [f"#{index}" if one is None else one for index, one in enumerate(found)]
     if len(set(map(str, named))) == len(named):
         return named
     if all(isinstance(value, Label) for value in values):
         raise CaseError(f"the parameter '{name}' has the same value twice: {values}")
-    return [f"{label}#{index}" for index, label in enumerate(named)]
+    return [f"{one}#{index}" for index, one in enumerate(named)]
 
 
-def _label(value: Any) -> Label | None:
+def label(value: Any) -> Label | None:
     if type(value) in (bool, int, str) or (type(value) is float and math.isfinite(value)):
         return value  # type: ignore[no-any-return]
     if isinstance(value, tuple | list):
-        parts = [_label(part) for part in value]
+        parts = [label(part) for part in value]
         return None if None in parts else "x".join(map(str, parts))
     text = str(getattr(value, "__name__", value)).removeprefix("torch.")
     unstable = " at 0x" in text or "\n" in text or "<" in text or isinstance(value, set | frozenset)
     return None if unstable or len(text) > 60 else text
 
 
-def _fingerprint(definition: Definition, tree: ast.Module) -> str:
+def fingerprint(function: Callable[..., Any], tree: ast.Module) -> str:
     """Hashes the function and whatever it uses from its file. Comments and layout do not count."""
-    code = getattr(inspect.unwrap(definition.function), "__code__", None)
+    code = getattr(inspect.unwrap(function), "__code__", None)
     line = code.co_firstlineno if code else 0
     own = next((node for node in tree.body if (node.end_lineno or 0) >= line), tree)
     used, waiting = [own], [own]

@@ -1,0 +1,34 @@
+"""Gives every side the same pytest set-up, since fixtures and settings are part of what a test measures."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from bench_ci.runner.checkouts import copy_file
+
+_PYTEST_ALONE = ("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml")
+_SHARED_WITH_OTHER_TOOLS = ("pyproject.toml", "setup.cfg", "tox.ini")
+
+
+def share_set_up(file: Path, source: Path, copy: Path) -> None:
+    """`file` is relative to both roots. It follows the side's build, which must see its own pyproject.toml."""
+    for path in list(_differing(file, source, copy)):
+        if (source / path).is_file():
+            copy_file(source / path, copy / path)
+        else:
+            (copy / path).unlink()
+    # Modules that the side has stay its own: they may be the very code that is being compared.
+    if file.parent.name.lower().startswith("test"):
+        for helper in (source / file.parent).glob("*.py"):
+            if not (copy / file.parent / helper.name).exists():
+                copy_file(helper, copy / file.parent / helper.name)
+
+
+def set_up_differs(file: Path, source: Path, copy: Path) -> bool:
+    return any(_differing(file, source, copy))
+
+
+def _differing(file: Path, source: Path, copy: Path) -> Iterator[Path]:
+    for path in (folder / name for folder in file.parents for name in (*_PYTEST_ALONE, *_SHARED_WITH_OTHER_TOOLS)):
+        texts = [(root / path).read_bytes() if (root / path).is_file() else None for root in (source, copy)]
+        if texts[0] != texts[1] and (path.name in _PYTEST_ALONE or b"pytest" in (texts[0] or b"")):
+            yield path
