@@ -67,12 +67,13 @@ def _refuse_empty(sources: list[str]) -> None:
 
 
 def _from_store(url: str) -> list["Results"]:
+    from bench_ci.records.results import measured_at
     from bench_ci.store import read_store
 
     found, damaged = read_store(url)
     for message in damaged:
         print(f"warning: {message}", file=sys.stderr)
     if found:
-        newest = max(found, key=lambda results: results.timestamp.timestamp() if results.timestamp else 0)
+        newest = max(found, key=measured_at)
         newest.notes += damaged
     return found

@@ -15,7 +15,7 @@ from bench_ci.records.device import Device
 from bench_ci.records.results import CaseResult, Measurement, Results
 from bench_ci.records.targets import TargetFile
 from bench_ci.records.units import convert
-from bench_ci.records.verdict import WORST_FIRST, Report, Row
+from bench_ci.records.verdict import NOTHING_MEASURED, WORST_FIRST, Report, Row
 
 BASELINE_THRESHOLD = 0.10
 _MOST_NAMED = 4
@@ -49,7 +49,7 @@ def judge(everything: list[Results], standards: Standards) -> Report:
         report.rows += paired.nothing_compared([results for results in used if results.shard.runner == runner])
     report.notes += [note for results in everything for note in results.notes]
     if not report.measured:
-        report.notes.append("Nothing was measured, and that is never a pass.")
+        report.notes.append(NOTHING_MEASURED)
     report.notes = list(dict.fromkeys(report.notes))
     return report
 

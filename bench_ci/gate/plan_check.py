@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from bench_ci.gate.rows import run_error
-from bench_ci.gate.selection import age
 from bench_ci.records.plan import Plan, PlannedRunner
-from bench_ci.records.results import Results
+from bench_ci.records.results import Results, measured_at
 from bench_ci.records.verdict import Row, Verdict
 
 
@@ -23,7 +22,7 @@ def check_against_plan(
         shards = []
         for index in range(1, runner.shards + 1):
             name = runner.shard_name(index)
-            last = max(attempts[runner.name, index], key=lambda one: (one.job.attempt, age(one)), default=None)
+            last = max(attempts[runner.name, index], key=lambda one: (one.job.attempt, measured_at(one)), default=None)
             if last is None:
                 cause = (causes or {}).get(name, "it was lost or cancelled")
                 rows.append(_row(runner, name, "missing", f"this shard has no results: {cause}"))

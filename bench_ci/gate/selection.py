@@ -2,16 +2,13 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from datetime import datetime, timezone
 from itertools import islice
 
 from bench_ci.records.case import Case
 from bench_ci.records.device import Device
 from bench_ci.records.plan import MAX_JOBS
-from bench_ci.records.results import CaseResult, Results
+from bench_ci.records.results import CaseResult, Results, measured_at
 from bench_ci.records.verdict import Row
-
-_LONG_AGO = datetime.min.replace(tzinfo=timezone.utc)
 
 
 @dataclass
@@ -23,10 +20,6 @@ class Slot:
     record: CaseResult | None
 
 
-def age(results: Results) -> datetime:
-    return results.timestamp or _LONG_AGO
-
-
 def slots(results: Results) -> list[tuple[str, Slot]]:
     found = [(record.case.id, Slot(results, record.case, record)) for record in results.cases]
     have = {name for name, _ in found}
@@ -36,20 +29,22 @@ def slots(results: Results) -> list[tuple[str, Slot]]:
 def newest(everything: list[Results]) -> dict[Device, list[Slot]]:
     """A later result of a case supersedes an earlier one. Where neither is later, both count."""
     kept: dict[Device, dict[str, list[Slot]]] = defaultdict(dict)
-    for results in sorted(everything, key=age):
+    for results in sorted(everything, key=measured_at):
         by_case = kept[results.device]
         order = {case.id: position for position, case in enumerate(results.planned)}
         for name, slot in sorted(slots(results), key=lambda item: order.get(item[0], len(order))):
             # Two runners of a plan may have the same processor, and one must not hide the other.
             key = f"{results.shard.runner} {name}" if results.shard.plan else name
             earlier = by_case.get(key, [])
-            by_case[key] = [*earlier, slot] if earlier and age(earlier[0].results) == age(results) else [slot]
+            by_case[key] = (
+                [*earlier, slot] if earlier and measured_at(earlier[0].results) == measured_at(results) else [slot]
+            )
     return {device: [slot for same in by_case.values() for slot in same] for device, by_case in kept.items()}
 
 
 def newest_commit(history: list[Results]) -> list[Results]:
     """From a store, each device's results for the commit that it measured last."""
-    last = {results.device: results.revision.commit for results in sorted(history, key=age)}
+    last = {results.device: results.revision.commit for results in sorted(history, key=measured_at)}
     return [results for results in history if results.revision.commit == last[results.device]]
 
 

@@ -12,7 +12,7 @@ from bench_ci.github.step import SUMMARY_BYTES, Level, Step
 from bench_ci.records.files import write_atomically
 from bench_ci.records.judgement import Judgement
 from bench_ci.records.secrets import redactor
-from bench_ci.records.verdict import FAILING, UNSURE
+from bench_ci.records.verdict import FAILING, NOTHING_MEASURED, UNSURE
 from bench_ci.report.markdown import render
 from bench_ci.report.row_text import describe, worst_first
 from bench_ci.report.terminal import print_report
@@ -79,4 +79,4 @@ def _annotate(step: Step, judgement: Judgement) -> None:
     for one in judgement.loosened:
         step.annotate("error", "This change loosens the gate", f"{one.subject} {one.change}")
     if judgement.asked and not judgement.report.measured:
-        step.annotate("error", "bench-ci", "Nothing was measured, and that is never a pass.")
+        step.annotate("error", "bench-ci", NOTHING_MEASURED)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from bench_ci.records.case import Case
 from bench_ci.records.errors import InputError
-from bench_ci.records.results import Results
+from bench_ci.records.results import Results, measured_at
 from bench_ci.records.units import convert
 
 RECENT_RUNS = 5
@@ -22,7 +22,7 @@ def recorded_durations(history: list[Results], runner: str, kind: str, arch: str
         alike = [one for one in alike if one.device.arch in ("", arch)]
     own = [one for one in alike if one.shard.runner == runner]
     readings: dict[str, list[float]] = defaultdict(list)
-    for results in sorted(own or alike, key=lambda one: (one.timestamp.timestamp() if one.timestamp else 0, one.id)):
+    for results in sorted(own or alike, key=lambda one: (measured_at(one), one.id)):
         for record in results.cases:
             if record.status == "ok" and (duration := record.measurement("duration")):
                 try:

@@ -5,7 +5,7 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
-from datetime import datetime, timedelta, timezone
+from datetime import datetime, timedelta
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -13,19 +13,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench_ci.records.errors import InputError, suggestion
+from bench_ci.records.results import LONG_AGO
 from bench_ci.records.run_table import Column, RunTable
 from bench_ci.records.timeline import PROBES, Night, State, Timeline
 
 Array = NDArray[Any]
 ONE_NIGHT = timedelta(hours=12)
 MOST_CELLS = 100_000_000
-_LONG_AGO = datetime.min.replace(tzinfo=timezone.utc)
 
 
 def in_order(run_table: RunTable) -> list[int]:
     """By time, and where that does not tell, as they were read."""
     runs = run_table.runs.items
-    times = [run.time or _LONG_AGO for run in runs]
+    times = [run.time or LONG_AGO for run in runs]
     is_tied = len({(run.device.id, run.time) for run in runs}) < len(runs)
     return sorted(_as_listed(run_table, times) if is_tied else range(len(runs)), key=times.__getitem__)
 
@@ -98,7 +98,7 @@ def _mark_elsewhere(timeline: Timeline, other: Timeline) -> None:
         (own, column)
         for own, night in enumerate(timeline.nights)
         for column in theirs.get((night.commit, night.sharded), ())
-        if abs((night.time or _LONG_AGO) - (other.nights[column].time or _LONG_AGO)) <= ONE_NIGHT
+        if abs((night.time or LONG_AGO) - (other.nights[column].time or LONG_AGO)) <= ONE_NIGHT
     ]
     if pairs:
         _, rows, their_rows = np.intersect1d(timeline.ids, other.ids, return_indices=True)
@@ -134,7 +134,7 @@ class _Builder:
         for place, run in enumerate(self.runs):
             key = None if is_last[place] else run.revision.commit
             began = self.runs[first.setdefault(key, place)].time
-            if key is not None and (run.time or _LONG_AGO) - (began or _LONG_AGO) > ONE_NIGHT:
+            if key is not None and (run.time or LONG_AGO) - (began or LONG_AGO) > ONE_NIGHT:
                 first[key] = place
             found.append(first[key])
         return np.array(found, np.int64)

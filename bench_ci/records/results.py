@@ -13,6 +13,8 @@ from bench_ci.records.units import Better
 
 FORMAT = "bench-ci-results"
 VERSION = 1
+LONG_AGO = datetime.min.replace(tzinfo=timezone.utc)
+"""Where results without a time stand among others."""
 
 
 def _within_the_calendar(time: datetime) -> datetime:
@@ -199,3 +201,7 @@ class Results(Record):
     suites: dict[str, str] = {}
     """The suite of each built-in benchmark, by its name."""
     cases: list[CaseResult] = []
+
+
+def measured_at(results: Results) -> datetime:
+    return results.timestamp or LONG_AGO

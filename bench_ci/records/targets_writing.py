@@ -24,25 +24,25 @@ Edit = tuple[int, int, str]
 
 
 @dataclass
-class Change:
+class Replacement:
     file: TargetFile
     index: int
     target: Target
 
 
 @dataclass
-class Proposal:
+class Update:
     device: Device
     added: list[Target] = field(default_factory=list)
-    changed: list[Change] = field(default_factory=list)
+    changed: list[Replacement] = field(default_factory=list)
     probes: dict[str, float] = field(default_factory=dict)
 
 
-def write_targets(proposal: Proposal, existing: list[TargetFile], place: Path, single_file: bool) -> list[str]:
+def write_targets(update: Update, existing: list[TargetFile], place: Path, single_file: bool) -> list[str]:
     """Returns a line for each change made."""
     lines = []
     changes = defaultdict(list)
-    for change in proposal.changed:
+    for change in update.changed:
         changes[change.file.path].append(change)
     for path, in_file in changes.items():
         file = YamlFile(path)
@@ -50,11 +50,11 @@ def write_targets(proposal: Proposal, existing: list[TargetFile], place: Path, s
         for change in in_file:
             old = change.file.document.targets[change.index]
             lines.append(f"{path}: {_name(change.target)}: {_amount(old)} -> {_amount(change.target)}")
-    if proposal.added:
-        own = (file.path for file in existing if single_file or file.document.device.identifies(proposal.device))
-        path = next(own, place if single_file else _free_path(place, proposal.device))
-        _append(path, proposal) if path.exists() else _create(path, proposal)
-        lines += [f"{path}: {_name(target)}: new, {_amount(target)}" for target in proposal.added]
+    if update.added:
+        own = (file.path for file in existing if single_file or file.document.device.identifies(update.device))
+        path = next(own, place if single_file else _free_path(place, update.device))
+        _append(path, update) if path.exists() else _create(path, update)
+        lines += [f"{path}: {_name(target)}: new, {_amount(target)}" for target in update.added]
     return lines
 
 
@@ -87,8 +87,8 @@ def _line(target: Target) -> str:
     return _flow(fields | {"tolerance": f"{100 * (target.tolerance or 0):g}%"})
 
 
-def _create(path: Path, proposal: Proposal) -> None:
-    device = {name: value for name, value in proposal.device.model_dump().items() if value}
+def _create(path: Path, update: Update) -> None:
+    device = {name: value for name, value in update.device.model_dump().items() if value}
     device = {name: value for name, value in device.items() if name in DevicePattern.model_fields}
     if device.get("kind") not in (None, *KINDS):
         # Another tool's kind, such as rocm, which its arch or name must then tell from ours.
@@ -100,9 +100,9 @@ def _create(path: Path, proposal: Proposal) -> None:
     # An empty pattern would match every device, and lend them these numbers.
     head = [
         f"device: {_flow(device or {'name': ''})}",
-        *([f"probes: {_flow(proposal.probes)}"] if proposal.probes else []),
+        *([f"probes: {_flow(update.probes)}"] if update.probes else []),
     ]
-    lines = [*head, "targets:", *(f"  - {_line(target)}" for target in proposal.added)]
+    lines = [*head, "targets:", *(f"  - {_line(target)}" for target in update.added)]
     text = "\n".join([*lines, ""])
     if fault := _fault(text):
         raise InputError(f"these results give no valid targets: {fault}")
@@ -120,16 +120,16 @@ def _fault(text: str) -> str:
     return ""
 
 
-def _replacement(file: YamlFile, change: Change) -> Edit:
+def _replacement(file: YamlFile, change: Replacement) -> Edit:
     old, node = change.file.document.targets[change.index], file.trail(["targets", change.index])[-1][2]
     kept = change.target.model_copy(update={"case": old.case, "exact": old.exact})
     return node.start_mark.index, _end(node), _line(kept)
 
 
-def _append(path: Path, proposal: Proposal) -> None:
+def _append(path: Path, update: Update) -> None:
     file = YamlFile(path)
     _, key, listed = file.trail(["targets"])[0]
-    lines = [_line(target) for target in proposal.added]
+    lines = [_line(target) for target in update.added]
     if listed.flow_style:  # type: ignore[attr-defined]
         old = [file.text[item.start_mark.index : _end(item)] for item in listed.value]
         edits = [(key.end_mark.index, _end(listed), ":" + "".join(f"\n  - {line}" for line in [*old, *lines]))]
@@ -138,8 +138,8 @@ def _append(path: Path, proposal: Proposal) -> None:
         edits = [(end, end, "".join(f"\n{' ' * listed.start_mark.column}- {line}" for line in lines))]
     # Recorded rates stay, since older targets were measured beside them.
     recorded = file.data.get("probes") or {}
-    if proposal.probes.keys() - recorded.keys():
-        text = f"probes: {_flow(proposal.probes | recorded)}"
+    if update.probes.keys() - recorded.keys():
+        text = f"probes: {_flow(update.probes | recorded)}"
         found = file.trail(["probes"])
         start = key.start_mark.index
         edits.append((found[0][1].start_mark.index, _end(found[0][2]), text) if found else (start, start, text + "\n"))

@@ -10,6 +10,7 @@ Verdict = Literal[
 FAILING = ("wrong", "error", "missing", "regressed")
 UNSURE = ("incomparable", "inconclusive")
 WORST_FIRST = (*FAILING, *UNSURE, "improved", "pass", "new", "skipped")
+NOTHING_MEASURED = "Nothing was measured, and that is never a pass."
 
 
 def short(commit: str) -> str:

@@ -1,19 +1,16 @@
 """Reading results back, each checked against the checksum in its name."""
 
 from collections.abc import Callable, Iterable
-from datetime import datetime, timezone
 
 from pydantic_core import from_json
 
 from bench_ci.records.errors import InputError
 from bench_ci.records.outline import Outline, outline_of, read_outline
-from bench_ci.records.results import Results
+from bench_ci.records.results import Results, measured_at
 from bench_ci.records.results_file import parse_results
 from bench_ci.store.layout import FORMAT, MARKER, RUNS, VERSION, Entry, checksum, current, parse_key
 from bench_ci.store.location import open_store
 from bench_ci.store.objects import Objects
-
-_LONG_AGO = datetime.min.replace(tzinfo=timezone.utc)
 
 
 def read_store(url: str) -> tuple[list[Results], list[str]]:
@@ -94,7 +91,7 @@ def fetch_all(objects: Objects, entries: Iterable[Entry]) -> tuple[dict[Entry, R
             damaged.append(str(error))
 
     objects.map(collect, entries)
-    in_order = sorted(found, key=lambda entry: (found[entry].timestamp or _LONG_AGO, entry.key))
+    in_order = sorted(found, key=lambda entry: (measured_at(found[entry]), entry.key))
     return {entry: found[entry] for entry in in_order}, sorted(damaged)
 
 

@@ -3,8 +3,8 @@ from helpers import bench_ci, write
 from made_up import record, results
 
 from bench_ci.gate.judge import Standards, judge
-from bench_ci.gate.proposals import propose
 from bench_ci.gate.selection import lost_shards
+from bench_ci.gate.target_updates import updates_for
 from bench_ci.records.case import Case
 from bench_ci.records.errors import InputError
 from bench_ci.records.results import Check, Shard
@@ -158,8 +158,8 @@ def test_update_takes_tolerances_from_noise_and_the_gate_then_passes(update, tmp
 def test_update_points_out_wide_tolerances_and_benchmarks_that_may_be_gone():
     quiet = results(record(latency=[1e-3, 1.01e-3], compilation_time=[2.0]), timestamp="2025-01-02T00:00:00Z")
     earlier = results(record("example", latency=[1e-3, 2e-3]), timestamp="2025-01-01T00:00:00Z")
-    assert propose([quiet], [], [], False)[1] == []
-    gone, wide = propose([quiet, earlier], [], [], False)[1]
+    assert updates_for([quiet], [], [], False)[1] == []
+    gone, wide = updates_for([quiet, earlier], [], [], False)[1]
     assert "did not have example;" in gone and "1 of these targets" in wide
 
 

@@ -16,7 +16,7 @@ from bench_ci.records.accepted import Acceptance
 from bench_ci.records.alert import Alert, Change, is_alarming
 from bench_ci.records.timeline import State, Timeline
 from bench_ci.records.units import show
-from bench_ci.records.verdict import WORST_FIRST, Report, Row, short
+from bench_ci.records.verdict import NOTHING_MEASURED, WORST_FIRST, Report, Row, short
 
 MONTH = 30
 
@@ -49,7 +49,7 @@ class Analysis:
             report.rows += _quiet_rows(timeline, findings)
         report.notes += self.silent_devices()
         if not report.measured:
-            report.notes.append("Nothing was measured, and that is never a pass.")
+            report.notes.append(NOTHING_MEASURED)
         return report
 
     def silent_devices(self) -> Iterator[str]:

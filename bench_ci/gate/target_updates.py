@@ -6,13 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from bench_ci.gate.expectation import is_stale
-from bench_ci.gate.selection import age
 from bench_ci.gate.targets import DeviceTargets
 from bench_ci.records.device import Device
 from bench_ci.records.errors import InputError, suggestion
-from bench_ci.records.results import CaseResult, Measurement, Results
+from bench_ci.records.results import CaseResult, Measurement, Results, measured_at
 from bench_ci.records.targets import Target, TargetFile
-from bench_ci.records.targets_writing import Change, Proposal
+from bench_ci.records.targets_writing import Replacement, Update
 from bench_ci.records.units import convert, readable
 
 SPREADS = 3
@@ -25,13 +24,13 @@ WIDE = 0.50
 _RESCALED = ("memory_bandwidth", "flops_utilization")
 
 
-def propose(
+def updates_for(
     everything: list[Results], files: list[TargetFile], metrics: list[str], loosen: bool
-) -> tuple[list[Proposal], list[str]]:
-    """A proposal for each device, and remarks on what was left alone or needs a look."""
+) -> tuple[list[Update], list[str]]:
+    """An update for each device, and remarks on what was left alone or needs a look."""
     usable: dict[Device, dict[str, list[CaseResult]]] = defaultdict(lambda: defaultdict(list))
     remarks = []
-    for results in sorted(everything, key=age):
+    for results in sorted(everything, key=measured_at):
         if not results.finished:
             remarks.append(f"left out: the run {results.id[:8]}, which was cut short")
             continue
@@ -45,23 +44,23 @@ def propose(
         raise InputError("; ".join(["these results hold no measurement to take a target from", *remarks[:1]]))
     for name in set(metrics) - known:
         raise InputError(f"--metric: the results have no '{name}'; {suggestion(name, known)}")
-    proposals = [_for_device(device, cases, files, metrics, loosen, remarks) for device, cases in usable.items()]
-    return proposals, [*dict.fromkeys(remarks), *_of_earlier_runs(everything, proposals), *_too_wide(proposals)]
+    updates = [_for_device(device, cases, files, metrics, loosen, remarks) for device, cases in usable.items()]
+    return updates, [*dict.fromkeys(remarks), *_of_earlier_runs(everything, updates), *_too_wide(updates)]
 
 
-def _of_earlier_runs(everything: list[Results], proposals: list[Proposal]) -> Iterator[str]:
+def _of_earlier_runs(everything: list[Results], updates: list[Update]) -> Iterator[str]:
     """A folder of results outlives the benchmarks that were tried in it, and a target is harder to remove later."""
-    for proposal in proposals:
-        own = sorted((results for results in everything if results.device == proposal.device), key=age)
+    for update in updates:
+        own = sorted((results for results in everything if results.device == update.device), key=measured_at)
         sharded = own[-1].shard.count > 1
         newest = {case.benchmark for case in own[-1].planned} | {one.case.benchmark for one in own[-1].cases}
-        if not sharded and (names := sorted({target.benchmark for target in proposal.added} - newest)):
+        if not sharded and (names := sorted({target.benchmark for target in update.added} - newest)):
             listed = ", ".join(names[:5]) + " and others" * (len(names) > 5)
             yield f"check: the newest run did not have {listed}; delete the new targets of any that is gone"
 
 
-def _too_wide(proposals: list[Proposal]) -> Iterator[str]:
-    written = [target for one in proposals for target in (*one.added, *(change.target for change in one.changed))]
+def _too_wide(updates: list[Update]) -> Iterator[str]:
+    written = [target for one in updates for target in (*one.added, *(change.target for change in one.changed))]
     if wide := sum((one.tolerance or 0) >= WIDE for one in written if one.metric != "compilation_time"):
         yield (
             f"noisy: a tolerance of {WIDE:.0%} or more catches little, and {wide:,} of these targets got one. "
@@ -76,9 +75,9 @@ def _for_device(
     metrics: list[str],
     loosen: bool,
     remarks: list[str],
-) -> Proposal:
+) -> Update:
     existing = DeviceTargets(files, device, (runs[-1].case for runs in cases.values()))
-    proposal = Proposal(device)
+    update = Update(device)
     rates: dict[str, list[float]] = defaultdict(list)
     for name, all_runs in cases.items():
         runs = [run for run in all_runs if run.definition == all_runs[-1].definition]
@@ -91,7 +90,7 @@ def _for_device(
             measured = _pooled(latest, runs)
             target = _target(runs[-1], measured)
             if located is None:
-                proposal.added.append(target)
+                update.added.append(target)
                 continue
             expected = located.expectation(measured)
             missed = not expected.met_by(measured.value, measured.better)
@@ -102,11 +101,11 @@ def _for_device(
                     target.tolerance = _no_looser(target, measured, expected.value, expected.tolerance)
                 # A target that serves other cases or devices too stays, and this case gets its own.
                 if existing.uses[id(located)] == 1 and located.file.document.device.identifies(device):
-                    proposal.changed.append(Change(located.file, located.index, target))
+                    update.changed.append(Replacement(located.file, located.index, target))
                 else:
-                    proposal.added.append(target)
-    proposal.probes = {probe: _rounded(statistics.median(readings)) for probe, readings in sorted(rates.items())}
-    return proposal
+                    update.added.append(target)
+    update.probes = {probe: _rounded(statistics.median(readings)) for probe, readings in sorted(rates.items())}
+    return update
 
 
 def _worth_a_target(measured: Measurement, record: CaseResult) -> bool:
