@@ -1,9 +1,12 @@
 """Reading and writing whole files safely."""
 
 import codecs
+import contextlib
+import fcntl
 import os
 import shutil
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 
 from bench_ci.records.errors import InputError, refusal
@@ -48,3 +51,18 @@ def write_atomically(path: Path, data: bytes) -> None:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise refusal(f"cannot write {path}", error) from error
+
+
+@contextlib.contextmanager
+def locked(folder: Path, wait: bool) -> Iterator[None]:
+    """Keeps other processes of ours out. Without `wait`, it raises BlockingIOError if one is in."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except OSError as error:
+            if isinstance(error, BlockingIOError):  # any other is of a file system without locks
+                raise
+        yield
+    finally:
+        os.close(descriptor)

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from bench_ci.records.base import as_json_text
 from bench_ci.records.errors import InputError
 from bench_ci.records.files import write_atomically
-from bench_ci.records.results import FORMAT, VERSION, CaseResult, Results
+from bench_ci.records.results import FORMAT, VERSION, CaseResult, PairedRound, Results
 from bench_ci.records.units import METRICS
 
 STORE_MARKER = "bench-ci-store.json"
@@ -47,12 +47,23 @@ def _faults(record: CaseResult) -> Iterator[str]:
             known, least = METRICS.get(one.metric), min([one.value, *one.rounds])
             if known and (one.unit, one.better) != (known.unit, known.better):
                 yield f"has its {one.metric} in '{one.unit}' where {one.better} is better, unlike any run"
-            if known and (least < 0 or (least == 0 and one.metric == "latency")):
+            if known and least < 0:
                 yield f"has a {one.metric} of {least:g}"
             if pairing and not one.rounds:
                 yield f"has no rounds of its {one.metric}"
-    if pairing and not all(turns.short for one in pairing.rounds for turns in (one.base, one.head)):
+    if pairing and not _has_readings(pairing.rounds):
         yield "has a round without readings"
+
+
+def _has_readings(rounds: list[PairedRound]) -> bool:
+    """Only the later rounds of a build may do without long slices."""
+    builds = [[one for one in rounds if bool(one.build) == rebuilt] for rebuilt in (False, True)]
+    return all(
+        side.short and (side.long or index > 1)
+        for build in builds
+        for index, one in enumerate(build)
+        for side in (one.base, one.head)
+    )
 
 
 def dump_results(results: Results) -> bytes:

@@ -1,16 +1,14 @@
 """The ordered versions that a bisection searches, and paired comparisons between any two of them."""
 
-import fcntl
 import hashlib
 import itertools
-import os
 import shutil
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
 from bench_ci.records.errors import InputError
-from bench_ci.records.files import write_atomically
+from bench_ci.records.files import locked, write_atomically
 from bench_ci.records.results import Results, Revision, Shard
 from bench_ci.records.results_file import write_results
 from bench_ci.records.scratch import require_room
@@ -76,22 +74,14 @@ class Steps:
         same = [bench.request.command, steps, device["device"], device["software"], working]
         same += [(one.case.id, one.definition) for one in bench.cases]
         self.folder = out / f"bisect-{hashlib.sha256(repr(same).encode()).hexdigest()[:12]}"
-        self._hold_folder()
+        self.folder.mkdir(exist_ok=True)
+        try:
+            # A twin would take this search's comparisons for its own, and move them away when it ends.
+            bench.enter_context(locked(self.folder, wait=False))
+        except BlockingIOError as error:
+            raise InputError(f"the same bisection is running in {self.folder}; wait, or pass another --out") from error
         if any(self.folder.iterdir()):
             bench.say(f"resuming from {self.folder}; delete it to start afresh")
-
-    def _hold_folder(self) -> None:
-        """A twin would take this search's comparisons for its own, and move them away when it ends."""
-        self.folder.mkdir(exist_ok=True)
-        lock = os.open(self.folder, os.O_RDONLY)
-        self.bench.callback(os.close, lock)
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:
-            if isinstance(error, BlockingIOError):  # any other is of a file system without locks
-                raise InputError(
-                    f"the same bisection is running in {self.folder}; wait, or pass another --out"
-                ) from error
 
     def _side(self, index: int) -> Side:
         if index not in self._sides:
