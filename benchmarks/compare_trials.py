@@ -16,6 +16,7 @@ from planted.load import competing_load
 from planted.repository import Repository
 
 TOOLS = {"bench-ci": tools.bench_ci, "asv": tools.asv, "pytest-benchmark": tools.pytest_benchmark}
+FAILING = ("regressed", "wrong", "error", "missing")
 UNEVEN = {"python_add": "periodic", "memory_sum": "sleep", "math_matmul": "thread"}
 
 
@@ -46,7 +47,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     counts = {tool: collections.Counter() for tool in options.tools}
-    seconds = collections.defaultdict(list)
+    seconds, red = collections.defaultdict(list), collections.Counter()
     with tempfile.TemporaryDirectory() as scratch:
         repository = Repository(Path(scratch, "repository"), str(Path(torch.__file__).parents[1]))
         if "asv" in options.tools:
@@ -65,6 +66,7 @@ def main() -> None:
                 counts[tool].update(
                     ("slowed" if name in slowed else "unchanged", verdict) for name, verdict in verdicts.items()
                 )
+                red[tool] += any(verdict in FAILING for verdict in verdicts.values())
                 off = {
                     name: verdict
                     for name, verdict in verdicts.items()
@@ -73,7 +75,7 @@ def main() -> None:
                 print(f"trial {seed}, {tool}: {seconds[tool][-1]:.0f} s, {off or 'all as planted'}", flush=True)
     for tool, counted in counts.items():
         tally = ", ".join(f"{count} {kind} {verdict}" for (kind, verdict), count in sorted(counted.items()))
-        print(f"{tool}: median {statistics.median(seconds[tool]):.0f} s; {tally}")
+        print(f"{tool}: median {statistics.median(seconds[tool]):.0f} s; {red[tool]} red; {tally}")
 
 
 if __name__ == "__main__":
