@@ -7,14 +7,15 @@ from pathlib import Path
 import pytest
 import yaml
 from helpers import bench_ci, commit_all, git, write
+from manual import PAGES, parse
 
-from bench_ci.github.inputs import WORKFLOW_KEY
+from bench_ci.github.inputs import WORKFLOW_KEY, Arguments
 from bench_ci.github.repeating import REPEATING_STEP
 from bench_ci.plan.jobs import make_plan
 
 ROOT = Path(__file__).parents[2]
 REUSABLE = ".github/workflows/bench.yml"
-DOCS = "\n".join(page.read_text() for page in sorted(ROOT.glob("docs/*.md")))
+DOCS = "\n".join(page.read_text() for page in PAGES)
 FILES = [
     *ROOT.glob("action.yml"),
     *ROOT.glob("*/action.yml"),
@@ -32,16 +33,22 @@ def interface(name):
     return document[True]["workflow_call"] if "/workflows/" in f"/{name}" else document  # YAML reads `on` as true
 
 
-@pytest.mark.parametrize(
-    ("name", "heading"),
-    [
-        ("action.yml", "The action"),
-        (REUSABLE, "The reusable workflow"),
-        ("upload-stats/action.yml", "upload-stats"),
-        ("comment/action.yml", "The comment action"),
-        (".github/workflows/alerts.yml", "The alerts workflow"),
-    ],
-)
+HEADINGS = {
+    "action.yml": "The action",
+    REUSABLE: "The reusable workflow",
+    "upload-stats/action.yml": "upload-stats",
+    "comment/action.yml": "The comment action",
+    ".github/workflows/alerts.yml": "The alerts workflow",
+}
+
+
+def test_all_that_others_can_call_has_a_heading():
+    actions = [*ROOT.glob("action.yml"), *ROOT.glob("*/action.yml")]
+    workflows = [file for file in ROOT.glob(".github/workflows/*") if "workflow_call" in load(file)[True]]
+    assert {str(file.relative_to(ROOT)) for file in (*actions, *workflows)} == HEADINGS.keys()
+
+
+@pytest.mark.parametrize(("name", "heading"), HEADINGS.items())
 def test_the_docs_list_exactly_the_inputs_and_outputs(name, heading):
     section = DOCS.split(f"\n### {heading}\n")[1].split("\n#")[0]
     for kind in ("Input", "Output"):
@@ -54,6 +61,7 @@ def test_every_call_of_ours_gives_known_inputs_and_the_required_ones():
     examples = re.findall(r"(?s)```yaml\n(.*?)```", DOCS)
     documents = [yaml.safe_load(text) for text in (*examples, *(file.read_text() for file in FILES))]
     jobs = [job for document in documents if isinstance(document, dict) for job in document.get("jobs", {}).values()]
+    jobs += [{"steps": document} for document in documents if isinstance(document, list)]
     calls = [
         call for job in jobs for call in (job, *job.get("steps", [])) if re.match(r"org/|[$.]/", call.get("uses", ""))
     ]
@@ -62,6 +70,9 @@ def test_every_call_of_ours_gives_known_inputs_and_the_required_ones():
         path = re.sub(r"^(org/bench-ci|[$.])/?|@v1$", "", call["uses"])
         inputs = interface(path if path.endswith(".yml") else Path(path, "action.yml")).get("inputs", {})
         assert {name for name in inputs if inputs[name].get("required")} <= call.get("with", {}).keys() <= inputs.keys()
+        arguments = Arguments.parse(re.sub(r"\$\{\{.*?}}", "1/2", call.get("with", {}).get("args", "")))
+        for command in ("run", "compare"):
+            parse([command, "micro", *arguments.flags(comparing=command == "compare")])
 
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: str(file.relative_to(ROOT)))
