@@ -22,7 +22,7 @@ from bench_ci.records.targets import read_targets
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 # The manual also names flags of the scripts that measure bench-ci, and of other programs.
 FLAGS_OF_OTHERS = {
-    "--no-cache",
+    *("--no-cache", "--ignore", "--benchmark-disable"),
     *(flag for script in ROOT.glob("benchmarks/*.py") for flag in re.findall(r'"(--[\w-]+)"', script.read_text())),
 }
 
@@ -106,7 +106,7 @@ def test_commands_and_flags_in_the_text_exist(page):
         elif first in names:
             assert named <= flags(split_call([first, *rest])[0]), first
         elif first.startswith("--"):
-            assert named <= of_any | FLAGS_OF_OTHERS
+            assert not named - of_any - FLAGS_OF_OTHERS, "remove it from the page, or add it to FLAGS_OF_OTHERS"
 
 
 @each_page
