@@ -157,7 +157,8 @@ def test_more_than_256_jobs_become_fewer_and_longer(plan):
 
 def test_the_command_needs_no_torch(tmp_path):
     write(tmp_path / "blocked/torch.py", "raise SystemExit('imported')")
-    done = bench_ci("plan", MATRICES / "nightly.yaml", "--json", env={"PYTHONPATH": str(tmp_path / "blocked")})
+    env = {"PYTHONPATH": str(tmp_path / "blocked")}
+    done = bench_ci("plan", MATRICES / "nightly.yaml", "--json", cwd=tmp_path, env=env)
     assert done.code == 0
     assert done.rows(runner="tpu") == [
         {"runner": "tpu", "shard": shard, "runs_on": ["self-hosted", "linux", "tpu"]} for shard in ("1/2", "2/2")
