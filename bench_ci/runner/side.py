@@ -80,6 +80,7 @@ class Side:
     built: list[Path] = field(default_factory=list)
     """Where a set-up command installed to. It comes before the sources, which lack what was compiled."""
     off_limits: list[Path] = field(default_factory=list)
+    runs_pytest: bool = False
     toolchain: dict[str, bool] = field(default_factory=dict)
     hash_seed: int = field(default_factory=lambda: random.randrange(2**31))
     _parent: tuple[Launch, Parent] | None = None
@@ -118,12 +119,16 @@ class Side:
         env = self.environment() | {"PYTHONHASHSEED": str(hash_seed)} | launch.variables
         env |= allocator_variables(launch.allocator, self.paired, env)
         log = self.scratch / f"parent-{hash_seed % 2}.log"
+        preload = [
+            *launch.preload,
+            *(["bench_ci.worker.pytests.preload"] if self.runs_pytest and not launch.xla else []),
+        ]
         if not self.image:
-            return LocalParent(self.python, self.handover, launch.preload, env, log)
+            return LocalParent(self.python, self.handover, preload, env, log)
         from bench_ci.runner.containers.parent import ContainerParent
 
         command = [self.python, "-u", str(self.handover)]
-        return ContainerParent(self.image, command, launch.preload, env, self.root, log, launch.device, launch.cores)
+        return ContainerParent(self.image, command, preload, env, self.root, log, launch.device, launch.cores)
 
     def next_round(self) -> None:
         """A new process has a new memory layout and hash order, and rounds must average over those."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bench_ci.records.errors import InputError
 from bench_ci.records.results import Revision
-from bench_ci.runner import checkouts, git
+from bench_ci.runner import checkouts, git, pytest_files
 from bench_ci.runner.processes import Failure
 from bench_ci.runner.request import NO_IMAGE
 from bench_ci.runner.setup import set_up
@@ -108,11 +108,17 @@ def _share_definitions(bench: Workbench, sides: Sides) -> None:
     """Gives base head's benchmark files, in its own tree, after noting how its own differed."""
     base, head = sides.base, sides.head
     now = {benchmark.name: benchmark.definition for benchmark in bench.benchmarks}
-    for file in dict.fromkeys(file for selection in bench.what.selections for file in bench.files(base, selection)):
-        if head.locate(file).exists() and head.locate(file).read_bytes() == base.locate(file).read_bytes():
+    tests = {one.file: one.test for one in bench.benchmarks if one.test and one.file.is_relative_to(bench.repository)}
+    for file, selection in {file: one for one in bench.what.selections for file in bench.files(base, one)}.items():
+        same = head.locate(file).exists() and head.locate(file).read_bytes() == base.locate(file).read_bytes()
+        if same and file in tests:
+            # A file that head skips as a whole has one nameless test.
+            relative = file.relative_to(bench.repository)
+            same = bool(tests[file].name) and not pytest_files.set_up_differs(relative, head.root, base.root)
+        if same:
             continue
         try:
-            earlier, _ = bench.discover(base, file)
+            earlier, _ = bench.discover(base, file, selection)
         except Failure as failure:
             sides.notes.append(
                 f"Base's own {bench.relative(file)} fails, so changes to it are not listed: {failure.reason}"
@@ -124,6 +130,8 @@ def _share_definitions(bench: Workbench, sides: Sides) -> None:
         if base.locate(file) != head.locate(file):
             checkouts.copy_file(head.locate(file), base.locate(file))
             share_helpers(head.locate(file).parent, base.locate(file).parent, head.root)
+            if file in tests:
+                pytest_files.share_set_up(file.relative_to(bench.repository), head.root, base.root)
 
 
 def share_helpers(source: Path, copy: Path, root: Path) -> None:

@@ -77,6 +77,7 @@ class Workbench(contextlib.ExitStack):
             side = Side(python, self.handover, self.scratch / name, self.repository, root or self.repository)
         else:
             raise InputError(f"there is no interpreter at {python}")
+        side.runs_pytest = self._runs_pytest
         self.callback(side.close)
         if name == "base":
             self._base = side
@@ -106,9 +107,7 @@ class Workbench(contextlib.ExitStack):
         described["software"] |= {"bench_ci": __version__} | (side.image.software if side.image else {})
         return described
 
-    def discover(
-        self, side: Side, file: Path, selection: whats.Selection | None = None
-    ) -> tuple[list[Benchmark], list[str]]:
+    def discover(self, side: Side, file: Path, selection: whats.Selection) -> tuple[list[Benchmark], list[str]]:
         """The benchmarks in the side's copy of a file, and the backends known once it is imported."""
         # Listing backends imports Dynamo, so it is done only for a name that we do not know.
         unusual = sorted(self._asked_backends() - {"eager", "inductor", *XLA_BACKENDS})
@@ -117,10 +116,10 @@ class Workbench(contextlib.ExitStack):
         )
         copy, arguments = (
             side.locate(file),
-            [*(selection.entry.pytest_args if selection else ()), *self.request.pytest_args],
+            [*selection.entry.pytest_args, *self.request.pytest_args],
         )
         with side.child(launch, self.request.timeout or DEFAULT_TIMEOUT) as child:
-            if selection and selection.is_for_pytest(copy):
+            if selection.is_for_pytest(copy):
                 named = str(side.locate(selection.path))
                 found = child.ask("discover_tests", file=str(copy), arguments=arguments, named=named)
                 for fields in found["benchmarks"]:

@@ -6,10 +6,11 @@ import os
 import socket
 import sys
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from bench_ci.worker import background, compiler, devices, discovery, imports, linux
+from bench_ci.worker import background, compiler, devices, discovery, imports, linux, pytests
 from bench_ci.worker.errors import CaseError, Skip, describe
 from bench_ci.worker.probes import Probes
 from bench_ci.worker.session import Session
@@ -17,6 +18,10 @@ from bench_ci.worker.session import Session
 
 class Tasks:
     """Each public method is a request. `enter` comes first, and `build` before those about a case."""
+
+    def __init__(self, exchange: Callable[[Any], dict[str, Any]]) -> None:
+        """`exchange` answers the request at hand with a value, and returns the next request."""
+        self._exchange = exchange
 
     def enter(
         self,
@@ -41,6 +46,7 @@ class Tasks:
             linux.pin(cores)
         self.checkout = imports.Checkout(Path(root), paths, [Path(path) for path in off_limits])
         compiler.use_cache(cache)
+        self.pytest_scratch = Path(cache).with_name("pytest")
         self.cores, self.toolchain = cores, toolchain
         self.device = devices.open_device(device, xla, threads)
         self.asynchronous = xla or self.device.kind != "cpu"
@@ -51,12 +57,36 @@ class Tasks:
     def discover(self, file: str, backends: list[str]) -> dict[str, Any]:
         return discovery.survey(file, backends)
 
+    def discover_tests(self, **options: Any) -> dict[str, Any]:
+        pytests.require_pytest()
+        from bench_ci.worker.pytests.collecting import Collecting
+
+        return {"benchmarks": Collecting(self.checkout, self.pytest_scratch, **options).survey(), "backends": []}
+
     def prepare_compiler(self, wrappers: list[str]) -> dict[str, bool]:
         return compiler.prepare_toolchain(self.device, wrappers)
 
-    def build(self, **case: Any) -> None:
+    def build(self, test: dict[str, Any] | None = None, **case: Any) -> dict[str, Any] | None:
+        """A pytest test takes further requests from in here, and what comes back answers the last of them."""
         compiler.recall_toolchain(self.toolchain)
-        self.session = Session(self.device, **case)
+        if test is None:
+            self.session = Session(self.device, **case)
+            return None
+        pytests.require_pytest()
+        from bench_ci.worker.pytests.serving import Serving
+
+        return Serving(self.checkout, self.pytest_scratch, self.device, self._converse, test, case).serve()
+
+    def _converse(self, session: Session) -> tuple[str, Any]:
+        self.session, task, value = session, "build", None
+        while task not in ("check", "leave"):
+            request = self._exchange(value)
+            task = request.pop("task")
+            value = getattr(self, task)(**request)
+        return task, value
+
+    def leave(self) -> None:
+        """Lets a pytest test tear down its fixtures."""
 
     def check(self, **options: Any) -> dict[str, Any]:
         return self.session.check(**options) | {"imported": self.checkout.imported(self.session.file)}
@@ -97,8 +127,15 @@ class Tasks:
 
 def serve(channel: socket.socket) -> None:
     faulthandler.enable()
-    tasks, reply, failed = Tasks(), "", False
-    for line in channel.makefile("rb"):
+    lines = channel.makefile("rb")
+
+    def exchange(value: Any) -> dict[str, Any]:
+        channel.sendall(json.dumps({"value": value}, allow_nan=False).encode() + b"\n")
+        request: dict[str, Any] = json.loads(lines.readline() or b'{"task": "leave"}')
+        return request
+
+    tasks, reply, failed = Tasks(exchange), "", False
+    for line in lines:
         # Requests are sent ahead, and those behind a failed one would only add misleading errors to the log.
         if not failed:
             reply, failed = _answer(tasks, json.loads(line))

@@ -22,8 +22,8 @@ from bench_ci.worker.accuracy.trial import CHANGED, Observation, aligned
 from bench_ci.worker.errors import describe
 from bench_ci.worker.pytests.step import CheckedStep
 
-# Of a long list of numbers, about this many are looked at.
-_MOST_LEAVES = 2000
+# Beyond this many values, plain numbers are judged together, and of the rest an even sample is.
+_MOST_LEAVES = 500
 
 
 class Watched:
@@ -64,8 +64,10 @@ class Watched:
 
     def _look_before(self, arguments: Sequence[Any]) -> None:
         fn, given = self.step.fn, {"args": arguments, "kwargs": self.step.workload.kwargs}
-        # The globals of a library's function are its own affair.
-        of_library = inspect.isfunction(fn) and fn.__code__.co_filename != str(self.file) and not fn.__closure__
+        # The constants and tables of a library's function are no inputs. A test's own function brings its data along.
+        inner = inspect.unwrap(fn) if inspect.isfunction(fn) else None
+        own = inspect.isfunction(inner) and inner.__code__.co_filename == str(self.file)
+        of_library = inspect.isfunction(inner) and not own and not inner.__closure__
         roots = given if of_library else given | {"fn": fn}
         self.held = holdings.tensors(**roots)
         self._before = holdings.Snapshot(self.held)
@@ -76,7 +78,11 @@ class Watched:
         # A library computes its modules' buffers and tables, so a change in those is a change of result.
         modules = [one for _, one in holdings.reachable(**roots) if isinstance(one, nn.Module)]
         of_modules = set(map(id, holdings.tensors(modules=modules).values()))
-        plain = [leaf for leaf in self._leaves([given, _closed_over(fn)]).values() if not isinstance(leaf, Tensor)]
+        plain = [
+            leaf
+            for leaf in self._leaves([given, _closed_over(inner) if own else []]).values()
+            if not isinstance(leaf, Tensor)
+        ]
         data = [tensor for tensor in self.held.values() if id(tensor) not in of_modules]
         self.inputs = sorted(map(digest, [*plain, *data]))
         self.weights = sorted(digest(one) for one in self.held.values() if isinstance(one, nn.Parameter))
@@ -103,10 +109,15 @@ class Watched:
 
     def _leaves(self, value: Any) -> dict[str, Any]:
         leaves = flatten(value)
-        kept = {name: leaves[name] for name in sorted(leaves)[:: len(leaves) // _MOST_LEAVES + 1]}
-        if len(kept) < len(leaves):
-            kept["output's number of values"] = len(leaves)
-        return {name: self.placeless(leaf) if isinstance(leaf, str) else leaf for name, leaf in kept.items()}
+        if len(leaves) > _MOST_LEAVES:
+            ordered = sorted(leaves.items())
+            rest = [(name, leaf) for name, leaf in ordered if type(leaf) not in (int, float)]
+            leaves = dict(rest[:: len(rest) // _MOST_LEAVES + 1]) | {
+                "output's number of values": len(ordered),
+                "output's list of integers": digest([leaf for _, leaf in ordered if type(leaf) is int]),
+                "output's list of floats": torch.tensor([leaf for _, leaf in ordered if type(leaf) is float]),
+            }
+        return {name: self.placeless(leaf) if isinstance(leaf, str) else leaf for name, leaf in leaves.items()}
 
     def undo(self) -> None:
         """Puts back the tensors and gradients that the call changed."""
@@ -171,10 +182,9 @@ def _public(leaves: Leaves, others: Leaves) -> Leaves:
 def _closed_over(fn: Any) -> list[Any]:
     """The numbers, texts and arrays that a test gave its function by other ways than arguments."""
     found = []
-    for cell in getattr(fn, "__closure__", None) or ():
+    for cell in fn.__closure__ or ():
         with contextlib.suppress(ValueError):  # a cell that was never filled
             found.append(cell.cell_contents)
-    if code := getattr(fn, "__code__", None):
-        found += [one for one in map(fn.__globals__.get, code.co_names) if hasattr(type(one), "__array__")]
+    found += map(fn.__globals__.get, fn.__code__.co_names)
     kinds = (numbers.Number, str, bytes, list, tuple, dict)
     return [one for one in found if isinstance(one, kinds) or hasattr(type(one), "__array__")]

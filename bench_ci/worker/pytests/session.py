@@ -60,10 +60,14 @@ class FixtureSession(Session):
         self.save_outputs, self.base_outputs = (save_outputs, base_outputs) if wanted else (None, None)
         comparing = bool(self.save_outputs or self.base_outputs)
         step, call = CheckedStep(self.call, self.settings, self.device), self.call
+        graphs = compiler.graphs_compiled()
         self.watched = watched = Watched(step, self.file, self.placeless, recording=comparing)
         report: dict[str, Any] = {"notes": self._notes(step.result), "work": {}}
         if compiler.graphs_compiled():
             report["graph_breaks"] = compiler.graph_breaks()
+        # Only a later check times compilation, as for any library that compiles its own code.
+        if compiler.graphs_compiled() > graphs and not accuracy:
+            report["first_call"] = call.seconds[0]
         if comparing:
             watched.repeat()
         if call.count == 1:
