@@ -1,5 +1,6 @@
 """The `bench-ci` command, and the exit code of every way in which it can end."""
 
+import gc
 import signal
 import sys
 import traceback
@@ -89,6 +90,7 @@ def _run() -> None:
 def main() -> None:
     use_utf8_names()
     open_streams()
+    gc.set_threshold(50_000)  # records have no cycles, and searching thousands of them for some takes long
     signal.signal(signal.SIGTERM, _interrupt)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
         signal.signal(signal.SIGHUP, _interrupt)

@@ -42,17 +42,23 @@ def update(
     from bench_ci.formats.target_files import load_targets
     from bench_ci.gate.target_updates import updates_for
     from bench_ci.records.errors import InputError
+    from bench_ci.records.files import locked
     from bench_ci.records.targets_writing import write_targets
 
-    existing = load_targets([targets] if targets.exists() else [])
-    updates, remarks = updates_for(load_current(sources), existing, metric or [], loosen)
-    single_file = targets.is_file() or targets.suffix.lower() in (".yaml", ".yml")
-    if single_file and (len(updates) > 1 or (existing and not existing[0].document.device.matches(updates[0].device))):
-        devices = ", ".join(one.device.id for one in updates)
-        raise InputError(
-            f"{targets} holds the targets of one device, and cannot take those of {devices}; name a folder"
-        )
-    lines = [line for one in updates for line in write_targets(one, existing, targets, single_file)]
+    measured = load_current(sources)
+    # Two at once would each add the same targets, or write over the other's.
+    with locked(Path(), wait=True):
+        existing = load_targets([targets] if targets.exists() else [])
+        updates, remarks = updates_for(measured, existing, metric or [], loosen)
+        single_file = targets.is_file() or targets.suffix.lower() in (".yaml", ".yml")
+        if single_file and (
+            len(updates) > 1 or (existing and not existing[0].document.device.matches(updates[0].device))
+        ):
+            devices = ", ".join(one.device.id for one in updates)
+            raise InputError(
+                f"{targets} holds the targets of one device, and cannot take those of {devices}; name a folder"
+            )
+        lines = [line for one in updates for line in write_targets(one, existing, targets, single_file)]
     for line in [*lines, *remarks] if lines else [*remarks, "The targets are up to date."]:
         verdicts.say(line) if as_json else print(line)
     if as_json:

@@ -114,6 +114,8 @@ class _DeviceJudge:
             return [make("latency", "missing", reason=f"runs on base, but head skips it: {record.reason}")]
         if record.status != "ok":
             return [make.not_measured(record)]
+        if (latency := record.measurement("latency")) and latency.value <= 0:
+            return [make("latency", "error", reason="took no time at all, so nothing can have run")]
         targets = self.targets.by_case.get(make.id, {})
         pasts = self.standards.pasts.get((self.device, slot.results.shard.runner), {})
         rows = [

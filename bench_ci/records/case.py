@@ -43,6 +43,8 @@ class Settings(Config):
 
 
 DEFAULTS: dict[str, Scalar] = Settings().model_dump()
+_PLACES = {name: place for place, name in enumerate(DEFAULTS)}
+_SPELLED = {name: spell(value) for name, value in DEFAULTS.items()}
 
 
 class Case(Record):
@@ -60,9 +62,9 @@ class Case(Record):
     @property
     def chosen(self) -> dict[str, str]:
         """Settings away from their defaults: parameters by name, then the harness's own."""
-        names = sorted(self.settings.keys() - DEFAULTS.keys()) + [name for name in DEFAULTS if name in self.settings]
-        spelled = {name: spell(self.settings[name]) for name in names}
-        return {name: text for name, text in spelled.items() if name not in DEFAULTS or text != spell(DEFAULTS[name])}
+        settings = self.settings
+        names = sorted(settings, key=lambda name: (_PLACES.get(name, -1), name))
+        return {name: text for name in names if (text := spell(settings[name])) != _SPELLED.get(name)}
 
     @property
     def id(self) -> str:

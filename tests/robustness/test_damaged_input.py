@@ -119,6 +119,7 @@ def test_the_gate_judges_or_refuses(call, whole, words):
     ("path", "value", "code", "said"),
     [
         (("cases", 0, "measurements", 0, "value"), -1, 2, "gemv has a latency of -1"),
+        (("cases", 0, "measurements", 0, "value"), 0, 1, "took no time at all"),
         (("cases", 0, "measurements", 0, "better"), "higher", 2, "unlike any run"),
         (("shard", "count"), 10**12, 1, "and any later ones"),
         (("timestamp",), "0001-01-01T00:00+23:00", 2, "out of range"),

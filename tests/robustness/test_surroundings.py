@@ -5,10 +5,12 @@ import os
 import resource
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from helpers import COMMAND, bench_ci, commit_all, git, processes_mentioning, wait_for, write, write_benchmarks
 
+from bench_ci.records.files import locked
 from bench_ci.records.scratch import scratch_folder
 
 CPU = ("--device", "cpu", "--threads", "1")
@@ -69,6 +71,16 @@ def test_a_path_that_the_system_refuses_is_named(rows):
 def test_an_ascii_locale_keeps_units_and_names(rows):
     code, said = ending(start(rows, "gate", "rows.csv", env=ASCII))
     assert code == 0 and "基准" in said and "5.00 us" in said
+
+
+@pytest.mark.skipif(not Path("/proc/locks").exists(), reason="the kernel does not list its locks")
+def test_updates_of_targets_take_turns(rows):
+    with locked(rows, wait=False):
+        waiting = start(rows, "targets", "update", "rows.csv", "--targets", "t.yaml")
+        wait_for(lambda: f"-> FLOCK ADVISORY WRITE {waiting.pid} " in " ".join(Path("/proc/locks").read_text().split()))
+        write(rows / "t.yaml", "device: {name: ''}\ntargets: [{benchmark: other, metric: speedup, value: 1}]\n")
+    assert ending(waiting)[0] == 0
+    assert (rows / "t.yaml").read_bytes().count(b"benchmark:") == 2
 
 
 def test_odd_names_everywhere_in_an_ascii_locale(tmp_path):
