@@ -11,6 +11,16 @@ CERTAIN = 12.0
 SURE_ENOUGH = 0.97
 
 
+def needs_totals(typical: Sequence[float], total: Sequence[float], threshold: float) -> bool:
+    """Whether the search must follow total time, since most of the ends' difference is not in every call.
+
+    Other load throws totals about, so their scatter is no reason to give up typical calls that show the slowdown.
+    """
+    usual = statistics.median(typical)
+    doubt = statistics.stdev(total) if usual > math.log1p(threshold) and len(total) > 1 else 0.0
+    return usual < (statistics.median(total) - doubt) / 2
+
+
 def timing_evidence(readings: Sequence[float], at_the_end: Sequence[float]) -> float:
     """How much likelier these log ratios are for a step that is as slow as the last, than as fast as the first."""
     size = statistics.median(at_the_end)

@@ -1,10 +1,9 @@
 """`bisect`: confirms that the ends differ, finds where each difference began, and confirms that too."""
 
 import math
-import statistics
 from collections.abc import Callable
 
-from bench_ci.gate.bisection import CERTAIN, MOST_FOR_A_ROUND, Belief, timing_evidence
+from bench_ci.gate.bisection import CERTAIN, MOST_FOR_A_ROUND, Belief, needs_totals, timing_evidence
 from bench_ci.gate.judge import Standards, judge
 from bench_ci.gate.sequential import ratios
 from bench_ci.records.results import CaseResult, Results
@@ -99,10 +98,9 @@ class Bisecting:
                 raise Unusable(row.reason)
             return CERTAIN if row and row.verdict == symptom.verdict else -CERTAIN
         if symptom.metric == "latency":
-            # Cost that is not in every call shows in the total alone.
             ends = [ratios(one) for one in at_the_end.pairing.rounds]
             typical, total = [one.typical for one in ends], [one.total for one in ends if one.total is not None]
-            uneven = statistics.median(typical) < statistics.median(total) / 2
+            uneven = needs_totals(typical, total, self.threshold)
             readings = [ratios(one)[uneven] or 0.0 for one in record.pairing.rounds]
             return timing_evidence(readings, total if uneven else typical)
         if row is None or row.value is None or row.baseline is None:

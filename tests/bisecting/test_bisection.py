@@ -1,7 +1,7 @@
 import random
 import statistics
 
-from bench_ci.gate.bisection import CERTAIN, Belief, timing_evidence
+from bench_ci.gate.bisection import CERTAIN, Belief, needs_totals, timing_evidence
 
 
 def search(last, evidence, skipped=()):
@@ -49,3 +49,11 @@ def test_more_noise_costs_more_visits_and_not_the_answer():
 def test_a_cleared_step_sends_the_search_back():
     belief = Belief(8, evidence={4: 6.0, 3: -6.0}, cleared={4})
     assert belief.likeliest() != (3, 4)
+
+
+def test_totals_are_followed_for_uneven_cost_and_not_for_their_noise():
+    # Both as read on a busy machine, from a change that slows every call.
+    typical, scattered = [0.292, 0.234, 0.299, 0.32], [0.735, 1.742, 0.458, 0.377]
+    assert not needs_totals(typical, scattered, 0.03)
+    assert needs_totals(typical, [0.9, 1.0, 0.95, 0.92], 0.03)
+    assert needs_totals([0.016, 0.01, 0.02, 0.012], scattered, 0.03)
