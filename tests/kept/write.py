@@ -91,7 +91,7 @@ def measure():
     for shard in (1, 2):
         line = f"run matrices/bench.yaml --rounds 2 --plan plan.json --shard {shard}/2 --out results --store store"
         bench_ci(line, code=1, night=2)
-    bench_ci(f"compare matrices/bench.yaml --base {first} --out compared", code=1)
+    bench_ci(f"compare matrices/bench.yaml --base {first} --threshold 50% --out compared", code=1)
     bench_ci("upload compared --store store")
     bench_ci("export store --format csv --out export.csv")
 

@@ -1,0 +1,122 @@
+"""Opens what each released version wrote. When one of these fails, change the reader and never the files."""
+
+import csv
+import io
+import json
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
+import pyarrow.dataset
+import pytest
+from helpers import bench_ci, write
+
+from bench_ci import __version__
+from bench_ci.github import comment
+from bench_ci.github.alerts import issues
+from bench_ci.plan.jobs import make_plan
+
+HERE = Path(__file__).parent
+FAULTS = {("gemv", "regressed"), ("scale", "wrong"), ("pad", "error")}
+
+
+@pytest.fixture(params=sorted(HERE.glob("[0-9]*")), ids=lambda folder: folder.name, autouse=True)
+def copy(request, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "copy"))
+
+
+def documents(folder):
+    """Read without our own code."""
+    return [json.loads(file.read_text()) for file in sorted(Path(folder).rglob("*.json"))]
+
+
+def latencies(folder):
+    return sorted(
+        (one["case"]["benchmark"], measured["value"])
+        for document in documents(folder)
+        for one in document["cases"]
+        for measured in one["measurements"]
+        if measured["metric"] == "latency"
+    )
+
+
+def queried():
+    rows = pyarrow.dataset.dataset("store/parquet", partitioning="hive").to_table().to_pylist()
+    return sorted((row["benchmark"], row["value"]) for row in rows if row["metric"] == "latency")
+
+
+def faults(done):
+    assert done.code == 1 and "warning" not in done.err, done.err
+    rows = [row for row in done.rows() if row["verdict"] in ("regressed", "wrong", "error", "missing")]
+    return {(row["benchmark"], row["verdict"]) for row in rows}
+
+
+def test_this_version_has_its_set():
+    assert (HERE / __version__).is_dir(), "python tests/kept/write.py writes it"
+
+
+@pytest.mark.parametrize("source", [["results", "--plan", "plan.json"], ["store"]], ids=lambda words: words[0])
+def test_the_gate_holds_the_results_against_the_targets(source):
+    done = bench_ci("gate", *source, "--json")
+    assert faults(done) == FAULTS and done.row(benchmark="on_a_gpu")["verdict"] == "skipped"
+    gemv = done.row(benchmark="gemv", metric="latency")
+    assert gemv["value"] == dict(latencies("results"))["gemv"] and gemv["change"] > 3
+
+
+def test_the_comparison_is_judged_again():
+    shutil.rmtree("matrices")
+    done = bench_ci("gate", "compared", "--json")
+    assert faults(done) == FAULTS
+    gemv = done.row(benchmark="gemv", metric="latency")
+    assert 3 < gemv["low"] < gemv["change"] < gemv["high"]
+
+
+def test_the_matrix_is_planned_as_it_was():
+    write(Path("layers.py"), "")
+    before = json.loads(Path("plan.json").read_text())
+    assert make_plan(Path("matrices/bench.yaml"), None, []).as_json()["rows"] == before["rows"]
+
+
+@pytest.mark.parametrize("source", ["store", "export.csv"])
+def test_an_export_holds_all_that_it_did(source):
+    before = list(csv.DictReader(io.StringIO(Path("export.csv").read_text())))
+    now = list(csv.DictReader(io.StringIO(bench_ci("export", source, "--format", "csv").out)))
+    assert len(before) > len(latencies("store/runs"))
+    assert sorted(tuple(row[name] for name in before[0]) for row in now) == sorted(
+        tuple(row.values()) for row in before
+    )
+
+
+def test_the_history_and_its_dashboard():
+    second = documents("results")[0]["revision"]["commit"]
+    done = bench_ci("history", "store", "--json")
+    assert faults(done) == {("scale", "wrong"), ("pad", "error")}
+    assert [alert["commit"] for alert in done.json["alerts"]] == [second]
+    assert bench_ci("dashboard", "store", "--out", "site").code == 0
+    data = Path("site/bench-ci/data.js").read_text()
+    assert all(word in data for word in ("all_reduce", "gemv[width=256,threads=1]", second[:10]))
+
+
+def test_the_store_knows_its_runs_takes_more_and_rebuilds():
+    stored = latencies("store/runs")
+    assert queried() == stored
+    again = bench_ci("upload", "results", "compared", "--store", "store", "--json")
+    assert [one["created"] for one in again.json["objects"]] == [False] * 3
+
+    write(Path("more.csv"), "benchmark,metric,value,unit\nlater,latency,4,s\n")
+    for command in (["upload", "more.csv", "--store"], ["rebuild"]):
+        assert bench_ci(*command, "store").code == 0
+        assert queried() == latencies("store/runs") == sorted([*stored, ("later", 4)])
+
+
+def test_issues_and_comments_still_remember():
+    def listing(name):
+        user = {"login": issues.AUTHOR, "type": "Bot"}
+        one = {"id": 1, "number": 1, "state": "open", "title": "", "user": user, "body": Path(name).read_text()}
+        return SimpleNamespace(items=lambda *_, **__: [one])
+
+    (issue,) = issues.Tracker(listing("issue.txt"), "key").issues
+    (memo,) = issue.memory.memos
+    assert (memo.series, memo.began, memo.raised, memo.answer.culprit) == ("gemv", 1, 2, "c" * 40)
+    remembered = comment.Comment(listing("comment.txt"), 7, "key").memory
+    assert remembered.labels_of("a" * 40) == [comment.label_hash("bench/cuda")]
