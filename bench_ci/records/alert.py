@@ -1,10 +1,14 @@
 """Lasting changes, and the alerts that gather them. docs/history.md describes the fields."""
 
 import math
+import re
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
-from bench_ci.records.verdict import FAILING, Verdict
+from bench_ci.records.verdict import FAILING, Verdict, short
+
+# The one flag in a rerun command that `bisect` does not take.
+_TARGETS_FLAG = re.compile(r""" --targets (?:'[^']*'|"'"|[^\s'"])+""")
 
 Status = Literal["open", "accepted", "recovered", "ended"]
 """A change has ended when its case was redefined, listed as a known failure or removed, so it can never recover."""
@@ -42,6 +46,15 @@ class Change:
         if self.new is None or not self.old or abs(self.new / self.old) > 1e300:
             return None
         return self.new / self.old
+
+    @property
+    def bisect(self) -> str:
+        """The command that finds its commit among those between two nights, where there is one."""
+        hashes = all(short(end) != end for end in (self.good, self.bad)) and self.good != self.bad
+        if not hashes or not self.rerun.startswith("bench-ci run ") or self.verdict == "missing":
+            return ""
+        what = _TARGETS_FLAG.sub("", self.rerun.removeprefix("bench-ci run "))
+        return f"bench-ci bisect {what} --good {short(self.good)} --bad {short(self.bad)}"
 
     @property
     def size(self) -> float:

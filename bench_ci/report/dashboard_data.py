@@ -45,7 +45,8 @@ def site_data(analysis: Analysis, notes: list[str], targets: list[TargetFile]) -
 
 
 def _change(finding: Finding) -> Json:
-    return vars(finding.change) | {"night": finding.night, "wholeCase": finding.series is None}
+    place = {"night": finding.night, "wholeCase": finding.series is None}
+    return vars(finding.change) | place | {"bisect": finding.change.bisect}
 
 
 def _device(timeline: Timeline) -> Json:

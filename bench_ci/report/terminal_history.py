@@ -36,18 +36,22 @@ def _by_alert(report: Report, alerts: list[Alert], several: bool) -> list[Text]:
     for row in report.rows:
         if row.verdict in FAILING:
             failing[row.commit].append(row)
-    groups = []
+    groups, bisections = [], {}
     for alert in filter(lambda alert: alert.status == "open", alerts):
         worst = alert.changes[0]
         places = {(one.case, one.device, one.metric): place for place, one in enumerate(alert.changes)}
         rows = sorted(failing[alert.commit], key=lambda row: places[row.case, row.device, row.metric])
         heading = f"Alert at {short(alert.commit)}" + (f", {alert.time[:10]}" if alert.time else "")
-        groups.append((heading + (f" (good {short(worst.good)}, bad {short(worst.bad)})" if worst.good else ""), rows))
+        heading += f" (good {short(worst.good)}, bad {short(worst.bad)})" if worst.good else ""
+        groups.append((heading, rows))
+        bisections[heading] = worst.bisect
     others = [
         ("Unsure", [row for row in report.rows if row.verdict in UNSURE]),
         ("Improved, newest first", [row for row in reversed(report.rows) if row.verdict == "improved"]),
     ]
-    return _groups(groups, several, "older alerts") + _groups([one for one in others if one[1]], several, "")
+    return _groups(groups, several, "older alerts", bisections) + _groups(
+        [one for one in others if one[1]], several, "", {}
+    )
 
 
 def _by_night(report: Report, several: bool) -> list[Text]:
@@ -55,17 +59,20 @@ def _by_night(report: Report, several: bool) -> list[Text]:
     for row in report.rows:
         if row.raised_at and row.verdict != "pass":
             nights[f"Reported at {short(row.raised_at)}"].append(row)
-    return _groups(list(nights.items())[::-1], several, "earlier nights")
+    return _groups(list(nights.items())[::-1], several, "earlier nights", {})
 
 
-def _groups(groups: list[tuple[str, list[Row]]], several: bool, rest: str) -> list[Text]:
+def _groups(groups: list[tuple[str, list[Row]]], several: bool, rest: str, bisections: dict[str, str]) -> list[Text]:
     lines = []
     for heading, rows in groups[:MOST_GROUPS]:
         lines.append(plain(heading, "bold"))
         for place, row in enumerate(rows[:MOST_ROWS]):
             # One command is enough to see the change again.
             lines += [Text("  ") + line for line in finding(row, several)[: 1 if place else None]]
-        lines += [plain(f"  … and {len(rows) - MOST_ROWS:,} more")] * (len(rows) > MOST_ROWS) + [Text()]
+        lines += [plain(f"  … and {len(rows) - MOST_ROWS:,} more")] * (len(rows) > MOST_ROWS)
+        if bisect := bisections.get(heading):
+            lines.append(plain(f"  find the commit: {bisect}"))
+        lines.append(Text())
     if len(groups) > MOST_GROUPS:
         lines += [plain(f"… and {len(groups) - MOST_GROUPS:,} {rest}; --json lists all"), Text()]
     return lines

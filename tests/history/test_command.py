@@ -31,6 +31,18 @@ def test_history_of_a_csv_and_of_its_store(tmp_path):
     assert "Alert at c1" in words and "is damaged" in words and "\x1b" not in words
 
 
+def test_an_alert_gives_the_command_that_finds_its_commit(tmp_path):
+    reruns = {"gemv": "bench-ci run b.py --targets 'our targets' --case gemv"}
+    runs = [
+        night(number, record(latency=value), revision={"commit": f"{number:02}" * 20}, reruns=reruns)
+        for number, value in enumerate(noisy(16, at12=0.5))
+    ]
+    command = f"bench-ci bisect b.py --case gemv --good {'11' * 5} --bad {'12' * 5}"
+    assert f"  find the commit: {command}\n" in bench_ci("history", folder_of(runs, tmp_path / "runs")).out
+    assert bench_ci("dashboard", "runs", "--out", "site", cwd=tmp_path).code == 0
+    assert any(command in file.read_text() for file in (tmp_path / "site").rglob("*.js"))
+
+
 def test_a_steady_history_passes_and_an_empty_one_does_not(tmp_path):
     assert bench_ci("history", write_csv(tmp_path / "h.csv", {"gemv": noisy()})).code == 0
     done = bench_ci("history", folder_of([night(0, record(), job={"pull_request": 1})], tmp_path / "results"))

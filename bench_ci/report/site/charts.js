@@ -110,7 +110,7 @@ function chart(series) {
       },
     ],
     series: [
-      { label: "Run", value: (_, night) => (night === null ? "point at one" : nightName(device, night)) },
+      { label: "Run", value: (_, night) => (night === null ? "point at the chart" : nightName(device, night)) },
       {
         label: "Value",
         value: (_, value) => amount(value, unit) || "–",

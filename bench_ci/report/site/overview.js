@@ -29,7 +29,7 @@ function softwareLine(changes) {
 }
 
 function alertCard(alert, shown, whole = false) {
-  const [{ good, bad, rerun }] = alert.changes;
+  const [{ good, bad, rerun, bisect }] = alert.changes;
   const rest = alert.changes.length - shown.length;
   const when = [alert.time && day(alert.time), count(alert.changes.length, "change"), alert.status].filter(Boolean);
   const range = good && good !== bad && [" · between ", link("commits", { a: good, b: bad }, `${short(good)} and ${short(bad)}`)];
@@ -41,6 +41,7 @@ function alertCard(alert, shown, whole = false) {
     softwareLine(alert.changes),
     !whole && rest > 0 && h("p", link("alert", { commit: alert.commit }, `and ${WHOLE.format(rest)} more`)),
     whole && rerun && h("pre", rerun),
+    whole && bisect && [h("p", "To find the commit:"), h("pre", bisect)],
   );
 }
 
