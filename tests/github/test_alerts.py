@@ -122,6 +122,7 @@ def test_an_issue_is_opened_updated_and_closed(slowed, github):
         r"confirmed \+48\.0% \(\+45\.0% to \+52\.0%\) \| regressed \|",
         issue["body"],
     )
+    assert re.search(r"\| speedup \|.* confirmed: latency \+48\.0%", issue["body"])
     assert f"/compare/{good}...{bad})" in issue["body"]
     assert f"bench-ci compare m.yaml --runner cpu --case gemv --base {good[:12]} --head {bad[:12]}" in issue["body"]
 

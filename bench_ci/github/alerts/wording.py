@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from bench_ci.github.alerts.issues import Issue
-from bench_ci.github.alerts.trials import TRIES
+from bench_ci.github.alerts.trials import FOLLOW_LATENCY, TRIES
 from bench_ci.github.alerts.worklist import Suspect
 from bench_ci.records.accepted import ACCEPTED_FILE, entries_for
 from bench_ci.records.alert import Change
@@ -138,6 +138,8 @@ def _cells(suspect: Suspect) -> tuple[str, ...]:
     ratios = ("" if one is None else f"{one:.3f}" for one in (change.ratio, change.eager_ratio))
     paired = {"": "not run" * (change.verdict == "regressed"), "blind": "commits alike"}.get(answer.outcome)
     figures = " {:+.1%} ({:+.1%} to {:+.1%})".format(*answer.interval) if answer.interval else ""
+    if figures and change.metric in FOLLOW_LATENCY:
+        figures = f": latency{figures}"
     state = change.verdict if suspect.stands else "cleared" if change.status == "open" else change.status
     names = code(change.case, in_table=True), text(change.device, 100), text(change.metric, 60)
     return *names, *values, *ratios, (answer.outcome if paired is None else paired) + figures, state
