@@ -18,7 +18,7 @@ RUN /images/install-torch "$TORCH" "$TORCH_INDEX"
 ARG MODELS=""
 COPY images/install-requirements images/models.txt /images/
 # hadolint ignore=SC2086
-RUN /images/install-requirements $MODELS
+RUN /images/install-requirements pytest $MODELS
 
 FROM worker
 COPY pyproject.toml /src/

@@ -19,7 +19,7 @@ ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 ARG MODELS=""
 COPY images/install-requirements images/models.txt /images/
 # hadolint ignore=SC2086
-RUN /images/install-requirements $MODELS
+RUN /images/install-requirements pytest $MODELS
 
 FROM worker
 COPY pyproject.toml /src/

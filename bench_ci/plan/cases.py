@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from bench_ci.plan.matrix import Entry, Options
-from bench_ci.plan.support import as_written, why_unsupported
+from bench_ci.plan.support import as_written, is_compiled, why_unsupported
 from bench_ci.plan.what import Selection
 from bench_ci.records.base import Scalar, spell
 from bench_ci.records.case import DEFAULTS, Case, Settings
@@ -29,6 +29,7 @@ class PytestTest:
     skip: str = ""
     conditional: bool = False
     """Whether the skip is `skipif`'s, which may fall otherwise on another side or under other variables."""
+    imports_compiler: bool = False
 
 
 @dataclass
@@ -59,6 +60,10 @@ class Planned:
     skip: str
     unapplied: set[str] = field(default_factory=set)
     """Settings that were asked of a pytest test, which runs as written."""
+
+    @property
+    def imports_compiler(self) -> bool:
+        return is_compiled(self.settings) or bool(self.benchmark.test and self.benchmark.test.imports_compiler)
 
     @property
     def checks_accuracy(self) -> bool:

@@ -14,6 +14,7 @@ from bench_ci.report.suite_summary import suite_line
 
 MOST_CASES = 200
 MOST_FINDINGS = 100
+MOST_REPEATS = 2
 _HEADINGS = {
     "latency": "latency",
     "speedup": "speedup",
@@ -36,11 +37,16 @@ def print_report(report: Report, stream: TextIO) -> None:
         by_device[row.device][row.case].append(row)
     lines = [line for device, cases in by_device.items() for line in _table(device, cases)]
     findings = sorted(filter(_needs_words, report.rows), key=lambda row: WORST_FIRST.index(row.verdict))
+    # The table says of each case that it is unchecked, so a reason that many share is given once.
+    unchecked = Counter(row.reason for row in findings if (row.metric, row.verdict) == ("accuracy", "skipped"))
+    shared = {reason: count for reason, count in unchecked.items() if count > MOST_REPEATS}
     lines += [Text()] if findings else []
+    findings = [row for row in findings if row.reason not in shared]
     for row in findings[:MOST_FINDINGS]:
         lines += finding(row, name_device=len(by_device) > 1)
     if len(findings) > MOST_FINDINGS:
         lines.append(plain(f"… and {len(findings) - MOST_FINDINGS:,} more; --json lists all"))
+    lines += [plain(f"{count:,} cases are {reason}") for reason, count in shared.items()]
     suites = [suite_line(summary, name_device=len(by_device) > 1) for summary in report.suites]
     closing = [*suites, *map(_geometric_mean, report.geomeans), *report.notes]
     lines += [Text(), *map(plain, closing), *([Text()] if closing else [])]

@@ -15,7 +15,7 @@ from bench_ci.plan import what as whats
 from bench_ci.plan.cases import Benchmark, Choices, Planned, PytestTest
 from bench_ci.plan.durations import recorded_durations
 from bench_ci.plan.shards import take_shard
-from bench_ci.plan.support import XLA_BACKENDS, is_compiled
+from bench_ci.plan.support import XLA_BACKENDS
 from bench_ci.records.base import legible
 from bench_ci.records.case import Case
 from bench_ci.records.device import Device
@@ -177,7 +177,7 @@ class Workbench(contextlib.ExitStack):
         assert cores
         xla = settings.backend in XLA_BACKENDS
         return Launch(
-            self.device, cores, xla, settings.allocator, tuple(planned.options.env.items()), is_compiled(settings)
+            self.device, cores, xla, settings.allocator, tuple(planned.options.env.items()), planned.imports_compiler
         )
 
     def grouped(self, cases: list[Planned]) -> list[tuple[Launch, list[Planned]]]:
@@ -189,7 +189,7 @@ class Workbench(contextlib.ExitStack):
                 groups.append((launch, []))
             next(members for known, members in groups if known == launch).append(one)
         return [
-            (dataclasses.replace(launch, compiler=any(is_compiled(one.settings) for one in members)), members)
+            (dataclasses.replace(launch, compiler=any(one.imports_compiler for one in members)), members)
             for launch, members in groups
         ]
 
@@ -215,14 +215,16 @@ class Workbench(contextlib.ExitStack):
                 compile=options.compile.model_dump(exclude_none=True),
                 tolerance=options.tolerance,
                 accuracy=options.accuracy if self.request.accuracy else False,
-                **({"test": dataclasses.asdict(test)} if test else {}),
+                test=test and dataclasses.asdict(test),
             )
+            # A test's fixtures may hold files or servers, so they are torn down even when the other side fails.
+            leave = child.leave if test else lambda: None
             try:
                 yield child
-            finally:
-                # A test's fixtures may hold files or servers. Only an interrupt does not wait for their teardown.
-                if test and sys.exc_info()[0] in (None, Failure):
-                    child.leave()
+            except Failure:
+                leave()
+                raise
+            leave()
 
     def new_results(self, described: dict[str, Any], revision: Revision) -> Results:
         """Results that hold the plan, and the cases that are settled without running."""

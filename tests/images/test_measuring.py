@@ -178,3 +178,9 @@ def test_an_engine_that_cannot_see_our_files_is_explained(project, image):
     code, log = controller_in_container(project, image, "0:0")
     assert code == 2
     assert "does not see this machine's files" in log
+
+
+def test_our_image_runs_pytest_benchmark_tests(project, image):
+    write(project.folder / "test_it.py", "def test_it(benchmark, tmp_path): assert benchmark(tmp_path.is_dir)")
+    done = project.run("test_it.py", "--image", image)
+    assert (done.code, done.row(metric="latency")["verdict"]) == (0, "new")

@@ -1,6 +1,7 @@
 """Which files go to pytest, and which cases come of them."""
 
 import importlib.util
+import io
 import subprocess
 import sys
 import venv
@@ -11,6 +12,8 @@ from helpers import bench_ci, write, write_benchmarks
 
 from bench_ci.github.inputs import Arguments
 from bench_ci.plan.what import benchmark_files
+from bench_ci.records.verdict import Report, Row
+from bench_ci.report.terminal import print_report
 
 TAKES_IT = "def test_a(benchmark): ..."
 WRAPPER = "import pytest\n@pytest.fixture\ndef timed(benchmark): ...\n@pytest.fixture()\ndef synced(timed): ..."
@@ -125,3 +128,11 @@ def test_the_manuals_example_has_the_ids_of_pytest_benchmarks_own_results(tmp_pa
     ours = bench_ci("run", "benchmarks", "--device", "cpu", "--rounds", 1, "--json", cwd=tmp_path)
     assert ours.code == 0, ours.out
     assert [row["case"] for row in ours.rows(metric="latency")] == [row["case"] for row in theirs.rows()]
+
+
+def test_a_reason_that_many_unchecked_cases_share_is_printed_once():
+    rows = [Row(name, name, "cpu", "accuracy", "skipped", reason="unchecked: no reference") for name in "abc"]
+    print_report(Report(rows=rows), printed := io.StringIO())
+    assert [line for line in printed.getvalue().splitlines() if "reference" in line] == [
+        "3 cases are unchecked: no reference"
+    ]

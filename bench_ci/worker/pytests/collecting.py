@@ -5,6 +5,7 @@ import functools
 import hashlib
 import inspect
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -58,6 +59,8 @@ class Collecting(Invocation):
             takes_it = isinstance(item, pytest.Function) and "benchmark" in item.fixturenames
             if item in self.names and takes_it and "benchmark" not in _parameters(item):
                 test = {"name": self.names[item], **_skip(item)}
+                # Many libraries import it at their top, which the parent can then do once for all forks.
+                test["imports_compiler"] = "torch._dynamo" in sys.modules
                 self.found.append(_described(f"{self._file_name()}::{test['name']}", test, self._definition(item)))
         return True
 

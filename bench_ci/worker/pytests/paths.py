@@ -35,4 +35,4 @@ class BuiltFirst:
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         spec = None if path else PathFinder.find_spec(name, self.built)
         # A wheel may ship its tests by mistake, and pytest has to find the ones that it was given.
-        return spec if spec and spec.loader and not name.startswith(("test", "conftest", "benchmarks")) else None
+        return spec if spec and spec.loader and name not in ("test", "tests", "conftest", "benchmarks") else None

@@ -81,7 +81,7 @@ class Serving(Invocation):
         made = self.fixtures.made
         assert made
         # The test's own surroundings are no sign that the code under test came from the checkout.
-        beside = os.path.relpath(self.file.with_name("__init__.py"))
+        beside = os.path.relpath(self.file.with_name("__init__.py"), self.checkout.root)
         imported = [file for file in self.report["imported"] if Path(file).name != "conftest.py" and file != beside]
         notes = {"group": made.group, **made.extra_info}
         meta = {str(name): str(value) for name, value in notes.items() if value is not None}
