@@ -35,10 +35,9 @@ def newest(everything: list[Results]) -> dict[Device, list[Slot]]:
         for name, slot in sorted(slots(results), key=lambda item: order.get(item[0], len(order))):
             # Two runners of a plan may have the same processor, and one must not hide the other.
             key = f"{results.shard.runner} {name}" if results.shard.plan else name
-            earlier = by_case.get(key, [])
-            by_case[key] = (
-                [*earlier, slot] if earlier and measured_at(earlier[0].results) == measured_at(results) else [slot]
-            )
+            if key not in by_case or measured_at(by_case[key][0].results) != measured_at(results):
+                by_case[key] = []
+            by_case[key].append(slot)
     return {device: [slot for same in by_case.values() for slot in same] for device, by_case in kept.items()}
 
 

@@ -61,7 +61,9 @@ def main() -> None:
         print(error)
         print(f"::error::bench-ci could not install itself. {sys.executable} needs pip, and a package index.")
         sys.exit(3)
-    with Path(os.environ["GITHUB_OUTPUT"]).open("a") as outputs:
+    with Path(os.environ["GITHUB_OUTPUT"]).open(
+        "a", encoding=sys.getfilesystemencoding(), errors="surrogateescape"
+    ) as outputs:
         outputs.write(f"python={folder / 'bin/python'}\n")
 
 

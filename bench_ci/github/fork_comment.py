@@ -99,7 +99,8 @@ def _open(archive: bytes) -> PendingComment:
 def _cleaned(claimed: Judgement) -> Judgement:
     """Only a label can accept anything, and a command to rerun is one call of ours."""
     rows = [replace(row, rerun=_one_call(row.rerun)) for row in claimed.report.rows]
-    report = replace(claimed.report, rows=rows, suites=[one for one in claimed.report.suites if one.models > 0])
+    suites = [one for one in claimed.report.suites if one.models > 0 and 0 <= one.passed <= one.models]
+    report = replace(claimed.report, rows=rows, suites=suites)
     return Judgement(
         report=report, loosened=claimed.loosened, strict=claimed.strict, asked=claimed.asked, proposed=True
     )

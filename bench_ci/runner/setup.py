@@ -11,10 +11,11 @@ from bench_ci.runner.side import Side
 
 # Run by the side's interpreter: writes a .pth file that adds that interpreter's own packages.
 _LINK_PACKAGES = """\
-import site, sys
+import os, site, sys
 own = site.getsitepackages() + [site.getusersitepackages()]
 with open(sys.argv[1], "w") as file:
-    file.writelines("import site; site.addsitedir(%a)\\n" % path for path in sys.path if path in own)
+    line = "import os, site; site.addsitedir(os.fsdecode(%r))\\n"  # as bytes, which mean the same in every locale
+    file.writelines(line % os.fsencode(path) for path in sys.path if path in own)
 """
 # Ends a process group unless told that it is done. Its input closes when we end, however that comes about.
 _GUARD = 'read -r done || kill -s KILL -- "-$0"'
