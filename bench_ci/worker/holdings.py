@@ -111,7 +111,7 @@ class Snapshot:
         """`current` is one whose values still hold, and need not be copied again."""
         self.live = affordable(named)
         known = {id(tensor): current.values[name] for name, tensor in current.live.items()} if current else {}
-        self.values = {
+        self.values: dict[str, Tensor] = {
             name: known[id(tensor)] if id(tensor) in known else on_host(tensor) for name, tensor in self.live.items()
         }
 

@@ -10,7 +10,7 @@ from helpers import bench_ci, write
 CONFIGURATION = """
     [pytest]
     addopts = --strict-markers --strict-config -n 2 --dist loadgroup --cov=library --cov-report xml --junitxml=r.xml
-        --benchmark-disable --benchmark-skip --benchmark-autosave --benchmark-columns min,max --timeout=1
+        --benchmark-disable --benchmark-skip --benchmark-autosave --benchmark-columns min,max --timeout=1 -p xdist
     filterwarnings = error
     required_plugins = pytest-benchmark
     pythonpath = lib

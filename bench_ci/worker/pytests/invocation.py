@@ -144,7 +144,7 @@ class Invocation:
         return self.faults[-1]
 
     def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
-        self.faults.append(Fault(f"pytest broke down: {describe(excinfo.value)}"))
+        self.faults.append(Fault(f"pytest broke down: {_explain(excinfo.value)}"))
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         self.faults = self.faults or [Fault(f"pytest was told to stop: {describe(excinfo.value)}")]

@@ -3,7 +3,6 @@
 Their flags, settings, marks and hooks are accepted, so that a project's configuration needs no change.
 """
 
-import re
 from typing import Any
 
 import pytest
@@ -24,7 +23,7 @@ _WITH_A_VALUE = """
     benchmark-cprofile-top benchmark-group-by benchmark-json benchmark-max-time benchmark-min-rounds benchmark-min-time
     benchmark-name benchmark-precision benchmark-save benchmark-sort benchmark-storage benchmark-time-unit
     benchmark-timer benchmark-warmup-iterations cov-config cov-context cov-fail-under cov-precision cov-report dist
-    max-worker-restart maxprocesses maxschedchunk numprocesses testrunuid tx timeout timeout-method session-timeout
+    max-worker-restart maxprocesses maxschedchunk testrunuid tx timeout timeout-method session-timeout
     only-rerun rerun-except reruns reruns-delay randomly-seed
 """
 _WITH_ANY_VALUES = """
@@ -42,21 +41,20 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
         parser.addoption(f"--{name}")
     for name in _WITH_ANY_VALUES.split():
         parser.addoption(f"--{name}", nargs="*")
+    # The public method refuses a short flag, so this is how xdist declares it too.
+    parser.getgroup("xdist")._addoption("-n", "--numprocesses")
     for name in _SETTINGS.split():
         parser.addini(name, "has no effect under bench-ci")
+    # Holding a name keeps the plugin out even where `-p` asks for it, which blocking would not.
     for name in REPLACED:
-        if name != "benchmark":
-            pluginmanager.set_blocked(name)
-    # Holding the name keeps the real one out, and satisfies a conftest.py that asks whether it is there.
-    if not pluginmanager.is_blocked("benchmark"):
-        pluginmanager.register(object(), "benchmark")
+        pluginmanager.register(object(), name)
 
 
-def pytest_load_initial_conftests(args: list[str]) -> None:
-    """Only pytest itself can declare a short flag such as xdist's -n."""
-    for index, word in enumerate(args):
-        if re.fullmatch(r"-n=?(\d+|auto|logical)?", word):
-            args[index] = "--numprocesses" if word == "-n" else "--numprocesses=0"
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    # A conftest.py that asks finds pytest-benchmark there, and the others not.
+    for name in set(REPLACED) - {"benchmark"}:
+        early_config.pluginmanager.set_blocked(name)
 
 
 def pytest_plugin_registered(plugin: object, manager: pytest.PytestPluginManager) -> None:
