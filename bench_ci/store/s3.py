@@ -8,6 +8,7 @@ import boto3
 from botocore import exceptions
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
+from urllib3.exceptions import HTTPError
 
 from bench_ci.store.bucket import CONNECT_SECONDS, PASSING_STATUSES, REPLY_SECONDS, Bucket
 
@@ -19,11 +20,12 @@ _BROKEN_TRANSFERS = (
     exceptions.HTTPClientError,
     exceptions.IncompleteReadError,
     exceptions.FlexibleChecksumError,
+    HTTPError,  # botocore 1.36 lets it through when the body of an error breaks off
 )
 
 
 class S3(Bucket):
-    errors = (BotoCoreError, ClientError)
+    errors = (BotoCoreError, ClientError, HTTPError)
 
     def __init__(self, bucket: str, prefix: str) -> None:
         self.bucket, self.prefix = bucket, prefix
