@@ -13,7 +13,8 @@ from helpers import Finished, commit_all
 ROOT = Path(__file__).parents[2]
 PROJECT = (ROOT / "pyproject.toml").read_text()
 OLDEST, *_, NEWEST = re.findall(r'Python :: (3\.\d+)"', PROJECT)
-ENV = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+# PYTHONPATH may lead to the checkout. Bytecode is written as needed, which is cheaper than pip's compiling all.
+ENV = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE")}
 
 
 @dataclass
