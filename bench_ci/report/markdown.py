@@ -15,6 +15,7 @@ WORST_ROWS = 12
 _MARKS = {"pass": "✅", "inconclusive": "⚠️", "fail": "❌", "skipped": "⏭️"}
 _ACCEPT = f"A maintainer can accept the regressions and loosenings shown here with the label `{ACCEPT}`."
 _ACCEPT_AGAIN = f"`{ACCEPT}` does not cover what is new or worse since it was given. Remove it and add it again."
+_NOT_ACCEPTABLE = " It never covers a wrong output, an error or a missing result."
 _COLUMNS = "| Verdict | Case | Metric | Value | Against | Change | Interval |"
 _RULE = "| --- | --- | --- | --: | --: | --: | --: |"
 
@@ -33,7 +34,8 @@ def render(judgement: Judgement, limit: int, footer: str = "") -> str:
     loosened = (f"- {code(one.subject)} {text(one.change)}" for one in judgement.loosened)
     parts.append(_fitted("### This change loosens the gate\n", loosened, len(judgement.loosened), room(0.7)))
     if judgement.proposed and (judgement.loosened or any(row.verdict == "regressed" for row in urgent)):
-        parts.append(_ACCEPT_AGAIN if judgement.accepted_by else _ACCEPT)
+        broken = any(row.verdict in ("wrong", "error", "missing") for row in urgent)
+        parts.append((_ACCEPT_AGAIN if judgement.accepted_by else _ACCEPT) + _NOT_ACCEPTABLE * broken)
     parts.append(_accepted(judgement, room(0.5)))
     notes = [*map(suite_line, report.suites), *report.notes]
     lines = (f"- {text(note)}" for note in notes)
@@ -115,8 +117,8 @@ def _worst(rows: list[Row]) -> str:
     parts = []
     for device, some in by_device.items():
         parts.append(f"### {text(device, 100)}")
-        if table := [_cells(row) for row in some if amount(row.value, row)]:
-            parts.append("\n".join([_COLUMNS, _RULE, *table]))
+        if any(amount(row.value, row) for row in some):
+            parts.append("\n".join([_COLUMNS, _RULE, *map(_cells, some)]))
         parts += _explanations(some)
     return "\n\n".join(parts)
 
@@ -126,11 +128,16 @@ def _explanations(rows: list[Row]) -> Iterator[str]:
     for row in rows:
         by_case[row.case].append(row)
     for case, some in by_case.items():
-        reasons = "; ".join(dict.fromkeys(row.reason for row in some if row.reason))
+        reasons = {row.reason: row.metric for row in some if row.reason}
         details = [line[:160] for row in some for line in row.details[-8:]]
         # Half a command is worse than none.
         rerun = next((row.rerun for row in some if 0 < len(row.rerun) < 2000), "")
-        yield f"**{some[0].verdict}** {code(case)}" + (f": {text(reasons)}" if reasons else "")
+        heading = f"**{some[0].verdict}** {code(case)}"
+        if len(reasons) > 1:
+            yield heading
+            yield "\n".join(f"- {text(metric, 60)}: {text(reason)}" for reason, metric in reasons.items())
+        else:
+            yield ": ".join([heading, *map(text, reasons)])
         if details:
             yield block(details)
         if rerun:

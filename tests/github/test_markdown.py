@@ -30,6 +30,14 @@ def row(case, verdict="regressed", change=0.1, device="cpu/x86_64/Xeon 1", **fie
     return Row(case, case, device, "latency", verdict, 1.1e-3, "s", change, change - 0.01, change + 0.01, **fields)
 
 
+def test_a_wrong_output_leads_the_table_and_is_not_offered_for_accepting():
+    wrong = Row("mean", "mean", "cpu/x86_64/Xeon 1", "accuracy", "wrong", reason="differs")
+    page = render(Judgement(report=Report([row("mean", reason="slower"), wrong]), proposed=True), COMMENT_BYTES)
+    assert page.index("| **wrong** | `mean` | accuracy |") < page.index("| **regressed** |")
+    assert "**wrong** `mean`\n\n- accuracy: differs\n- latency: slower\n" in page
+    assert "never covers a wrong output" in page
+
+
 def test_rows_are_not_called_more_where_none_came_before():
     assert "<summary>1 row</summary>" in render(Judgement(report=Report([row("fine", "pass", 0)])), COMMENT_BYTES)
 
