@@ -82,6 +82,12 @@ def _decided_row(make: RowMaker, metric: str, decision: Decision, record: CaseRe
     new, old = record.measurement(metric), record.pairing.base.measurement(metric)
     if new and old:
         row.value, row.unit, row.baseline = new.value, new.unit, old.value
+        if decision.in_total:
+            totals = [one.head.long for one in record.pairing.rounds if one.head.long]
+            row.value = statistics.median(map(statistics.fmean, totals))
+        # Each side's own median moves with the machine, so the two could contradict the paired change.
+        if metric == "latency" and row.change is not None and row.change > -1:
+            row.baseline = row.value / (1 + row.change)
     return row
 
 

@@ -45,6 +45,8 @@ class Decision:
     """The slowdown is certain for these builds, and may be no more than their luck."""
     surely_worse: bool = False
     """There is evidence of a slowdown, whatever its size."""
+    in_total: bool = False
+    """Whether the change is that of the total time, and not of a typical call."""
     needs_totals: bool = True
     """Whether the next rounds need long slices too."""
 
@@ -116,8 +118,10 @@ def decide(rounds: Sequence[Ratios], threshold: float, level: float) -> Decision
         reason = f"slower beyond the threshold of {100 * threshold:g}%"
         hint = " in total, though not in a typical call: look for periodic or background work" if uneven else ""
         decision = _decision("regressed", slower, reason + hint)
+        decision.in_total = slower is total
     elif faster := shift(-1):
         decision = _decision("improved", faster)
+        decision.in_total = faster is total
     elif typical.below(limit, PASS_LEVEL) and total_passes:
         decision = _decision("pass", typical)
     else:

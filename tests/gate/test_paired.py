@@ -177,3 +177,10 @@ def test_a_shard_may_hold_only_new_benchmarks():
 )
 def test_long_slices_go_on_while_the_total_could_decide(typical, totals, needed):
     assert decide([one_round(typical, total) for total in totals]).needs_totals == needed
+
+
+def test_a_row_s_two_times_agree_with_its_change():
+    typical = report(compared("a", noisy(10, 1.2))).rows[0]
+    uneven = report(compared("a", noisy(10, total=1.5))).rows[0]
+    assert typical.value / typical.baseline == pytest.approx(1.2, abs=0.01)
+    assert (uneven.value, uneven.baseline) == pytest.approx((1.5e-3, 1e-3))
