@@ -15,11 +15,11 @@ if TYPE_CHECKING:
 def add_baseline(standards: "Standards", source: str, everything: "list[Results]") -> None:
     """The nearest earlier results, and for each series that has enough of them, its history."""
     from bench_ci.gate.selection import newest_commit
+    from bench_ci.records.commits import is_commit
     from bench_ci.records.outline import outline_of
     from bench_ci.records.run_table import RunTable
     from bench_ci.store import find_baseline, is_store
     from bench_ci.store.baseline import read_ancestry
-    from bench_ci.store.layout import is_commit
 
     run_table = RunTable()
 
@@ -67,7 +67,6 @@ def _add_pasts(standards: "Standards", run_table: "RunTable", everything: "list[
     from bench_ci.records.accepted import read_accepted
     from bench_ci.records.nights import in_order, timelines
     from bench_ci.records.outline import outline_of
-    from bench_ci.store.layout import is_proposing
 
     if len(run_table.runs.items) < LEARNING:
         return
@@ -76,7 +75,7 @@ def _add_pasts(standards: "Standards", run_table: "RunTable", everything: "list[
     # Not as foreign rows, which would join an earlier run of the same commit.
     newest = [run_table.add(outline_of(one) | {"imported_from": ""}) for one in everything]
     tests = max(sum(len(record.measurements) for one in everything for record in one.cases), 1)
-    proposed = any(is_proposing(one.job) or one.comparison or one.revision.dirty for one in everything)
+    proposed = any(one.job.proposes or one.comparison or one.revision.dirty for one in everything)
     accepted = read_accepted()
     for timeline in timelines(run_table, clean + newest, last=frozenset(newest)):
         judged = [one for one in everything if one.device.id == timeline.device.id]

@@ -37,8 +37,8 @@ def bisect(
       bench-ci bisect benchmarks/ -k attention --good v1.2 --bad main
     """
     from bench_ci.records.units import parse_duration
+    from bench_ci.runner.bisect_steps import Step, Steps, commits_between
     from bench_ci.runner.bisecting import Bisecting
-    from bench_ci.runner.steps import Step, Steps, commits_between
     from bench_ci.runner.workbench import Workbench
 
     if [bool(good), bool(pythons), bool(images)].count(True) != 1 or (bad and not good):

@@ -31,7 +31,7 @@ def doctor(
     from bench_ci.plan.what import SUITES
     from bench_ci.records.results import Revision
     from bench_ci.records.units import parse_duration
-    from bench_ci.runner import health
+    from bench_ci.runner import noise_advice
     from bench_ci.runner.comparing import Comparing
     from bench_ci.runner.sides import Sides
     from bench_ci.runner.workbench import Workbench
@@ -41,7 +41,7 @@ def doctor(
     request = build_request(
         [suite], device=device, threads=[threads] if threads else None, python=python, image=image, pin=pin
     )
-    other_load = health.idle_load_advice()
+    other_load = noise_advice.idle_load_advice()
     with Workbench(request, verdicts.say) as bench:
         base, head = (bench.side(name, python, bench.scratch) for name in ("base", "head"))
         sides = Sides(base, head, Revision(), Revision(), same_source=True)
@@ -50,5 +50,5 @@ def doctor(
         comparing.run(seconds, save=lambda: None, exact_rounds=ROUNDS)
     report = judge_machine(comparing.results)
     gpu = comparing.described["machine"].get("gpu", {})
-    report.notes += [*other_load, *health.advice(bench.topology), *health.gpu_advice(gpu)]
+    report.notes += [*other_load, *noise_advice.advice(bench.topology), *noise_advice.gpu_advice(gpu)]
     verdicts.conclude(report, as_json, strict)

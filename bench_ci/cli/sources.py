@@ -31,13 +31,12 @@ def load_timelines(sources: list[str], branch: str | None = None) -> "tuple[list
     from bench_ci.records.outline import Outline, outline_of
     from bench_ci.records.run_table import RunTable
     from bench_ci.store import is_store
-    from bench_ci.store.layout import is_proposing
     from bench_ci.store.reading import read_outlines
 
     run_table, proposed = RunTable(), set()
 
     def take(outline: Outline) -> None:
-        if outline["comparison"] or is_proposing(outline["job"]):
+        if outline["comparison"] or outline["job"].proposes:
             proposed.add(outline["id"])
         else:
             run_table.add(outline)

@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 
 from bench_ci.github.event import Event
+from bench_ci.records.commits import is_commit
 from bench_ci.records.errors import InputError, ServiceError
+from bench_ci.records.git import GitError, run_git
 from bench_ci.runner.git import ask
-from bench_ci.store.git import GitError, git
-from bench_ci.store.layout import is_commit
 
 _DEPTHS = ("--depth=100", "--depth=2000", "--unshallow")
 
@@ -48,6 +48,6 @@ def fetch_base(event: Event, repository: Path) -> str:
 
 def _fetch(repository: Path, *arguments: str) -> None:
     try:
-        git(repository, "fetch", "--quiet", "--no-tags", "--no-recurse-submodules", *arguments)
+        run_git(repository, "fetch", "--quiet", "--no-tags", "--no-recurse-submodules", *arguments)
     except GitError as error:
         raise ServiceError(f"cannot fetch the base commit; the job needs `contents: read`: {error}") from error

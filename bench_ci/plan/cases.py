@@ -1,6 +1,5 @@
 """Expands matrix entries and the benchmarks found in them into cases."""
 
-import hashlib
 import itertools
 import math
 from collections import Counter
@@ -15,6 +14,7 @@ from bench_ci.plan.support import as_written, is_compiled, why_unsupported
 from bench_ci.plan.what import Selection
 from bench_ci.records.base import Scalar, spell
 from bench_ci.records.case import DEFAULTS, Case, Settings
+from bench_ci.records.digest import digest
 from bench_ci.records.errors import InputError, suggestion
 from bench_ci.records.secrets import redact
 
@@ -83,7 +83,7 @@ class Planned:
     def definition(self) -> str:
         """Changes whenever the same case id would measure something else."""
         shaping = self.options.model_dump_json(include={"compile", "env"}, exclude_defaults=True)
-        return hashlib.sha256(f"{self.benchmark.definition}{shaping}".encode()).hexdigest()[:12]
+        return digest(f"{self.benchmark.definition}{shaping}")
 
 
 @dataclass

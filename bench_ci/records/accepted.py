@@ -11,9 +11,9 @@ from pydantic import Field, PrivateAttr, field_validator
 
 from bench_ci.records.alert import Change
 from bench_ci.records.base import Config
+from bench_ci.records.commits import short
 from bench_ci.records.errors import InputError
 from bench_ci.records.targets import Percent
-from bench_ci.records.verdict import short
 from bench_ci.records.yaml_file import YamlFile
 
 ACCEPTED_FILE = Path("matrices/accepted.yaml")

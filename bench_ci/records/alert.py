@@ -5,7 +5,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
-from bench_ci.records.verdict import FAILING, Verdict, short
+from bench_ci.records.commits import short
+from bench_ci.records.verdict import FAILING, Verdict
 
 # The one flag in a rerun command that `bisect` does not take.
 _TARGETS_FLAG = re.compile(r""" --targets (?:'[^']*'|"'"|[^\s'"])+""")

@@ -141,6 +141,11 @@ class Job(Record):
     event: str = ""
     pull_request: int | None = None
 
+    @property
+    def proposes(self) -> bool:
+        """Whether its code is not merged yet, and so no part of any branch's history."""
+        return self.pull_request is not None or self.event.startswith(("pull_request", "merge_group"))
+
 
 class Shard(Record):
     runner: str = ""

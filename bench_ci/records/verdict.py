@@ -1,6 +1,5 @@
 """Verdicts: what the gate hands to the reports."""
 
-import re
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
@@ -11,11 +10,6 @@ FAILING = ("wrong", "error", "missing", "regressed")
 UNSURE = ("incomparable", "inconclusive")
 WORST_FIRST = (*FAILING, *UNSURE, "improved", "pass", "new", "skipped")
 NOTHING_MEASURED = "Nothing was measured, and that is never a pass."
-
-
-def short(commit: str) -> str:
-    """A hash as people quote it. Any other name stays whole."""
-    return commit[:10] if re.fullmatch(r"[0-9a-f]{40,64}", commit) else commit
 
 
 @dataclass(slots=True)

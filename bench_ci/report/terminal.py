@@ -7,8 +7,9 @@ from typing import TextIO
 from rich.console import Console
 from rich.text import Text
 
+from bench_ci.records.commits import short
 from bench_ci.records.units import show
-from bench_ci.records.verdict import FAILING, UNSURE, WORST_FIRST, GeometricMean, Report, Row, short
+from bench_ci.records.verdict import FAILING, UNSURE, WORST_FIRST, GeometricMean, Report, Row
 from bench_ci.report.row_text import change_with_interval
 from bench_ci.report.suite_summary import suite_line
 

@@ -8,7 +8,8 @@ from rich.text import Text
 
 from bench_ci.records.accepted import ACCEPTED_FILE, entries_for
 from bench_ci.records.alert import Alert
-from bench_ci.records.verdict import FAILING, UNSURE, WORST_FIRST, Report, Row, short
+from bench_ci.records.commits import short
+from bench_ci.records.verdict import FAILING, UNSURE, WORST_FIRST, Report, Row
 from bench_ci.report.terminal import STYLES, finding, plain
 
 MOST_GROUPS = 30

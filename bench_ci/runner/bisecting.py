@@ -6,9 +6,10 @@ from collections.abc import Callable
 from bench_ci.gate.bisection import CERTAIN, MOST_FOR_A_ROUND, Belief, needs_totals, timing_evidence
 from bench_ci.gate.judge import Standards, judge
 from bench_ci.gate.sequential import ratios
+from bench_ci.records.commits import short
 from bench_ci.records.results import CaseResult, Results
-from bench_ci.records.verdict import WORST_FIRST, Report, Row, short
-from bench_ci.runner.steps import Steps, Unusable
+from bench_ci.records.verdict import WORST_FIRST, Report, Row
+from bench_ci.runner.bisect_steps import Steps, Unusable
 
 ROUNDS_A_VISIT = 2
 VISITS_FOR_EACH_HALVING = 5

@@ -1,15 +1,11 @@
 """Questions to the user's repository. Nothing here changes it."""
 
 import os
-import subprocess
 from pathlib import Path
 
 from bench_ci.records.errors import InputError
+from bench_ci.records.git import GitError, run_git
 from bench_ci.records.results import Revision
-
-
-class GitError(InputError):
-    pass
 
 
 def git(folder: Path, *arguments: str, index: Path | None = None) -> str:
@@ -19,22 +15,18 @@ def git(folder: Path, *arguments: str, index: Path | None = None) -> str:
     }
     env |= {"GIT_INDEX_FILE": str(index)} if index else {}
     try:
-        done = subprocess.run(
-            ["git", "--no-optional-locks", "-C", str(folder), *arguments], capture_output=True, env=env
-        )
-    except OSError as error:
-        raise GitError(f"cannot run git: {error.strerror}") from error
-    if done.returncode:
-        lines = done.stderr.decode(errors="replace").strip().splitlines() or [f"exit code {done.returncode}"]
-        raise GitError(f"git failed in {folder}: {next((line for line in lines if 'fatal' in line), lines[0])}")
-    return os.fsdecode(done.stdout).removesuffix("\n")
+        # No timeout, since checking out a large tree may take any time.
+        output = run_git(folder, "--no-optional-locks", *arguments, env=env, timeout=None)
+    except GitError as error:
+        raise InputError(f"git failed in {folder}: {error}") from error
+    return os.fsdecode(output).removesuffix("\n")
 
 
 def ask(folder: Path, *arguments: str) -> str:
     """For questions that may have no answer."""
     try:
         return git(folder, *arguments)
-    except GitError:
+    except InputError:
         return ""
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import hashlib
 import os
 import shutil
 import sys
@@ -19,10 +18,11 @@ from bench_ci.plan.support import XLA_BACKENDS
 from bench_ci.records.base import legible
 from bench_ci.records.case import Case
 from bench_ci.records.device import Device
+from bench_ci.records.digest import digest
 from bench_ci.records.errors import InputError
 from bench_ci.records.results import CaseResult, Results, Revision
 from bench_ci.records.scratch import leave_awkward_temporary_folder, scratch_folder
-from bench_ci.records.secrets import is_secret
+from bench_ci.records.secrets import HIDDEN, is_secret
 from bench_ci.runner import git, provenance, topology
 from bench_ci.runner.discovery import asked_backends, discover_all, files_of
 from bench_ci.runner.handover import hand_over
@@ -204,7 +204,7 @@ class Workbench(contextlib.ExitStack):
     def case_child(self, side: Side, launch: Launch, planned: Planned, build: int = 0) -> Iterator[Child]:
         """A child that is building the case. Each `build` of a case has a compiler cache of its own."""
         options, test = planned.options, planned.benchmark.test
-        cache = f"{hashlib.sha256(planned.case.id.encode()).hexdigest()[:12]}-{build}"
+        cache = f"{digest(planned.case.id)}-{build}"
         with side.child(launch, self.request.timeout or options.timeout or DEFAULT_TIMEOUT, cache) as child:
             child.send(
                 "build",
@@ -259,7 +259,7 @@ class Workbench(contextlib.ExitStack):
     def new_case_result(self, planned: Planned) -> CaseResult:
         options = planned.recorded_options
         if "env" in options:
-            options["env"] = {name: "***" if is_secret(name) else value for name, value in options["env"].items()}
+            options["env"] = {name: HIDDEN if is_secret(name) else value for name, value in options["env"].items()}
         cores = self.launch(planned).cores
         return CaseResult(
             case=planned.case,

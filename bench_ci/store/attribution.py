@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from bench_ci.records.results import Job, Results, Revision
-from bench_ci.store.layout import is_proposing, tag
+from bench_ci.store.layout import tag
 
 
 def attributed(all_results: list[Results], job: Job, checkout: Revision) -> list[Results]:
@@ -15,7 +15,7 @@ def attributed(all_results: list[Results], job: Job, checkout: Revision) -> list
     is_history = bool(times) and max(times) - min(times) > timedelta(days=1)
 
     def attribute(results: Results) -> Results:
-        if results.job.run or is_proposing(results.job):
+        if results.job.run or results.job.proposes:
             return results
         named = results.revision.commit.lower()
         if results.imported_from and (commit.startswith(named) if named else not is_history):
@@ -24,7 +24,7 @@ def attributed(all_results: list[Results], job: Job, checkout: Revision) -> list
             branch = results.revision.branch or checkout.branch
             revision = Revision(commit=commit, branch=branch, dirty=results.revision.dirty)
             return results.model_copy(update={"id": own_id, "job": job, "revision": revision})
-        if is_proposing(job):
+        if job.proposes:
             return results.model_copy(update={"job": Job(event=job.event, pull_request=job.pull_request)})
         return results
 

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from bench_ci.records.commits import is_commit
 from bench_ci.records.errors import InputError
+from bench_ci.records.git import GitError, git_text
 from bench_ci.records.outline import Outline
 from bench_ci.records.results import Results
-from bench_ci.store.git import GitError, git_text
-from bench_ci.store.layout import Entry, device_tag, is_commit, tag
+from bench_ci.store.layout import Entry, device_tag, tag
 from bench_ci.store.location import open_store
 from bench_ci.store.objects import Objects
 from bench_ci.store.reading import fetch_all, fetch_outlines, list_history

@@ -9,9 +9,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from bench_ci.records.errors import InputError, ServiceError
+from bench_ci.records.git import GitError, git_text, run_git
 from bench_ci.records.scratch import require_room, scratch_folder
 from bench_ci.records.secrets import redact
-from bench_ci.store.git import GitError, git, git_text
 from bench_ci.store.layout import MARKER
 from bench_ci.store.objects import Answer, Objects
 
@@ -101,7 +101,7 @@ class GitBranch(Objects):
 
     def _git(self, *arguments: str, stdin: bytes = b"") -> bytes:
         try:
-            return git(self.scratch, *arguments, stdin=stdin, env=self.env)
+            return run_git(self.scratch, *arguments, stdin=stdin, env=self.env)
         except GitError:
             require_room(self.scratch, "")  # git's own words may be about the remote's disk
             raise
@@ -151,7 +151,7 @@ def _parse(url: str) -> tuple[str, str]:
     on_origin = url.startswith("git:")
     remote, _, branch = ("origin", "", url[4:]) if on_origin else url[4:].rpartition("#")
     try:
-        git(Path(), "check-ref-format", f"refs/heads/{branch}")
+        run_git(Path(), "check-ref-format", f"refs/heads/{branch}")
     except GitError:
         remote = ""
     if not remote:

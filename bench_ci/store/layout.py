@@ -7,8 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from bench_ci.records.commits import is_commit
 from bench_ci.records.device import Device
-from bench_ci.records.results import Job, Results
+from bench_ci.records.results import Results
 from bench_ci.records.results_file import STORE_MARKER
 
 FORMAT = "bench-ci-store"
@@ -54,18 +55,10 @@ def device_tag(device: Device) -> str:
     return tag(device.kind, device.arch, device.name)
 
 
-def is_commit(name: str) -> bool:
-    return bool(re.fullmatch(r"[0-9a-f]{7,64}", name))
-
-
-def is_proposing(job: Job) -> bool:
-    return job.pull_request is not None or job.event.startswith(("pull_request", "merge_group"))
-
-
 def _area(results: Results) -> str:
     if results.job.pull_request is not None:
         return f"{PROPOSED}pr-{results.job.pull_request}/"
-    return f"{PROPOSED}other/" if is_proposing(results.job) or results.comparison is not None else RUNS
+    return f"{PROPOSED}other/" if results.job.proposes or results.comparison is not None else RUNS
 
 
 def entry_for(results: Results, data: bytes) -> Entry:

@@ -11,7 +11,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from bench_ci.worker import building, compiler, holdings, memory, placement, profiling, timing
-from bench_ci.worker.accuracy import sides
+from bench_ci.worker.accuracy import against_base
 from bench_ci.worker.accuracy.leaves import flatten
 from bench_ci.worker.accuracy.procedure import Procedure
 from bench_ci.worker.devices.base import Device
@@ -76,7 +76,7 @@ class Session:
     def check(self, accuracy: bool, save_outputs: str | None = None, base_outputs: str | None = None) -> dict[str, Any]:
         """All that is measured once and outside the timed process."""
         workload = self.built.workload
-        inputs = sides.fingerprint(self.built, self.file) if save_outputs or base_outputs else {}
+        inputs = against_base.fingerprint(self.built, self.file) if save_outputs or base_outputs else {}
         with self.built.step.context():
             initial = holdings.Snapshot(self.built.tensors())
         first = self.first_call()
@@ -100,9 +100,9 @@ class Session:
         procedure = Procedure(self.built, self._build_on_host, self.tolerance)
         report["accuracy"] = procedure.run()
         if save_outputs:
-            sides.save(Path(save_outputs), inputs, procedure)
+            against_base.save(Path(save_outputs), inputs, procedure)
         if base_outputs:
-            report["outputs"] = sides.compare(Path(base_outputs), inputs, procedure)
+            report["outputs"] = against_base.compare(Path(base_outputs), inputs, procedure).as_json()
         return report
 
     def _build_on_host(self) -> building.Built:

@@ -1,7 +1,7 @@
 import pytest
 from helpers import write
 
-from bench_ci.runner import health
+from bench_ci.runner import noise_advice
 from bench_ci.runner.topology import Cores, choose_cores, read_topology
 
 
@@ -76,15 +76,15 @@ def test_the_doctor_names_what_to_fix(two_sockets):
     write(two_sockets / "sys/devices/system/cpu/intel_pstate/no_turbo", "0\n")
     write(two_sockets / "proc/self/cgroup", "0::/\n")
     write(two_sockets / "sys/fs/cgroup/cpu.max", "200000 100000\n")
-    said = " ".join(health.advice(read_topology(set(range(96)), two_sockets), two_sockets))
+    said = " ".join(noise_advice.advice(read_topology(set(range(96)), two_sockets), two_sockets))
     assert all(word in said for word in ("governor is powersave", "Turbo", "SMT", "quota of 2 CPUs", "--pin"))
 
 
 def test_the_doctor_leaves_a_tuned_machine_alone(graviton):
-    assert health.advice(read_topology(set(range(64)), graviton), graviton) == []
-    assert health.load_advice([0] * 8, [1, 0, 1, 98, 0, 0, 0, 0]) == []
+    assert noise_advice.advice(read_topology(set(range(64)), graviton), graviton) == []
+    assert noise_advice.load_advice([0] * 8, [1, 0, 1, 98, 0, 0, 0, 0]) == []
 
 
 def test_the_doctor_sees_other_load_and_a_busy_gpu():
-    assert "50% busy" in health.load_advice([0] * 8, [40, 0, 5, 50, 0, 0, 0, 5])[0]
-    assert "2 other processes" in health.gpu_advice({"processes": 2})[0]
+    assert "50% busy" in noise_advice.load_advice([0] * 8, [40, 0, 5, 50, 0, 0, 0, 5])[0]
+    assert "2 other processes" in noise_advice.gpu_advice({"processes": 2})[0]

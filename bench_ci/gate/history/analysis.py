@@ -14,9 +14,10 @@ from bench_ci.gate.history.levels import rounded
 from bench_ci.gate.history.scan import LASTING, LEARNING, RATE
 from bench_ci.records.accepted import Acceptance
 from bench_ci.records.alert import Alert, Change, is_alarming
+from bench_ci.records.commits import short
 from bench_ci.records.timeline import State, Timeline
 from bench_ci.records.units import show
-from bench_ci.records.verdict import NOTHING_MEASURED, WORST_FIRST, Report, Row, short
+from bench_ci.records.verdict import NOTHING_MEASURED, WORST_FIRST, Report, Row
 
 MONTH = 30
 

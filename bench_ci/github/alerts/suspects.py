@@ -11,11 +11,11 @@ from bench_ci.gate.history.finding import Finding
 from bench_ci.github.alerts.worklist import Memo, Suspect, Worklist, tag
 from bench_ci.records.accepted import read_accepted
 from bench_ci.records.alert import Change, is_alarming
+from bench_ci.records.commits import is_commit
 from bench_ci.records.nights import ONE_NIGHT, choose_runs, timelines
 from bench_ci.records.outline import Outline
 from bench_ci.records.run_table import RunTable
 from bench_ci.records.timeline import State, Timeline
-from bench_ci.store.layout import is_commit
 from bench_ci.store.reading import read_outlines
 
 

@@ -9,11 +9,10 @@ from bench_ci.github.alerts.trials import FOLLOW_LATENCY, TRIES
 from bench_ci.github.alerts.worklist import Suspect
 from bench_ci.records.accepted import ACCEPTED_FILE, entries_for
 from bench_ci.records.alert import Change
+from bench_ci.records.commits import is_commit, short
 from bench_ci.records.secrets import redact
 from bench_ci.records.units import counted, show
-from bench_ci.records.verdict import short
 from bench_ci.report.markdown_text import block, code, text
-from bench_ci.store.layout import is_commit
 
 LEDGER_TITLE = "bench-ci: suspects that opened no issue"
 MOST_ROWS = 50

@@ -8,8 +8,8 @@ import torch
 
 from bench_ci.worker import building, compiler, holdings
 from bench_ci.worker.accuracy.leaves import Leaves
-from bench_ci.worker.accuracy.rule import Allowance, Finding, judge, worst
-from bench_ci.worker.accuracy.trial import Conditions, Observation, Subject, aligned, unmatched_gradients
+from bench_ci.worker.accuracy.observing import Conditions, Observation, Subject, aligned, unmatched_gradients
+from bench_ci.worker.accuracy.rule import Allowance, Check, judge, worst
 from bench_ci.worker.errors import CaseError, describe
 
 
@@ -50,11 +50,11 @@ class Procedure:
         return Subject(twin)
 
     def run(self) -> dict[str, Any]:
-        finding = self._find()
-        reason = "; ".join(filter(None, [finding.reason, *dict.fromkeys(self.remarks)]))
-        return {"status": finding.status, "value": finding.share, "reason": reason}
+        check = self._find()
+        reason = "; ".join(filter(None, [check.reason, *dict.fromkeys(self.remarks)]))
+        return dataclasses.replace(check, reason=reason).as_json()
 
-    def _find(self) -> Finding:
+    def _find(self) -> Check:
         base = Conditions()
         first = self._reference(base)
         if first.drew_random and self._depends_on_seed(base, first):
@@ -71,7 +71,7 @@ class Procedure:
         repeat = self._difference(first, self._reference(base))
         if repeat.status == "wrong":
             self.random = True
-            return Finding("incomparable", None, f"two eager runs disagree, so there is no reference: {repeat.reason}")
+            return Check("incomparable", None, f"two eager runs disagree, so there is no reference: {repeat.reason}")
         step = self.subject.built.step
         trials = [dataclasses.replace(base, shape=shape) for shape in range(len(step.shapes))]
         references = [first, *map(self._reference, trials[1:])]
@@ -84,18 +84,16 @@ class Procedure:
                 self.remarks.append("checked on its own arguments only, since it refuses others")
         # All results come first: widening the weights would make compiled code compile again.
         results = [self.subject.observe(step, trial) for trial in trials]
-        findings = []
+        checks = []
         for trial, result, reference in zip(trials, results, references, strict=True):
             truth = None if self.random else self._truth(trial)
             compared = aligned(result, reference, self.same_code)
-            finding = worst([judge(*compared, truth, self.allowance), *unmatched_gradients(result, compared[0])])
+            check = worst([judge(*compared, truth, self.allowance), *unmatched_gradients(result, compared[0])])
             if not trial.other_values:
                 self.observed.append((result, truth))
-            if finding.status == "wrong":
+            if check.status == "wrong":
                 if self.random:
-                    return Finding(
-                        "incomparable", None, f"random numbers differ from the reference's: {finding.reason}"
-                    )
+                    return Check("incomparable", None, f"random numbers differ from the reference's: {check.reason}")
                 where = (
                     " on other values"
                     if trial.other_values
@@ -103,10 +101,10 @@ class Procedure:
                     if trial.shape
                     else ""
                 )
-                return dataclasses.replace(finding, reason=finding.reason + where)
-            if not trial.other_values or finding.status == "pass":
-                findings.append(finding)
-        return worst(findings)
+                return dataclasses.replace(check, reason=check.reason + where)
+            if not trial.other_values or check.status == "pass":
+                checks.append(check)
+        return worst(checks)
 
     def _reference(self, conditions: Conditions) -> Observation:
         try:
@@ -114,7 +112,7 @@ class Procedure:
         except Exception as error:
             raise CaseError(f"the reference failed: {describe(error)}") from error
 
-    def _difference(self, one: Observation, other: Observation) -> Finding:
+    def _difference(self, one: Observation, other: Observation) -> Check:
         return judge(*aligned(other, one, same_code=True), None, Allowance(0.0, self.allowance.precision))
 
     def _depends_on_seed(self, conditions: Conditions, seen: Observation) -> bool:

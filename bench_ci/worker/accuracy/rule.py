@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -34,45 +35,49 @@ class Allowance:
 
 
 @dataclass(frozen=True)
-class Finding:
+class Check:
     status: str
     share: float | None = None
     reason: str = ""
 
+    def as_json(self) -> dict[str, Any]:
+        """As the controller's record of the same name has it."""
+        return {"status": self.status, "value": self.share, "reason": self.reason}
 
-def judge(result: Leaves, reference: Leaves, truth: Leaves | None, allowance: Allowance) -> Finding:
+
+def judge(result: Leaves, reference: Leaves, truth: Leaves | None, allowance: Allowance) -> Check:
     """The first value that is off, or else the closest call. Without `truth`, the reference has to stand in."""
     for name in [*reference, *result]:
         if name not in result or name not in reference:
-            return Finding("wrong", None, f"{name} is {'missing' if name in reference else 'not in the reference'}")
+            return Check("wrong", None, f"{name} is {'missing' if name in reference else 'not in the reference'}")
     gradients = (leaf for name, leaf in reference.items() if name.startswith(GRADIENT) and isinstance(leaf, Tensor))
     gradient_scale = SHARE_OF_LARGEST_GRADIENT * max(
         (_rms(_real(leaf).nan_to_num(0, 0, 0)) for leaf in gradients), default=0.0
     )
-    findings = []
+    checks = []
     for name, expected in reference.items():
         actual, exact = result[name], truth.get(name) if truth else None
         if isinstance(actual, Tensor) and isinstance(expected, Tensor):
             exact = exact if isinstance(exact, Tensor) and exact.shape == expected.shape else None
             least_scale = gradient_scale if name.startswith(GRADIENT) else 0.0
-            finding = _judge_tensor(actual, expected, exact, allowance, least_scale)
+            check = _judge_tensor(actual, expected, exact, allowance, least_scale)
         elif type(actual) is not type(expected) or actual != expected:
-            finding = Finding("wrong", None, f"is {_sketch(actual)}, and should be {_sketch(expected)}")
+            check = Check("wrong", None, f"is {_sketch(actual)}, and should be {_sketch(expected)}")
         else:
-            finding = Finding("unchecked" if expected is None else "pass", 0.0)
-        if finding.status == "wrong":
-            return Finding("wrong", finding.share, f"{name} {finding.reason}")
-        if finding.status == "incomparable" and not name.startswith(GRADIENT):
-            findings.append(Finding("incomparable", None, f"{name} {finding.reason}"))
-        elif finding.status == "pass":
-            findings.append(finding)
-    return worst(findings)
+            check = Check("unchecked" if expected is None else "pass", 0.0)
+        if check.status == "wrong":
+            return Check("wrong", check.share, f"{name} {check.reason}")
+        if check.status == "incomparable" and not name.startswith(GRADIENT):
+            checks.append(Check("incomparable", None, f"{name} {check.reason}"))
+        elif check.status == "pass":
+            checks.append(check)
+    return worst(checks)
 
 
-def worst(findings: list[Finding]) -> Finding:
+def worst(checks: list[Check]) -> Check:
     order = ("unchecked", "pass", "incomparable", "wrong")
-    nothing = Finding("unchecked", None, "the workload returns and changes nothing that can be compared")
-    return max(findings, key=lambda finding: (order.index(finding.status), finding.share or 0.0), default=nothing)
+    nothing = Check("unchecked", None, "the workload returns and changes nothing that can be compared")
+    return max(checks, key=lambda check: (order.index(check.status), check.share or 0.0), default=nothing)
 
 
 def _sketch(leaf: Tensor | str | None) -> str:
@@ -81,14 +86,14 @@ def _sketch(leaf: Tensor | str | None) -> str:
 
 def _judge_tensor(
     actual: Tensor, expected: Tensor, exact: Tensor | None, allowance: Allowance, least_scale: float
-) -> Finding:
+) -> Check:
     if actual.shape != expected.shape:
-        return Finding("wrong", None, f"has the shape {list(actual.shape)}, and should have {list(expected.shape)}")
+        return Check("wrong", None, f"has the shape {list(actual.shape)}, and should have {list(expected.shape)}")
     inexact = [tensor.is_floating_point() or tensor.is_complex() for tensor in (actual, expected)]
     if actual.dtype != expected.dtype and (allowance.same_dtypes or not all(inexact)):
-        return Finding("wrong", None, f"has the dtype {actual.dtype}, and should have {expected.dtype}")
+        return Check("wrong", None, f"has the dtype {actual.dtype}, and should have {expected.dtype}")
     if not expected.numel():
-        return Finding("unchecked")
+        return Check("unchecked")
     if not all(inexact):
         return _judge_exact(actual, expected, expected if exact is None else exact)
     limits = torch.finfo(expected.dtype)
@@ -106,9 +111,9 @@ def _judge_tensor(
         if differing.any():
             first = int(differing.nonzero()[0])
             extent = f"in {int(differing.sum()):,} of {len(result):,} elements"
-            return Finding("wrong", None, f"has {result[first]:g} where {truth[first]:g} belongs, {extent}")
+            return Check("wrong", None, f"has {result[first]:g} where {truth[first]:g} belongs, {extent}")
         if special.all():
-            return Finding("incomparable", None, "holds only NaN or infinity, in the reference too")
+            return Check("incomparable", None, "holds only NaN or infinity, in the reference too")
         # Where the reference itself overflows, its error is no yardstick.
         reference = torch.where(reference.isfinite(), reference, truth)
         result, reference, truth = (values[~special] for values in (result, reference, truth))
@@ -128,7 +133,7 @@ def _judge_tensor(
     against = "the reference" if exact is None else "float64"
     if overall > 1:
         own_error = "" if exact is None else f" (the reference's own error is {_rms(own):.1e})"
-        return Finding(
+        return Check(
             "wrong",
             share,
             f"is off from {against} by {_rms(error):.1e} of its scale, and {allowed:.1e} is allowed{own_error}",
@@ -136,26 +141,26 @@ def _judge_tensor(
     if single > 1:
         at = int(error.argmax())
         values = f"has {result[at]:.6g} where {against} has {truth[at]:.6g}"
-        return Finding("wrong", share, f"{values}, {single:.3g} times the error allowed")
+        return Check("wrong", share, f"{values}, {single:.3g} times the error allowed")
     if allowed - allowance.tolerance > MEANINGLESS and _rms((result - reference) / scale) > direct_floor:
-        return Finding(
+        return Check(
             "incomparable", None, f"cannot be judged: the reference itself is off from float64 by {_rms(own):.0%}"
         )
-    return Finding("pass", share)
+    return Check("pass", share)
 
 
-def _judge_exact(actual: Tensor, expected: Tensor, exact: Tensor) -> Finding:
+def _judge_exact(actual: Tensor, expected: Tensor, exact: Tensor) -> Check:
     """Integers have no tolerance, but an argmax may go either way as often as rounding sways the reference's."""
     off, own = int((actual != exact).sum()), int((expected != exact).sum())
     if torch.equal(actual, expected) or not off:
-        return Finding("pass", 0.0)
+        return Check("pass", 0.0)
     if off > MULTIPLE * own:
-        return Finding(
+        return Check(
             "wrong", off / (MULTIPLE * own) if own else None, f"differs in {off:,} of {actual.numel():,} elements"
         )
     if MULTIPLE * own > MEANINGLESS * actual.numel():
-        return Finding("incomparable", None, "cannot be judged: rounding changes it in the reference too; use check=")
-    return Finding("pass", off / (MULTIPLE * own))
+        return Check("incomparable", None, "cannot be judged: rounding changes it in the reference too; use check=")
+    return Check("pass", off / (MULTIPLE * own))
 
 
 def _typical(magnitude: Tensor, computed: Tensor) -> float:

@@ -17,8 +17,8 @@ from torch import Tensor, nn
 
 from bench_ci.worker import building, holdings
 from bench_ci.worker.accuracy.leaves import Leaves, digest, flatten, record
-from bench_ci.worker.accuracy.rule import GRADIENT, Allowance, Finding, judge
-from bench_ci.worker.accuracy.trial import CHANGED, Observation, aligned
+from bench_ci.worker.accuracy.observing import CHANGED, Observation, aligned
+from bench_ci.worker.accuracy.rule import GRADIENT, Allowance, Check, judge
 from bench_ci.worker.errors import describe
 from bench_ci.worker.pytests.step import CheckedStep
 
@@ -150,28 +150,28 @@ class Watched:
             facts = {"inputs": self.inputs, "weights": self.weights, "random": self.seen.drew_random}
             torch.save(facts | {"leaves": self.seen.leaves, "varies": self.varies}, path)
 
-    def compare(self, path: str, tolerance: float) -> Finding:
+    def compare(self, path: str, tolerance: float) -> Check:
         base = torch.load(path, weights_only=True)
         if self.trouble:
-            return Finding("incomparable", None, f"on head alone, {self.trouble}")
+            return Check("incomparable", None, f"on head alone, {self.trouble}")
         ours, theirs = aligned(self.seen, Observation(base["leaves"], {}, base["random"]), same_code=False)
-        finding = judge(_public(ours, theirs), _public(theirs, ours), None, self._allowance(tolerance))
-        if finding.status == "pass":
-            return finding
-        if finding.status != "wrong":
-            return Finding("unchecked", None, finding.reason.replace("the workload", "the call"))
+        check = judge(_public(ours, theirs), _public(theirs, ours), None, self._allowance(tolerance))
+        if check.status == "pass":
+            return check
+        if check.status != "wrong":
+            return Check("unchecked", None, check.reason.replace("the workload", "the call"))
         if base["varies"]:
-            return Finding("unchecked", None, "its output differs from one call to the next, on base too")
+            return Check("unchecked", None, "its output differs from one call to the next, on base too")
         if base["inputs"] != self.inputs:
-            return Finding("unchecked", None, "base and head were given different inputs")
+            return Check("unchecked", None, "base and head were given different inputs")
         doubts = {
             "head's output differs from one call to the next": self.varies,
             "the call draws random numbers": base["random"] or self.seen.drew_random,
             "the two have different weights": base["weights"] != self.weights,
         }
         for doubt in filter(doubts.__getitem__, doubts):
-            return Finding("incomparable", None, f"head's output is not base's, but {doubt}")
-        return Finding("wrong", finding.share, f"head computes something else than base: {finding.reason}")
+            return Check("incomparable", None, f"head's output is not base's, but {doubt}")
+        return Check("wrong", check.share, f"head computes something else than base: {check.reason}")
 
 
 def _public(leaves: Leaves, others: Leaves) -> Leaves:

@@ -8,13 +8,13 @@ from typing import Any
 import pytest
 
 from bench_ci.worker import building
-from bench_ci.worker.accuracy.rule import Finding
+from bench_ci.worker.accuracy.rule import Check
 from bench_ci.worker.devices.base import Device
 from bench_ci.worker.errors import CaseError, Skip, describe
 from bench_ci.worker.imports import Checkout
 from bench_ci.worker.pytests.fixture import Call, Fixtures
 from bench_ci.worker.pytests.invocation import Invocation
-from bench_ci.worker.pytests.session import Asked, FixtureSession, as_report
+from bench_ci.worker.pytests.session import Asked, FixtureSession
 from bench_ci.worker.session import Session
 
 Converse = Callable[[Session], tuple[str, Any]]
@@ -48,8 +48,8 @@ class Serving(Invocation):
         if self.last_task == "leave":
             return None
         if self.last_task == "check" and self.faults and all(fault.assertion for fault in self.faults):
-            wrong = Finding("wrong", None, f"the test fails after the call: {self.faults[0].reason}")
-            return self._checked() | {"accuracy": as_report(wrong)}
+            wrong = Check("wrong", None, f"the test fails after the call: {self.faults[0].reason}")
+            return self._checked() | {"accuracy": wrong.as_json()}
         self.raise_fault()
         if self.skipped is not None:
             raise Skip(self.skipped)

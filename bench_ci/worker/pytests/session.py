@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from bench_ci.worker import compiler, memory, timing
-from bench_ci.worker.accuracy.rule import Finding
+from bench_ci.worker.accuracy.rule import Check
 from bench_ci.worker.devices.base import Device
 from bench_ci.worker.pytests.fixture import Call
 from bench_ci.worker.pytests.outputs import Watched
@@ -88,14 +88,14 @@ class FixtureSession(Session):
     def judge_outputs(self) -> dict[str, Any]:
         """For a test that has passed."""
         reason = "a pytest test has no reference; the test itself passed"
-        own = Finding("unchecked", None, self.watched.trouble or reason)
+        own = Check("unchecked", None, self.watched.trouble or reason)
         if not self.asked.accuracy:
-            own = Finding("unchecked", None, "the check is switched off for this case")
-        report = {"accuracy": as_report(own)}
+            own = Check("unchecked", None, "the check is switched off for this case")
+        report = {"accuracy": own.as_json()}
         if self.save_outputs:
             self.watched.save(self.save_outputs)
         if self.base_outputs:
-            report["outputs"] = as_report(self.watched.compare(self.base_outputs, self.asked.tolerance))
+            report["outputs"] = self.watched.compare(self.base_outputs, self.asked.tolerance).as_json()
         return report
 
     def _notes(self, output: Any) -> list[str]:
@@ -110,7 +110,3 @@ class FixtureSession(Session):
         if watched.held and self.device.torch.type not in {one.device.type for one in watched.held.values()}:
             notes.append(f"holds no tensor on {self.device.torch.type}; a pytest test places its own")
         return notes
-
-
-def as_report(finding: Finding) -> dict[str, Any]:
-    return {"status": finding.status, "value": finding.share, "reason": finding.reason}

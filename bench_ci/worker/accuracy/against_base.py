@@ -11,9 +11,9 @@ from torch import nn
 
 from bench_ci.worker import building, holdings
 from bench_ci.worker.accuracy.leaves import digest, flatten
+from bench_ci.worker.accuracy.observing import CHANGED, Observation, aligned, unmatched_gradients
 from bench_ci.worker.accuracy.procedure import Procedure
-from bench_ci.worker.accuracy.rule import Finding, judge, worst
-from bench_ci.worker.accuracy.trial import CHANGED, Observation, aligned, unmatched_gradients
+from bench_ci.worker.accuracy.rule import Check, judge, worst
 
 
 def fingerprint(built: building.Built, file: Path) -> dict[str, list[str]]:
@@ -58,35 +58,30 @@ def save(path: Path, inputs: dict[str, list[str]], procedure: Procedure) -> None
     )
 
 
-def compare(path: Path, inputs: dict[str, list[str]], procedure: Procedure) -> dict[str, Any]:
-    finding = _compare(path, inputs, procedure)
-    return {"status": finding.status, "value": finding.share, "reason": finding.reason}
-
-
-def _compare(path: Path, inputs: dict[str, list[str]], procedure: Procedure) -> Finding:
+def compare(path: Path, inputs: dict[str, list[str]], procedure: Procedure) -> Check:
     base = json.loads(path.with_suffix(".json").read_text())
     if base["random"] or procedure.random:
-        return Finding("incomparable", None, "the output is random, so head's cannot be held against base's")
+        return Check("incomparable", None, "the output is random, so head's cannot be held against base's")
     if base["inputs"] != inputs["inputs"]:
-        return Finding(
+        return Check(
             "incomparable", None, "base and head were given different inputs, so their outputs cannot be compared"
         )
     if base["dropout"] != procedure.dropout:
         side = "head" if procedure.dropout else "base"
-        return Finding("wrong", None, f"head computes something else than base: dropout is active on {side} alone")
-    findings = []
+        return Check("wrong", None, f"head computes something else than base: dropout is active on {side} alone")
+    checks = []
     saved = zip(torch.load(path, weights_only=True), base["origins"], procedure.observed, strict=False)
     for (leaves, truth), origins, (result, _) in saved:
         for name in result.leaves.keys() - leaves.keys():
             if name.startswith(("args", "kwargs")):
-                return Finding("wrong", None, f"head overwrites {name.removesuffix(CHANGED)}, which base leaves alone")
+                return Check("wrong", None, f"head overwrites {name.removesuffix(CHANGED)}, which base leaves alone")
         compared = aligned(result, Observation(leaves, {}, False, origins=origins), same_code=False)
-        finding = worst([judge(*compared, truth, procedure.allowance), *unmatched_gradients(result, compared[0])])
-        if finding.status == "wrong" and base["weights"] != inputs["weights"]:
-            return Finding(
+        check = worst([judge(*compared, truth, procedure.allowance), *unmatched_gradients(result, compared[0])])
+        if check.status == "wrong" and base["weights"] != inputs["weights"]:
+            return Check(
                 "incomparable", None, "base and head have different weights, so their outputs cannot be compared"
             )
-        if finding.status == "wrong":
-            return Finding("wrong", finding.share, f"head computes something else than base: {finding.reason}")
-        findings.append(finding)
-    return worst(findings)
+        if check.status == "wrong":
+            return Check("wrong", check.share, f"head computes something else than base: {check.reason}")
+        checks.append(check)
+    return worst(checks)

@@ -1,18 +1,18 @@
 """The ordered versions that a bisection searches, and paired comparisons between any two of them."""
 
-import hashlib
 import itertools
 import shutil
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from bench_ci.records.commits import short
+from bench_ci.records.digest import digest
 from bench_ci.records.errors import InputError
 from bench_ci.records.files import locked, write_atomically
 from bench_ci.records.results import Results, Revision, Shard
 from bench_ci.records.results_file import write_results
 from bench_ci.records.scratch import require_room
-from bench_ci.records.verdict import short
 from bench_ci.runner import checkouts, git, pytest_files
 from bench_ci.runner.comparing import Comparing
 from bench_ci.runner.setup import set_up
@@ -73,7 +73,7 @@ class Steps:
         working = git.ask(bench.repository, "diff", "HEAD") if steps[0].commit is None else ""
         same = [bench.request.command, steps, device["device"], device["software"], working]
         same += [(one.case.id, one.definition) for one in bench.cases]
-        self.folder = out / f"bisect-{hashlib.sha256(repr(same).encode()).hexdigest()[:12]}"
+        self.folder = out / f"bisect-{digest(repr(same))}"
         self.folder.mkdir(exist_ok=True)
         try:
             # A twin would take this search's comparisons for its own, and move them away when it ends.

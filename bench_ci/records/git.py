@@ -1,4 +1,4 @@
-"""Running git."""
+"""The one place that runs a git command to its end."""
 
 import os
 import subprocess
@@ -15,24 +15,31 @@ class GitError(ServiceError):
     """Git ran and refused. The message is its own."""
 
 
-def git(folder: Path, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] = os.environ) -> bytes:
+def run_git(
+    folder: Path,
+    *arguments: str,
+    stdin: bytes = b"",
+    env: Mapping[str, str] = os.environ,
+    timeout: float | None = TIMEOUT_SECONDS,
+) -> bytes:
     try:
         done = subprocess.run(
             ["git", "-C", str(folder), *arguments],
             input=stdin,
             capture_output=True,
             env={**env, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"},
-            timeout=TIMEOUT_SECONDS,
+            timeout=timeout,
         )
-    except FileNotFoundError as error:
-        raise InputError("git is not installed, and is needed for a git store or a baseline") from error
+    except OSError as error:
+        raise InputError(f"cannot run git: {error.strerror}; install it") from error
     except subprocess.TimeoutExpired as error:
-        raise ServiceError(f"git {arguments[0]} did not finish in {TIMEOUT_SECONDS} s") from error
+        raise ServiceError(f"git {arguments[0]} did not finish in {timeout} s") from error
     if done.returncode:
         lines = [line.strip() for line in done.stderr.decode(errors="replace").splitlines()]
-        raise GitError(redact("; ".join(line for line in lines if line and not line.startswith(("hint:", "To ")))))
+        said = "; ".join(line for line in lines if line and not line.startswith(("hint:", "To ")))
+        raise GitError(redact(said) or f"exit code {done.returncode}")
     return done.stdout
 
 
 def git_text(folder: Path, *arguments: str, env: Mapping[str, str] = os.environ) -> str:
-    return os.fsdecode(git(folder, *arguments, env=env)).strip()
+    return os.fsdecode(run_git(folder, *arguments, env=env)).strip()

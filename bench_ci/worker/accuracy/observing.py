@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from bench_ci.worker import building, compiler, holdings
 from bench_ci.worker.accuracy import modes
 from bench_ci.worker.accuracy.leaves import Leaves, digest, record
-from bench_ci.worker.accuracy.rule import GRADIENT, Finding
+from bench_ci.worker.accuracy.rule import GRADIENT, Check
 from bench_ci.worker.step import Step
 
 CHANGED = " after the call"
@@ -121,7 +121,7 @@ def aligned(result: Observation, reference: Observation, same_code: bool) -> tup
     return {name: leaf for name, leaf in known.items() if name.startswith("output") or name in expected}, expected
 
 
-def unmatched_gradients(result: Observation, compared: Leaves) -> list[Finding]:
+def unmatched_gradients(result: Observation, compared: Leaves) -> list[Check]:
     lacking = len(result.origins) - sum(name.startswith(GRADIENT) for name in compared)
     reason = f"{lacking} of {len(result.origins)} gradients have no counterpart to be checked against"
-    return [Finding("incomparable", None, reason)] if lacking > 0 else []
+    return [Check("incomparable", None, reason)] if lacking > 0 else []
