@@ -61,8 +61,9 @@ def _log_ratio(new: float, old: float) -> float:
 
 def ratios(one: PairedRound) -> Ratios:
     typical = statistics.median(map(_log_ratio, one.head.short, one.base.short))
-    total = _log_ratio(statistics.fmean(one.head.long), statistics.fmean(one.base.long)) if one.head.long else None
-    return Ratios(typical, total)
+    if not (one.head.long and one.base.long):
+        return Ratios(typical, None)
+    return Ratios(typical, _log_ratio(statistics.fmean(one.head.long), statistics.fmean(one.base.long)))
 
 
 def _decision(verdict: Verdict, found: Estimate, reason: str = "") -> Decision:

@@ -109,7 +109,7 @@ class Snapshot:
 
     def __init__(self, named: Mapping[str, Tensor], current: "Snapshot | None" = None) -> None:
         """`current` is one whose values still hold, and need not be copied again."""
-        self.live = affordable(named)
+        self.live: dict[str, Tensor] = affordable(named)
         known = {id(tensor): current.values[name] for name, tensor in current.live.items()} if current else {}
         self.values: dict[str, Tensor] = {
             name: known[id(tensor)] if id(tensor) in known else on_host(tensor) for name, tensor in self.live.items()

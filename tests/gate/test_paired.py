@@ -184,3 +184,8 @@ def test_a_row_s_two_times_agree_with_its_change():
     uneven = report(compared("a", noisy(10, total=1.5))).rows[0]
     assert typical.value / typical.baseline == pytest.approx(1.2, abs=0.01)
     assert (uneven.value, uneven.baseline) == pytest.approx((1.5e-3, 1e-3))
+
+
+def test_long_slices_of_one_side_alone_give_no_total():
+    lopsided = PairedRound(base=Turns(short=[1.0], long=[]), head=Turns(short=[1.0], long=[9.0]))
+    assert decide([*noisy(4), lopsided]).verdict == "pass"
