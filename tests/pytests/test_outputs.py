@@ -77,8 +77,9 @@ def test_what_comes_of_a_call_is_compared(compared, make):
     assert compared(make, 2.0, 2.1)["status"] == "wrong"
 
 
-def test_a_head_that_stops_doing_the_work_is_wrong(compared):
+def test_a_head_that_stops_or_starts_changing_its_input_is_wrong(compared):
     assert compared(overwrites, 2, 1)["status"] == "wrong"
+    assert compared(overwrites, 1, 2)["reason"].endswith("it overwrites args[0], which base leaves alone")
 
 
 def test_what_the_tests_own_function_closes_over_is_an_input(compared):

@@ -81,7 +81,8 @@ class Invocation:
         return _ADDRESS.sub("", text.replace(f"{self.temporary}/", "").replace(f"{self.checkout.root}/", ""))
 
     def pytest_addoption(self, parser: pytest.Parser) -> None:
-        parser.addini("cache_dir", "declared here too, for a project that switches the cache off")
+        for name in ("cache_dir", "log_file"):
+            parser.addini(name, "declared here too, for a project that switches its plugin off")
 
     @pytest.hookimpl(wrapper=True)
     def pytest_cmdline_parse(self) -> Generator[None, Any, Any]:

@@ -156,6 +156,9 @@ class Watched:
             return Check("incomparable", None, f"on head alone, {self.trouble}")
         ours, theirs = aligned(self.seen, Observation(base["leaves"], {}, base["random"]), same_code=False)
         check = judge(_public(ours, theirs), _public(theirs, ours), None, self._allowance(tolerance))
+        for name in sorted(self.seen.leaves.keys() - base["leaves"].keys()):
+            if name.startswith(("args", "kwargs")) and check.status != "wrong":
+                check = Check("wrong", None, f"it overwrites {name.removesuffix(CHANGED)}, which base leaves alone")
         if check.status == "pass":
             return check
         if check.status != "wrong":
