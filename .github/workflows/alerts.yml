@@ -52,6 +52,14 @@ on: # zizmor: ignore[excessive-permissions]
       google-read-account:
         description: The service account with which a GCS store is read.
         type: string
+      s3-endpoint:
+        description: The address of MinIO or another service that speaks S3.
+        type: string
+    secrets:
+      s3-access-key-id:
+        description: For an S3 store that has no roles.
+      s3-secret-access-key:
+        description: The key that goes with it.
 
 jobs:
   suspects:
@@ -88,6 +96,10 @@ jobs:
           BENCH_CI_INPUT_BISECT: ${{ inputs.bisect }}
           BENCH_CI_INPUT_ARGS: ${{ inputs.args }}
           BENCH_CI_INPUT_TOKEN: ${{ github.token }}
+          BENCH_CI_INPUT_AWS_REGION: ${{ inputs.aws-region }}
+          BENCH_CI_INPUT_S3_ENDPOINT: ${{ inputs.s3-endpoint }}
+          BENCH_CI_INPUT_S3_ACCESS_KEY_ID: ${{ secrets.s3-access-key-id }}
+          BENCH_CI_INPUT_S3_SECRET_ACCESS_KEY: ${{ secrets.s3-secret-access-key }}
         run: exec "$BENCH_CI" -I -m bench_ci github suspects
       - if: steps.suspects.outputs.file != ''
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
@@ -212,6 +224,10 @@ jobs:
           BENCH_CI_INPUT_DASHBOARD: ${{ inputs.dashboard }}
           BENCH_CI_INPUT_ARGS: ${{ inputs.args }}
           BENCH_CI_INPUT_TOKEN: ${{ github.token }}
+          BENCH_CI_INPUT_AWS_REGION: ${{ inputs.aws-region }}
+          BENCH_CI_INPUT_S3_ENDPOINT: ${{ inputs.s3-endpoint }}
+          BENCH_CI_INPUT_S3_ACCESS_KEY_ID: ${{ secrets.s3-access-key-id }}
+          BENCH_CI_INPUT_S3_SECRET_ACCESS_KEY: ${{ secrets.s3-secret-access-key }}
         run: exec "$BENCH_CI" -I -m bench_ci github site
       - if: inputs.dashboard == 'artifact'
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0

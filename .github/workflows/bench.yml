@@ -52,6 +52,14 @@ on: # zizmor: ignore[excessive-permissions]
       google-write-account:
         description: The service account with which upload-stats writes to it.
         type: string
+      s3-endpoint:
+        description: The address of MinIO or another service that speaks S3.
+        type: string
+    secrets:
+      s3-access-key-id:
+        description: For an S3 store that has no roles.
+      s3-secret-access-key:
+        description: The key that goes with it.
     outputs:
       verdict:
         description: pass, inconclusive or fail; skipped if the labels choose no job; empty after an unrelated label.
@@ -103,6 +111,10 @@ jobs:
           BENCH_CI_INPUT_ARTIFACT: ${{ inputs.artifact }}
           BENCH_CI_INPUT_ARGS: ${{ inputs.args }}
           BENCH_CI_INPUT_TOKEN: ${{ github.token }}
+          BENCH_CI_INPUT_AWS_REGION: ${{ inputs.aws-region }}
+          BENCH_CI_INPUT_S3_ENDPOINT: ${{ inputs.s3-endpoint }}
+          BENCH_CI_INPUT_S3_ACCESS_KEY_ID: ${{ secrets.s3-access-key-id }}
+          BENCH_CI_INPUT_S3_SECRET_ACCESS_KEY: ${{ secrets.s3-secret-access-key }}
         run: exec "$BENCH_CI" -I -m bench_ci github plan
       - if: steps.plan.outputs.file != ''
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
@@ -262,6 +274,11 @@ jobs:
           workload_identity_provider: ${{ inputs.google-provider }}
           service_account: ${{ inputs.google-write-account }}
       - uses: $/upload-stats
+        env:
+          BENCH_CI_INPUT_AWS_REGION: ${{ inputs.aws-region }}
+          BENCH_CI_INPUT_S3_ENDPOINT: ${{ inputs.s3-endpoint }}
+          BENCH_CI_INPUT_S3_ACCESS_KEY_ID: ${{ secrets.s3-access-key-id }}
+          BENCH_CI_INPUT_S3_SECRET_ACCESS_KEY: ${{ secrets.s3-secret-access-key }}
         with:
           results: ${{ runner.temp }}/bench-ci-results
           store: ${{ inputs.store }}

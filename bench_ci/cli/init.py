@@ -22,6 +22,9 @@ def init(
     store: Annotated[
         str, typer.Option(metavar="URL", help="Where nightlies go: git:BRANCH, s3://BUCKET/PREFIX or gs://…")
     ] = "git:bench-results",
+    s3_endpoint: Annotated[
+        str, typer.Option(metavar="URL", help="The address of MinIO or another S3 service.", show_default=False)
+    ] = "",
 ) -> None:
     """Write a matrix, an example benchmark and workflows into this repository. No file is overwritten.
 
@@ -34,7 +37,7 @@ def init(
     from bench_ci.records.files import write_atomically
     from bench_ci.runner.git import top_level
 
-    scaffold = Scaffold(action, store, install)
+    scaffold = Scaffold(action, store, install, s3_endpoint)
     root = top_level(Path.cwd()) or Path.cwd()
     written = []
     for name in FILES:
@@ -66,8 +69,9 @@ def _next_steps(scaffold: "Scaffold", written: list[str]) -> list[str]:
             steps.append(f"In the workflows, replace {_STAND_IN_ACTION[:-3]} with your copy of bench-ci on GitHub.")
         if not scaffold.install:
             steps.append("In the workflows, add your dependencies to each `install`.")
-    if scaffold.variables and NIGHTLY in written:
-        steps.append(f"In the repository's settings, create the Actions variables {', '.join(scaffold.variables)}.")
+    for kind, names in (("variables", scaffold.variables), ("secrets", scaffold.secrets)):
+        if names and NIGHTLY in written:
+            steps.append(f"In the repository's settings, create the Actions {kind} {', '.join(names)}.")
     return [*steps, 'Commit, open a pull request, and make its check "bench / gate" a required one.']
 
 

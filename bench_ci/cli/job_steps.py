@@ -23,14 +23,18 @@ if TYPE_CHECKING:
 
 @contextlib.contextmanager
 def job_step() -> "Iterator[tuple[Step, Event, Inputs]]":
-    from bench_ci.github.environment import trust_workspace
+    from bench_ci.github.environment import sign_in_to_s3, trust_workspace
     from bench_ci.github.event import Event
     from bench_ci.github.inputs import Inputs
     from bench_ci.github.step import running
 
     with running() as step:
         trust_workspace()
-        yield step, Event.current(), Inputs()
+        inputs = Inputs()
+        sign_in_to_s3(
+            *(inputs[name] for name in ("s3-endpoint", "aws-region", "s3-access-key-id", "s3-secret-access-key"))
+        )
+        yield step, Event.current(), inputs
 
 
 def new_folder() -> Path:

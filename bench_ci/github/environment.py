@@ -6,6 +6,7 @@ import os
 import tempfile
 from pathlib import Path
 
+from bench_ci.records.errors import InputError
 from bench_ci.records.secrets import is_secret
 from bench_ci.runner import git
 
@@ -68,6 +69,17 @@ def sign_git_in(token: str) -> None:
     if token and not git.ask(Path(), "config", "--get-urlmatch", "http.extraheader", server):
         basic = base64.b64encode(f"x-access-token:{token}".encode()).decode()
         _configure_git(f"http.{server}.extraheader", f"Authorization: Basic {basic}")
+
+
+def sign_in_to_s3(endpoint: str, region: str, key_id: str, secret: str) -> None:
+    """What is not given stays as it is: a role's sign-in, or a runner's own settings."""
+    if bool(key_id) != bool(secret):
+        raise InputError("the secrets `s3-access-key-id` and `s3-secret-access-key` go together, and one is empty")
+    if key_id:
+        os.environ.update(AWS_ACCESS_KEY_ID=key_id, AWS_SECRET_ACCESS_KEY=secret)
+        os.environ.pop("AWS_SESSION_TOKEN", None)
+    given = {"AWS_ENDPOINT_URL_S3": endpoint, "AWS_DEFAULT_REGION": region}
+    os.environ.update({name: value for name, value in given.items() if value})
 
 
 def _configure_git(name: str, value: str) -> None:

@@ -24,6 +24,7 @@ _SIGN_IN = {
     "s3": ("aws-region", "aws-read-role", "aws-write-role"),
     "gs": ("google-provider", "google-read-account", "google-write-account"),
 }
+_KEYS = ("s3-access-key-id", "s3-secret-access-key")
 
 
 @dataclass
@@ -31,6 +32,7 @@ class Scaffold:
     action: str
     store: str
     install: str = ""
+    s3_endpoint: str = ""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[\w.-]+/[\w.-]+@[\w./-]+", self.action):
@@ -38,15 +40,23 @@ class Scaffold:
         if not _STORE.fullmatch(self.store):
             forms = "git:BRANCH, s3://BUCKET/PREFIX or gs://BUCKET/PREFIX"
             raise InputError(f"--store takes {forms}, not '{redact(self.store)}'; for another, edit {NIGHTLY}")
+        if self.s3_endpoint and not self.store.startswith("s3://"):
+            raise InputError("--s3-endpoint needs --store s3://BUCKET/PREFIX")
+        if self.s3_endpoint and not re.fullmatch(r"https?://[\w.:/\[\]-]+", self.s3_endpoint):
+            raise InputError(f"--s3-endpoint takes an address like https://HOST:PORT, not '{redact(self.s3_endpoint)}'")
 
     @property
     def _sign_in(self) -> tuple[str, ...]:
-        return _SIGN_IN.get(self.store.partition(":")[0], ())
+        return () if self.s3_endpoint else _SIGN_IN.get(self.store.partition(":")[0], ())
 
     @property
     def variables(self) -> list[str]:
         """What the repository's settings must hold for the nightly to sign in."""
         return [_setting(name) for name in self._sign_in]
+
+    @property
+    def secrets(self) -> list[str]:
+        return [_setting(name) for name in _KEYS] if self.s3_endpoint else []
 
     def text(self, name: str) -> str:
         text = (TEMPLATES / FILES[name]).read_text(encoding="utf-8")
@@ -61,11 +71,14 @@ class Scaffold:
         return text
 
     def _with_store(self, job: str, writes: bool) -> str:
-        inputs = [f"store: {self.store}"]
+        inputs = [f"store: {self.store}", *([f"s3-endpoint: {self.s3_endpoint}"] if self.s3_endpoint else [])]
         inputs += [f"{one}: ${{{{ vars.{_setting(one)} }}}}" for one in self._sign_in if writes or "write" not in one]
         job = job.replace("store: git:bench-results", "\n      ".join(inputs))
-        if self._sign_in:
-            job = re.sub(r"contents: .*", "contents: read\n      id-token: write # to sign in to the bucket", job)
+        if not self.store.startswith("git:"):
+            identity = "\n      id-token: write # to sign in to the bucket" if self._sign_in else ""
+            job = re.sub(r"contents: .*", f"contents: read{identity}", job)
+        if self.s3_endpoint:
+            job += "    secrets:\n" + "".join(f"      {one}: ${{{{ secrets.{_setting(one)} }}}}\n" for one in _KEYS)
         return job
 
 
