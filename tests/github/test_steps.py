@@ -1,6 +1,7 @@
 """The steps that the YAML calls, each as the runner would start it."""
 
 import json
+import shutil
 import sys
 
 import pytest
@@ -121,6 +122,15 @@ def test_a_shard_that_could_not_start_tells_the_gate_why(step):
 def test_results_of_an_attempt_before_a_cancelled_one_are_no_pass(step, tmp_path):
     write_results(results(record()), tmp_path / "results/results-1.json")
     assert step("gate", benchmarks="micro", outcome="cancelled").outputs["verdict"] == "fail"
+
+
+def test_a_built_in_matrix_is_gated_by_the_targets_that_come_with_it(consumer, step, tmp_path):
+    shutil.rmtree(consumer.checkout / "matrices")
+    broken = record("llama", {"backend": "inductor"}, graph_breaks=1)
+    write_results(results(broken), tmp_path / "results/results-1.json")
+    assert step("gate", benchmarks="llm").outputs["verdict"] == "pass"
+    done = step("gate", benchmarks="quickstart")
+    assert done.outputs["verdict"] == "fail" and "regressed" in done.summary
 
 
 def test_a_failed_upload_fails_a_passing_run(step, tmp_path):

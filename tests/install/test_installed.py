@@ -63,7 +63,9 @@ def test_a_suite_and_the_quickstart_matrix_are_measured(installed, tmp_path):
     flags = ["--python", interpreter(tmp_path / "torch"), "--device", "cpu", "--rounds", 1, "--json"]
     suite = installed("run", "micro", "-k", "gather_gemv", *flags)
     assert suite.code == 0 and {row["verdict"] for row in suite.rows(metric="accuracy")} == {"pass"}
-    matrix = installed("run", "quickstart", "-k", "call_overhead", *flags)
-    # Without the shipped target, this row would be `new`.
-    assert matrix.code == 0 and matrix.row(metric="graph_breaks")["verdict"] == "pass"
-    assert str(installed.folder) not in matrix.out
+    Path("plan.json").write_text(installed("plan", "quickstart", "--json").out)
+    matrix = installed("run", "quickstart", "-k", "call_overhead", "--plan", "plan.json", "--out", "out", *flags)
+    for done in (matrix, installed("gate", "out", "--plan", "plan.json", "--json")):
+        # Without the shipped target, this row would be `new`.
+        assert done.code == 0 and done.row(metric="graph_breaks")["verdict"] == "pass"
+        assert str(installed.folder) not in done.out
