@@ -32,8 +32,11 @@ def in_order(run_table: RunTable) -> list[int]:
 
 def _as_listed(run_table: RunTable, times: list[datetime]) -> Iterable[int]:
     """An order that each series' rows agree with, since the first in a file may lack some of the runs."""
-    order = np.argsort(np.asarray(run_table.values.keys), kind="stable")
-    series, runs = np.asarray(run_table.values.keys)[order], np.asarray(run_table.values.runs)[order].astype(np.int64)
+    runs = np.asarray(run_table.values.runs).astype(np.int64)
+    names, devices = np.unique([run.device.id for run in run_table.runs.items], return_inverse=True)
+    series = np.asarray(run_table.values.keys).astype(np.int64) * len(names) + devices[runs]
+    order = np.argsort(series, kind="stable")
+    series, runs = series[order], runs[order]
     pairs = np.unique((runs[:-1] * len(times) + runs[1:])[(series[:-1] == series[1:]) & (runs[:-1] != runs[1:])])
     sorter: TopologicalSorter[int] = TopologicalSorter(dict.fromkeys(range(len(times)), ()))
     for earlier, later in (divmod(pair, len(times)) for pair in pairs.tolist()):

@@ -81,6 +81,14 @@ def test_both_readers_agree(tmp_path, rows, oddities, end):
     assert by_columns == by_rows
 
 
+def test_another_device_s_rows_do_not_reorder_commits_of_one_day(tmp_path):
+    path = tmp_path / "history.csv"
+    rows = [f"gemv,latency,1,ms,2024-01-0{run}" for run in ("2,cpu,a", "1,cuda,a", "2,cpu,b", "2,cpu,a")]
+    path.write_text("\n".join(["benchmark,metric,value,unit,timestamp,device,commit", *rows, ""]))
+    for timelines in both_outcomes(path):
+        assert [[night.commit for night in nights] for _, nights, *_ in timelines] == [["a", "b"], ["a"]]
+
+
 def test_failures_checks_and_quotes_do_not_cost_the_fast_path(tmp_path):
     path = tmp_path / "history.csv"
     rows = ['"a,b",latency,1,ms,x,', '"a,b",accuracy,0.1,ratio,x,pass', '"a,b",status,,,y,error', "c,latency,OOM,s,y,"]
