@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 from helpers import bench_ci, write, write_benchmarks
 
+from bench_ci.records.device import KINDS
 from bench_ci.records.places import IMAGES
 from bench_ci.runner.containers import access
 from bench_ci.runner.containers.access import Access
-from bench_ci.runner.containers.sources import KINDS
 from bench_ci.runner.topology import Cores
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from docker.errors import APIError
 
 from bench_ci.records.errors import InputError, ServiceError
-from bench_ci.runner.containers import engine, sources
+from bench_ci.runner.containers import engine, obtaining
 from bench_ci.runner.containers.access import Access
 from bench_ci.runner.containers.container import Container
 from bench_ci.runner.processes import log_tail
@@ -31,7 +31,7 @@ class NoProgram(InputError):
 class Image:
     def __init__(self, name: str, python: str | None, access: Access, say: Say) -> None:
         self.name, self.access, self._engine = name, access, engine.connect()
-        found = sources.obtain(self._engine, name, say)
+        found = obtaining.obtain(self._engine, name, say)
         # Containers start from the id, so moving the tag during a run changes nothing.
         self._id: str = found["Id"]
         self.software = {"image": name, "image_digest": digest_of(name, found)}

@@ -14,6 +14,7 @@ import docker
 from docker.errors import APIError, ImageNotFound
 
 from bench_ci import __version__
+from bench_ci.records.device import KINDS
 from bench_ci.records.errors import BenchError, InputError, ServiceError
 from bench_ci.records.places import IMAGES
 from bench_ci.records.secrets import redact
@@ -21,7 +22,6 @@ from bench_ci.runner.containers.engine import asking, explain
 from bench_ci.runner.processes import log_tail
 from bench_ci.runner.request import Say
 
-KINDS = ("cpu", "cuda", "tpu")
 OWN_IMAGES = (*KINDS, *(f"{kind}-models" for kind in KINDS))
 PROGRESS_SECONDS = 5.0
 

@@ -6,7 +6,7 @@ import pytest
 
 from bench_ci import __version__
 from bench_ci.runner.containers.image import digest_of
-from bench_ci.runner.containers.sources import obtain
+from bench_ci.runner.containers.obtaining import obtain
 
 pytestmark = pytest.mark.docker
 
