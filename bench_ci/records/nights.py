@@ -33,15 +33,15 @@ def in_order(run_table: RunTable) -> list[int]:
 def _as_listed(run_table: RunTable, times: list[datetime]) -> Iterable[int]:
     """An order that each series' rows agree with, since the first in a file may lack some of the runs."""
     runs = np.asarray(run_table.values.runs).astype(np.int64)
-    names, devices = np.unique([run.device.id for run in run_table.runs.items], return_inverse=True)
-    series = np.asarray(run_table.values.keys).astype(np.int64) * len(names) + devices[runs]
+    ties: dict[tuple[str, datetime | None], int] = {}
+    tie_of = np.array([ties.setdefault((run.device.id, run.time), len(ties)) for run in run_table.runs.items])
+    series = np.asarray(run_table.values.keys).astype(np.int64) * len(ties) + tie_of[runs]
     order = np.argsort(series, kind="stable")
     series, runs = series[order], runs[order]
     pairs = np.unique((runs[:-1] * len(times) + runs[1:])[(series[:-1] == series[1:]) & (runs[:-1] != runs[1:])])
     sorter: TopologicalSorter[int] = TopologicalSorter(dict.fromkeys(range(len(times)), ()))
     for earlier, later in (divmod(pair, len(times)) for pair in pairs.tolist()):
-        if times[earlier] == times[later]:
-            sorter.add(later, earlier)
+        sorter.add(later, earlier)
     try:
         sorter.prepare()
     except CycleError:

@@ -81,12 +81,13 @@ def test_both_readers_agree(tmp_path, rows, oddities, end):
     assert by_columns == by_rows
 
 
-def test_another_device_s_rows_do_not_reorder_commits_of_one_day(tmp_path):
+@pytest.mark.parametrize(("other", "orders"), [("1,cuda,a", ["ab", "a"]), ("1,cpu,c", ["cab"])])
+def test_rows_of_another_device_or_day_do_not_reorder_the_commits_of_one_day(tmp_path, other, orders):
     path = tmp_path / "history.csv"
-    rows = [f"gemv,latency,1,ms,2024-01-0{run}" for run in ("2,cpu,a", "1,cuda,a", "2,cpu,b", "2,cpu,a")]
+    rows = [f"gemv,latency,1,ms,2024-01-0{run}" for run in ("2,cpu,a", other, "2,cpu,b", "2,cpu,a")]
     path.write_text("\n".join(["benchmark,metric,value,unit,timestamp,device,commit", *rows, ""]))
     for timelines in both_outcomes(path):
-        assert [[night.commit for night in nights] for _, nights, *_ in timelines] == [["a", "b"], ["a"]]
+        assert ["".join(night.commit for night in nights) for _, nights, *_ in timelines] == orders
 
 
 def test_failures_checks_and_quotes_do_not_cost_the_fast_path(tmp_path):
