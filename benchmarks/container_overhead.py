@@ -16,7 +16,7 @@ from bench_ci.runner.comparing import Comparing
 from bench_ci.runner.containers import engine
 from bench_ci.runner.measuring import Measuring
 from bench_ci.runner.request import NO_IMAGE, Request
-from bench_ci.runner.sides import Versions, check_out
+from bench_ci.runner.versions import Versions, check_out
 from bench_ci.runner.workbench import Workbench
 
 # Bound by memory, by arithmetic, by both, and by the interpreter.

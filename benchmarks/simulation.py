@@ -23,7 +23,7 @@ def record(name: str, rounds: int, load: int) -> None:
 
     from bench_ci.cli.options import build_request
     from bench_ci.runner.comparing import Comparing
-    from bench_ci.runner.sides import Versions, check_out
+    from bench_ci.runner.versions import Versions, check_out
     from bench_ci.runner.workbench import Workbench
 
     with tempfile.TemporaryDirectory() as scratch:

@@ -68,7 +68,7 @@ def compare(
     from bench_ci.gate.targets import DeviceTargets
     from bench_ci.records.units import parse_duration
     from bench_ci.runner.comparing import Comparing
-    from bench_ci.runner.sides import Versions, check_out
+    from bench_ci.runner.versions import Versions, check_out
     from bench_ci.runner.workbench import Workbench
 
     seconds = parse_duration(budget)

@@ -33,7 +33,7 @@ def doctor(
     from bench_ci.records.units import parse_duration
     from bench_ci.runner import noise_advice
     from bench_ci.runner.comparing import Comparing
-    from bench_ci.runner.sides import Sides
+    from bench_ci.runner.versions import Sides
     from bench_ci.runner.workbench import Workbench
 
     seconds = parse_duration(budget)

@@ -17,7 +17,7 @@ from bench_ci.runner import checkouts, git, pytest_files
 from bench_ci.runner.comparing import Comparing
 from bench_ci.runner.setup import set_up
 from bench_ci.runner.side import Side
-from bench_ci.runner.sides import Sides, fill, share_helpers
+from bench_ci.runner.versions import Sides, fill, share_helpers
 from bench_ci.runner.workbench import Workbench
 
 

@@ -19,10 +19,10 @@ from bench_ci.runner.processes import Failure
 from bench_ci.runner.profiles import changed_operators, profile
 from bench_ci.runner.request import Say
 from bench_ci.runner.side import Launch
-from bench_ci.runner.sides import Sides
 from bench_ci.runner.tally import Tally, as_check
 from bench_ci.runner.topology import spare_cpus
 from bench_ci.runner.turns import Player, Slicing
+from bench_ci.runner.versions import Sides
 from bench_ci.runner.workbench import Workbench
 
 # Building a model takes more memory than running it.

@@ -9,7 +9,7 @@ from bench_ci.cli.options import build_request
 from bench_ci.gate.judge import Standards, judge
 from bench_ci.runner import turns
 from bench_ci.runner.comparing import Comparing
-from bench_ci.runner.sides import Versions, check_out
+from bench_ci.runner.versions import Versions, check_out
 from bench_ci.runner.workbench import Workbench
 
 
