@@ -1,9 +1,11 @@
 """Gathers the rows of a foreign file into results."""
 
 import hashlib
+import itertools
 import math
 import statistics
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -14,6 +16,7 @@ from bench_ci.records.base import spell
 from bench_ci.records.case import DEFAULTS
 from bench_ci.records.device import Device
 from bench_ci.records.errors import InputError
+from bench_ci.records.ordering import agreed_order
 from bench_ci.records.results import Results
 from bench_ci.records.results_file import dump_results
 
@@ -33,6 +36,8 @@ class _Series:
     target: float | None = None
     values: list[float] = field(default_factory=list)
     samples: list[list[float]] = field(default_factory=list)
+    places: list[int] = field(default_factory=list)
+    """Where each value stands among all of the file's."""
 
     def fields(self) -> dict[str, Any]:
         repeated = len(self.values) > 1
@@ -53,6 +58,7 @@ class Draft:
 
     benchmark: str
     settings: Mapping[str, str]
+    _places: Iterator[int]
     meta: dict[str, str] = field(default_factory=dict)
     known_failure: str = ""
     _series: dict[str, _Series] = field(default_factory=dict)
@@ -79,9 +85,13 @@ class Draft:
                 raise InputError(f"{meant.metric} of {self.benchmark} has another target in an earlier row")
             series.target = target
         series.values.append(value)
+        series.places.append(next(self._places))
         if samples:
             series.samples.append([_scaled(sample, meant) for sample in samples])
         return None
+
+    def places(self) -> dict[str, list[int]]:
+        return {metric: series.places for metric, series in self._series.items()}
 
     def fail(self, reason: str) -> None:
         self._error = self._error or reason or "the file records a failure"
@@ -134,6 +144,7 @@ class Collector:
         self._runs: dict[object, Run] = {}
         self._devices: dict[str, Device] = {}
         self._cases = 0
+        self._places = itertools.count()
 
     def run(self, device: str = "", commit: str = "", timestamp: datetime | None = None) -> Run:
         """`device` is spelt as `Device.id` spells it."""
@@ -150,12 +161,26 @@ class Collector:
             self._cases += 1
             if self._cases > MAX_CASES:
                 raise InputError(f"more cases than the limit of {MAX_CASES:,}; split the file")
-            run.drafts[key] = Draft(benchmark, chosen)
+            run.drafts[key] = Draft(benchmark, chosen, self._places)
         return run.drafts[key]
 
     def results(self, format_name: str) -> list[Results]:
-        """In the order in which the file first names each run."""
-        return [_finish(run, format_name) for run in self._runs.values() if run.drafts]
+        runs = [run for run in self._runs.values() if run.drafts]
+        return [_finish(runs[number], format_name) for number in agreed_order(len(runs), _listed_in_turn(runs))]
+
+
+def _listed_in_turn(runs: list[Run]) -> Iterator[tuple[int, int]]:
+    """Runs of one time that follow each other in some series. The file's first series may lack the earliest."""
+    if len({(run.device.id, run.timestamp) for run in runs}) == len(runs):
+        return
+    listed: dict[object, list[tuple[int, int]]] = defaultdict(list)
+    for number, run in enumerate(runs):
+        device = run.device.id
+        for case, draft in run.drafts.items():
+            for metric, places in draft.places().items():
+                listed[device, run.timestamp, case, metric] += [(place, number) for place in places]
+    for series in listed.values():
+        yield from ((one, other) for (_, one), (_, other) in itertools.pairwise(sorted(series)) if one != other)
 
 
 def _finish(run: Run, format_name: str) -> Results:

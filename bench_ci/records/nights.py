@@ -1,18 +1,17 @@
 """Arranges a table's runs into nights, and those into a timeline for each device."""
 
-import heapq
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime, timedelta
-from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bench_ci.records.errors import InputError, suggestion
+from bench_ci.records.ordering import agreed_order
 from bench_ci.records.results import LONG_AGO
 from bench_ci.records.run_table import Column, RunTable
 from bench_ci.records.timeline import PROBES, Night, State, Timeline
@@ -39,20 +38,7 @@ def _as_listed(run_table: RunTable, times: list[datetime]) -> Iterable[int]:
     order = np.argsort(series, kind="stable")
     series, runs = series[order], runs[order]
     pairs = np.unique((runs[:-1] * len(times) + runs[1:])[(series[:-1] == series[1:]) & (runs[:-1] != runs[1:])])
-    sorter: TopologicalSorter[int] = TopologicalSorter(dict.fromkeys(range(len(times)), ()))
-    for earlier, later in (divmod(pair, len(times)) for pair in pairs.tolist()):
-        sorter.add(later, earlier)
-    try:
-        sorter.prepare()
-    except CycleError:
-        return range(len(times))
-    listed, ready = [], sorted(sorter.get_ready())
-    while ready:
-        listed.append(heapq.heappop(ready))
-        sorter.done(listed[-1])
-        for number in sorter.get_ready():
-            heapq.heappush(ready, number)
-    return listed
+    return agreed_order(len(times), (divmod(pair, len(times)) for pair in pairs.tolist()))
 
 
 def choose_runs(run_table: RunTable, branch: str | None) -> list[int]:

@@ -97,3 +97,11 @@ def test_failures_checks_and_quotes_do_not_cost_the_fast_path(tmp_path):
     assert plain_columns.read_columns(path, RunTable())
     by_columns, by_rows = both_outcomes(path)
     assert by_columns == by_rows
+
+
+def test_a_first_benchmark_that_lacks_the_earliest_commit_does_not_move_it_last(tmp_path):
+    path = tmp_path / "history.csv"
+    rows = ["new,latency,1,ms,b", "old,latency,1,ms,a", "old,latency,1,ms,b"]
+    path.write_text("\n".join(["benchmark,metric,value,unit,commit", *rows, ""]))
+    for ((_, nights, *_),) in both_outcomes(path):
+        assert [night.commit for night in nights] == ["a", "b"]
