@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from bench_ci.records.case import Case
-from bench_ci.records.results import CaseResult, Measurement, Results
+from bench_ci.records.results import CaseResult, Measurement, Results, measured_at
 from bench_ci.records.units import Better
 
 STATUS = "status"
@@ -40,9 +40,16 @@ def lines(all_results: list[Results]) -> Iterator[Line]:
             if case.id not in finished:
                 reason = "it was planned, but has no result"
                 yield Line(results, CaseResult(case=case), STATUS, status="error", reason=reason)
-        if not results.finished:
+        if not results.finished and not _is_superseded(results, all_results):
             reason = "the run was cut short before its last round"
             yield Line(results, CaseResult(case=Case(benchmark="(run)")), STATUS, status="error", reason=reason)
+
+
+def _is_superseded(results: Results, all_results: list[Results]) -> bool:
+    later = (one for one in all_results if one.device == results.device and measured_at(one) > measured_at(results))
+    measured_again = {result.case.id for one in later for result in one.cases}
+    own = {case.id for case in (*results.planned, *(result.case for result in results.cases))}
+    return bool(own) and own <= measured_again
 
 
 def _lines_of(results: Results, result: CaseResult) -> Iterator[Line]:

@@ -1,5 +1,6 @@
 """Where head's matrix and benchmarks ask less than base's did."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -7,6 +8,7 @@ from bench_ci.plan.cases import Planned
 from bench_ci.plan.labels import Labels, chosen_runners, runs_on
 from bench_ci.plan.matrix import Entry, Matrix, Options
 from bench_ci.records.results import Loosening
+from bench_ci.records.secrets import redact
 
 
 def loosened_cases(base: list[Planned], head: list[Planned]) -> list[Loosening]:
@@ -78,6 +80,8 @@ def _changed_runners(base: Matrix, head: Matrix, labels: Labels) -> Iterator[tup
 
 def _opt_outs(entry: Entry) -> Iterator[str]:
     yield from (f"now excludes {rule}" for rule in entry.exclude)
+    if entry.pytest_args:
+        yield f"has new pytest arguments, which may leave tests out: {redact(shlex.join(entry.pytest_args))}"
     scopes: list[tuple[Options, str]] = [(entry, ""), *((one, f" for {one.match}") for one in entry.overrides)]
     for options, scope in scopes:
         if options.accuracy is False:

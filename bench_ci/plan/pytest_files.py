@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import re
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +10,8 @@ from pathlib import Path
 from bench_ci.records.errors import InputError
 
 _FIXTURES = frozenset({"benchmark", "benchmark_weave"})
+# Tests that are inherited, imported or generated, and whose parameters the file's own text does not show.
+_HIDDEN_TESTS = re.compile(rb"^class Test\w*\(|^test\w* *=|globals\(\)|import (\*|\(|.*\b[Tt]est)", re.MULTILINE)
 
 
 def imports_us(file: Path) -> bool:
@@ -21,10 +24,10 @@ def holds_tests(file: Path, named: bool) -> bool:
     if file.name == "conftest.py" or imports_us(file):
         return False
     called_a_test = file.stem.startswith("test_") or file.stem.endswith("_test")
-    # Its tests may be inherited or generated, so that nothing in its text shows them.
-    if called_a_test and (named or "bench" in f"{file.parent.name}/{file.name}".lower()):
-        return True
     source = _read(file)
+    likely = "bench" in f"{file.parent.name}/{file.name}".lower() and _HIDDEN_TESTS.search(source)
+    if called_a_test and (named or likely):
+        return True
     fixtures = _with_wrappers([source, *map(_read, conftests_of(file))])
     if not any(name.encode() in source for name in fixtures):
         return False

@@ -92,7 +92,8 @@ def entries_for(changes: Iterable[Change]) -> list[str]:
         fields = [f"commit: {json.dumps(short(commit))}"]
         if len(names) <= _MOST_NAMED:
             fields.append(f"benchmarks: {json.dumps(names, ensure_ascii=False)}")
-        if any(one.kind == "drift" for one in own) and (most := max(map(excess, own))) < math.inf:
-            fields.append(f"up_to: {math.ceil(100 * _DRIFT_ROOM * most)}%")
+        sizes = [size for size in map(excess, own) if size < math.inf]
+        if sizes and any(one.kind == "drift" for one in own):
+            fields.append(f"up_to: {math.ceil(100 * _DRIFT_ROOM * max(sizes))}%")
         lines.append(f"- {{{', '.join(fields)}, reason: WHY}}")
     return lines

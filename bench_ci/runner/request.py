@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from bench_ci.records.base import Scalar
 from bench_ci.records.plan import Plan
 from bench_ci.records.results import Results
+from bench_ci.records.secrets import redact
 
 Say = Callable[[str], None]
 """Shows one line of progress."""
@@ -52,4 +53,4 @@ class Request:
         return named and any(word.lower() in case_id.lower() for word in self.keywords or [""])
 
     def rerun(self, case_id: str) -> str:
-        return shlex.join([*self.command, "--case", case_id])
+        return shlex.join([*map(redact, self.command), "--case", case_id])

@@ -108,6 +108,7 @@ MICRO, LLM = {"what": "micro"}, {"what": "llm", "runners": "gpu"}
         (RUNNERS | {"cpu": {"device": "tpu"}}, [MICRO, LLM], "runner cpu changes its device from cpu to tpu"),
         (RUNNERS, [MICRO], "entry llm is removed"),
         (RUNNERS, [MICRO, LLM | {"known_failure": "later"}], "entry llm has a new known failure"),
+        (RUNNERS, [MICRO, LLM | {"pytest_args": "-k 'not slow'"}], "entry llm has new pytest arguments"),
         (RUNNERS, [MICRO, LLM | {"select": "llama"}], "entry llm no longer selects *"),
     ],
 )

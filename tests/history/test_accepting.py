@@ -1,5 +1,6 @@
 """An intended change is accepted by a line in the repository, and that line covers nothing else."""
 
+import dataclasses
 import re
 
 import numpy as np
@@ -74,6 +75,7 @@ def test_a_drift_is_accepted_only_up_to_a_size(accepting):
     assert (unbounded.kind, unbounded.status) == ("drift", "open") and "needs `up_to`" in unbounded.reason
     bounded = accepting(*entries_for([drift]))
     assert states(history(gemv=values[:90]), bounded) == [("gemv", "accepted")]
+    assert entries_for([drift, dataclasses.replace(drift, kind="absence", new=None)]) == entries_for([drift])
     (grown,) = changes(history(gemv=values), bounded)
     assert grown.status == "open" and f"{ACCEPTED_FILE}:1 accepts" in grown.reason
 

@@ -31,6 +31,8 @@ WRAPPER = "import pytest\n@pytest.fixture\ndef timed(benchmark): ...\n@pytest.fi
         ("benchmarks/test_a.py", "from shared import *", True),
         ("tests/test_a.py", "def test_a(): torch.backends.cudnn.benchmark = True", False),
         ("tests/helpers.py", "def report(benchmark): ...", False),
+        ("benchmarks/test_a.py", "import shared\nclass TestA(shared.Speed): ...", True),
+        ("benchmarks/load_test.py", "import torch\ndef main(): ...", False),
         ("benchmarks/script.py", "benchmark(", False),
     ],
 )

@@ -138,6 +138,12 @@ def test_an_unfinished_run_is_no_pass_in_another_format(call, name):
     assert call("gate", "exported")[0] == 1
 
 
+def test_an_export_forgets_an_unfinished_run_that_was_repeated(call):
+    Path("f.json").write_text(json.dumps(RUN | {"id": "cut", "finished": False, "timestamp": "2023-01-01T00:00:00Z"}))
+    assert call("export", "f.json", "run.json", "--format", "csv", "--out", "exported")[0] == 0
+    assert call("gate", "exported")[0] == 0
+
+
 def test_an_unfinished_run_gives_no_targets_and_is_not_finished_by_a_part_of_it(call):
     lost = record("lost")
     killed = RUN | {"finished": False, "planned": [*RUN["planned"], lost.case.model_dump()]}

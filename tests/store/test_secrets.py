@@ -4,6 +4,7 @@ import pytest
 from store.samples import run
 
 from bench_ci.records.secrets import is_secret, redact
+from bench_ci.runner.request import Request
 from bench_ci.store import read_store
 from bench_ci.store.writing import upload
 
@@ -38,6 +39,11 @@ def test_redaction(text, expected, monkeypatch):
     monkeypatch.setenv("USE_AUTH", "1")
     monkeypatch.setenv("MAX_TOKENS", "1280000")
     assert redact(text) == expected
+
+
+def test_a_rerun_command_holds_no_password():
+    request = Request(["b.py"], None, command=["--pytest-args", "--db=postgres://me:hunter2@example.invalid"])
+    assert request.rerun("a") == "--pytest-args '--db=postgres://***@example.invalid' --case a"
 
 
 def test_no_secret_reaches_the_store(folder, monkeypatch):
