@@ -5,7 +5,7 @@ import functools
 import statistics
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from bench_ci.gate import paired
 from bench_ci.gate.sequential import LOOKS, REPEATS, ratios
@@ -13,7 +13,7 @@ from bench_ci.plan.cases import Planned
 from bench_ci.plan.support import is_compiled
 from bench_ci.records.device import Device
 from bench_ci.records.errors import InputError
-from bench_ci.records.results import CaseResult, Comparison, Outcome, PairedRound, Pairing
+from bench_ci.records.results import CaseResult, Check, Comparison, Outcome, PairedRound, Pairing
 from bench_ci.runner import turns
 from bench_ci.runner.processes import Failure
 from bench_ci.runner.profiles import changed_operators, profile
@@ -21,7 +21,7 @@ from bench_ci.runner.request import Say
 from bench_ci.runner.side import Launch
 from bench_ci.runner.tally import Tally, as_check
 from bench_ci.runner.topology import spare_cpus
-from bench_ci.runner.turns import Player, Slicing
+from bench_ci.runner.turns import Player
 from bench_ci.runner.versions import Sides
 from bench_ci.runner.workbench import Workbench
 
@@ -45,7 +45,8 @@ class Match:
     checks: int = 0
     cache: int = 0
     """Which check's compiler cache the timed processes use."""
-    slicing: Slicing = field(default_factory=Slicing)
+    totals: bool = True
+    """Whether long slices are still needed."""
     closed: bool = False
 
 
@@ -160,6 +161,10 @@ class Comparing:
         _check(head, accuracy=True, base_outputs=wanted if match.base.ok and outputs.exists() else None)
         if "outputs" in match.head.checked:
             match.pairing.outputs = as_check(match.head.checked["outputs"])
+            # An input that is drawn anew in each process may lie where no fingerprint reaches.
+            if match.pairing.outputs.status == "wrong" and _differs_from_itself(base, str(outputs)):
+                reason = "base's own output differs from one process to the next, so head's cannot be held against it"
+                match.pairing.outputs = Check(status="incomparable", reason=reason)
         match.pairing.compiled |= any("graph_breaks" in tally.checked for tally in (match.base, match.head))
         if match.base.ok:
             self._note_imports(match)
@@ -184,12 +189,12 @@ class Comparing:
             player for player in self._players(launch, match, match.cache, len(pairing.rounds)) if player.tally.ok
         ]
         started = time.monotonic()
-        played = (turns.alternate if pairing.alternated else turns.take_turns)(players, match.slicing)
+        played = (turns.alternate if pairing.alternated else turns.take_turns)(players, match.totals)
         if len(players) == 2 and not pairing.alternated:
             # Half of another fork's time, since it is better to end near the allowance than beyond it.
             allowed = self.spare_seconds - (time.monotonic() - started) / 2
             allowed = max(allowed, SCATTERED_SECONDS) if _scattered(pairing.rounds) else allowed
-            turns.take_turns_again(players, match.slicing, played, until=started + allowed)
+            turns.take_turns_again(players, played, until=started + allowed)
         for player, readings in zip(players, played, strict=True):
             player.tally.latencies.append(readings.short)
         if len(players) == 2:
@@ -204,7 +209,7 @@ class Comparing:
             return
         self._repeat_doubtful_checks(launch, match)
         timing = paired.decisions(match.record, self.results)["latency"]
-        match.slicing.totals = timing.recompile or timing.needs_totals
+        match.totals = timing.recompile or timing.needs_totals
         if timing.recompile:
             self.say(f"{match.planned.case.id} looks slower; recompiling both sides")
             match.cache = match.checks
@@ -247,6 +252,11 @@ class Comparing:
 def _scattered(rounds: list[PairedRound]) -> bool:
     """Looks at the spread and never at the size, so it favours no verdict."""
     return len(rounds) >= MANY_ROUNDS and statistics.stdev(ratios(one).typical for one in rounds) > SCATTERED
+
+
+def _differs_from_itself(base: Player, saved: str) -> bool:
+    with base.blamed(), base.start() as child:
+        return bool(child.ask("check", accuracy=True, base_outputs=saved).get("outputs", {}).get("status") == "wrong")
 
 
 def _check(player: Player, **options: object) -> None:

@@ -24,6 +24,8 @@ class Tally:
     cold_starts: list[float] = field(default_factory=list)
     warm_starts: list[float] = field(default_factory=list)
     memories: list[float] = field(default_factory=list)
+    cold: list[float] = field(default_factory=list)
+    """The time of each lead-in call over that of the calls after it."""
     duration: float = 0.0
 
     @property

@@ -5,7 +5,7 @@ import math
 import statistics
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from bench_ci.records.results import Turns
@@ -17,8 +17,9 @@ SHORT_SECONDS, LONG_SECONDS = 0.001, 0.025
 FEWEST_SHORT_PAIRS, MOST_SHORT_PAIRS, LONG_PAIRS = 8, 32, 3
 # Short pairs go on until their median is this precise, which is about what separates one process from the next.
 PRECISE_ENOUGH = 0.007
-# A call that follows the other side's turn finds cold caches. Where that costs less than this, it is timed as it is.
-HARMLESS_COLD = 1.08
+# A call that follows the other side's turn finds cold caches. Where that costs little, and both sides alike, it is
+# timed as it is: a lead-in call would double the cost of a slice, and the time between the two halves of a pair.
+HARMLESS_COLD, ALIKE_COLD = 1.08, 0.015
 # Calls so slow that the fewest pairs would take longer than this get only SLOW_PAIRS.
 SLOW_ROUND_SECONDS, SLOW_PAIRS = 4.0, 4
 WARM_UP_SECONDS = 0.015
@@ -50,20 +51,6 @@ class Player:
 Seat = tuple[Player, Child]
 
 
-@dataclass
-class Slicing:
-    """Which calls a case still needs, as its rounds so far have shown."""
-
-    totals: bool = True
-    cold: list[float] = field(default_factory=list)
-    """The time of each lead-in call over that of the calls after it."""
-
-    @property
-    def lead_in(self) -> bool:
-        """It doubles the cost of a slice and the time between the two halves of a pair, so it goes where it can."""
-        return not self.cold or statistics.median(self.cold) > HARMLESS_COLD
-
-
 @contextlib.contextmanager
 def ready(players: list[Player]) -> Iterator[tuple[list[Child], float]]:
     """Built side by side, then warmed up one at a time, and stopped. Also gives the slowest one's time for a call."""
@@ -85,18 +72,18 @@ def ready(players: list[Player]) -> Iterator[tuple[list[Child], float]]:
         yield children, max(costs)
 
 
-def take_turns(players: list[Player], slicing: Slicing) -> list[Turns]:
+def take_turns(players: list[Player], totals: bool) -> list[Turns]:
     """Nobody goes twice in a row, or that turn would find its data in the caches. Rounds swap who starts."""
     with ready(players) as (children, cost):
         seats = list(zip(players, children, strict=True))
         # A call that outlasts a long slice serves as both kinds.
         slow = cost >= LONG_SECONDS
-        lead_in = slicing.lead_in and not slow
-        short = _short_slices(seats, cost, slicing, lead_in)
+        lead_in = not slow and needs_lead_in([player.tally.cold for player in players])
+        short = _short_slices(seats, cost, totals, lead_in)
         long: list[list[float]] = [[] for _ in seats]
-        if slow or (slicing.totals and _saw_everything(seats, lead_in)):
+        if slow or (totals and _saw_everything(seats, lead_in)):
             long = short
-        elif slicing.totals:
+        elif totals:
             for _ in range(LONG_PAIRS):
                 for (player, child), readings in zip(seats, long, strict=True):
                     readings.append(player.ask(child, "turn", calls=math.ceil(LONG_SECONDS / cost)))
@@ -105,14 +92,22 @@ def take_turns(players: list[Player], slicing: Slicing) -> list[Turns]:
     return [Turns(short=one, long=other) for one, other in zip(short, long, strict=True)]
 
 
-def _short_slices(seats: list[Seat], cost: float, slicing: Slicing, lead_in: bool) -> list[list[float]]:
+def needs_lead_in(cold: list[list[float]]) -> bool:
+    """From each side's `Tally.cold`. Unequal costs would add to the change, or hide it."""
+    if len(cold) < 2 or not all(cold):
+        return True
+    least, most = sorted(map(statistics.median, cold))
+    return most > HARMLESS_COLD or most - least > ALIKE_COLD
+
+
+def _short_slices(seats: list[Seat], cost: float, totals: bool, lead_in: bool) -> list[list[float]]:
     calls = math.ceil(SHORT_SECONDS / cost)
     fewest, most = FEWEST_SHORT_PAIRS, MOST_SHORT_PAIRS
     if cost >= LONG_SECONDS:
         fewest = most = fewest if 2 * fewest * cost < SLOW_ROUND_SECONDS else SLOW_PAIRS
     elif lead_in and calls == 1:
         most //= 2
-    elif slicing.totals and not lead_in:
+    elif totals and not lead_in:
         # They may have to stand in for the long slices, so they last as long.
         fewest = max(fewest, math.ceil(LONG_PAIRS * LONG_SECONDS / (calls * cost)))
     played: list[list[float]] = [[] for _ in seats]
@@ -120,7 +115,7 @@ def _short_slices(seats: list[Seat], cost: float, slicing: Slicing, lead_in: boo
         for (player, child), readings in zip(seats, played, strict=True):
             if lead_in:
                 first, seconds = player.ask(child, "turn_after_lead_in", calls=calls)
-                slicing.cold.append(first / max(seconds, 1e-12))
+                player.tally.cold.append(first / max(seconds, 1e-12))
             else:
                 seconds = player.ask(child, "turn", calls=calls)
             readings.append(seconds)
@@ -134,12 +129,12 @@ def _saw_everything(seats: list[Seat], lead_in: bool) -> bool:
     return not lead_in and not any(player.ask(child, "works_between_calls") for player, child in seats)
 
 
-def take_turns_again(players: list[Player], slicing: Slicing, played: list[Turns], until: float) -> None:
+def take_turns_again(players: list[Player], played: list[Turns], until: float) -> None:
     """Adds the short slices of further forks, each with other luck in where its memory lies."""
     for _ in range(MOST_FORKS - 1):
         if time.monotonic() > until:
             return
-        for readings, more in zip(played, take_turns(players, Slicing(False, slicing.cold)), strict=True):
+        for readings, more in zip(played, take_turns(players, totals=False), strict=True):
             readings.short = [*readings.short, *more.short]
 
 
@@ -150,6 +145,6 @@ def _precise(first: list[float], second: list[float]) -> bool:
     return 0.93 * (upper - lower) / math.sqrt(len(ratios)) < PRECISE_ENOUGH  # the standard error of a median
 
 
-def alternate(players: list[Player], slicing: Slicing) -> list[Turns]:
+def alternate(players: list[Player], totals: bool) -> list[Turns]:
     """For a device that holds one side at a time."""
-    return [take_turns([player], Slicing(slicing.totals))[0] for player in players]
+    return [take_turns([player], totals)[0] for player in players]

@@ -110,7 +110,9 @@ def _share_definitions(bench: Workbench, sides: Sides) -> None:
     now = {benchmark.name: benchmark.definition for benchmark in bench.benchmarks}
     tests = {one.file: one.test for one in bench.benchmarks if one.test and one.file.is_relative_to(bench.repository)}
     for file, selection in {file: one for one in bench.what.selections for file in bench.files(base, one)}.items():
-        same = head.locate(file).exists() and head.locate(file).read_bytes() == base.locate(file).read_bytes()
+        same = same_text = (
+            head.locate(file).exists() and head.locate(file).read_bytes() == base.locate(file).read_bytes()
+        )
         if same and file in tests:
             # A file that head skips as a whole has one nameless test.
             relative = file.relative_to(bench.repository)
@@ -124,6 +126,11 @@ def _share_definitions(bench: Workbench, sides: Sides) -> None:
                 f"Base's own {bench.relative(file)} fails, so changes to it are not listed: {failure.reason}"
             )
             continue
+        skipped_whole = (
+            file in tests and not tests[file].name and any(one.benchmark.file == file for one in bench.cases)
+        )
+        if same_text and skipped_whole and any(one.test and not one.test.skip for one in earlier):
+            bench.unreadable[file] = Failure(f"head skips the whole file, which base runs: {tests[file].skip}")
         sides.removed += [one.name for one in earlier if one.name not in now and file not in bench.unreadable]
         sides.redefined.update(one.name for one in earlier if now.get(one.name, one.definition) != one.definition)
     for file in {benchmark.file for benchmark in bench.benchmarks}:

@@ -151,7 +151,7 @@ class Workbench(contextlib.ExitStack):
         for note in filter(None, (share.note, _unapplied_note(cases))):
             self.say(note)
             self._notes = [*self._notes, note]
-        # Each side reads a `skipif` for itself, since head must not skip unseen what base runs.
+        # Each side reads the skip marks for itself, since head must not skip unseen what base runs.
         for one in self.cases if self._base else ():
             if one.benchmark.test and one.benchmark.test.conditional:
                 one.skip = ""

@@ -250,6 +250,13 @@ def test_the_doctor_says_what_can_be_detected(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_an_unseeded_input_that_no_fingerprint_reaches_is_not_wrong(repository):
+    write(repository / "library.py", "import os\nNOISE = int.from_bytes(os.urandom(6), 'big')\ndef fn(x): return NOISE")
+    commit_all(repository)
+    row = compare(repository, "b.py", "--budget", "1s").row(metric="accuracy")
+    assert (row["verdict"], "from one process to the next" in row["reason"]) == ("incomparable", True)
+
+
 def test_a_library_s_scratch_space_is_no_output(repository):
     source = "import torch\nscratch = torch.zeros(9)\ndef fn(x):\n scratch.add_({})\n return x * 2"
     write(repository / "library.py", source.format(1))

@@ -83,6 +83,27 @@ class TestAPullRequest:
         assert case["imported"] == ["lib/library/__init__.py", "lib/library/core.py"]
 
 
+def test_a_test_or_file_that_head_s_library_has_skipped_is_no_pass(tmp_path):
+    hook = """
+        import pytest, library
+        def pytest_collection_modifyitems(items):
+            for item in items if not library.FAST else ():
+                item.add_marker(pytest.mark.skip(reason="no fast path"))
+    """
+    takes_it = "def test_it(benchmark): benchmark(int)"
+    write(tmp_path / "r/conftest.py", hook)
+    write(tmp_path / "r/test_marked.py", takes_it)
+    write(tmp_path / "r/test_whole.py", f"import pytest\npytest.importorskip('fast')\n{takes_it}")
+    write(tmp_path / "r/fast.py", "")
+    write(tmp_path / "r/library.py", "FAST = True")
+    commit_all(tmp_path / "r")
+    write(tmp_path / "r/library.py", "FAST = False")
+    (tmp_path / "r/fast.py").unlink()
+    done = bench_ci("compare", "test_marked.py", "test_whole.py", "--out", tmp_path, *QUICK, cwd=tmp_path / "r")
+    assert done.row(benchmark="test_marked.py::test_it")["verdict"] == "missing"
+    assert "head skips the whole file" in done.row(benchmark="test_whole.py", verdict="error")["reason"]
+
+
 @pytest.mark.slow
 def test_bisect_searches_commits_that_are_older_than_the_tests(tmp_path):
     repository, commits = tmp_path / "repository", []

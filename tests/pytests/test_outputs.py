@@ -1,5 +1,6 @@
 """The check of a test's call, and head's outputs against base's."""
 
+import functools
 import gc
 import itertools
 import types
@@ -83,7 +84,26 @@ def test_a_head_that_stops_or_starts_changing_its_input_is_wrong(compared):
 
 
 def test_what_the_tests_own_function_closes_over_is_an_input(compared):
-    assert compared(long_list, 2, 3, file=__file__)["reason"] == "base and head were given different inputs"
+    assert compared(long_list, 2, 3, file=__file__)["reason"].endswith("the two were given different inputs")
+
+
+def doubled(x, in_place):
+    return x.mul_(2) if in_place[0]() else x * 2
+
+
+def through_a_lambda(in_place):
+    x, choice = torch.ones(3), [lambda: in_place]
+    return (lambda: doubled(x, choice),)
+
+
+def through_a_partial(in_place):
+    return (functools.partial(doubled, torch.ones(3), [lambda: in_place]),)
+
+
+@pytest.mark.parametrize("make", [through_a_lambda, through_a_partial])
+def test_an_input_that_is_no_argument_must_not_be_overwritten_either(compared, make):
+    assert compared(make, False, False, file=__file__)["status"] == "pass"
+    assert compared(make, False, True, file=__file__)["status"] == "wrong"
 
 
 def test_a_tolerance_applies(compared):
@@ -103,7 +123,7 @@ def drifting(step):
     ("make", "base", "head", "status", "reason"),
     [
         (lambda n: (lambda: None,), 1, 2, "unchecked", "returns and changes nothing"),
-        (lambda n: (torch.neg, torch.ones(2) * n), 1, 2, "unchecked", "different inputs"),
+        (lambda n: (torch.neg, torch.ones(2) * n), 1, 2, "incomparable", "different inputs"),
         (drifting, 1, 2, "unchecked", "on base too"),
         (drifting, 0, 2, "incomparable", "head's output differs from one call to the next"),
         (lambda n: (torch.rand, 3), 1, 2, "pass", ""),

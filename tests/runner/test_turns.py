@@ -60,7 +60,8 @@ def test_both_sides_fork_from_one_parent_which_each_round_replaces(tmp_path):
 
 
 def test_work_between_calls_keeps_its_long_slices(tmp_path, monkeypatch):
-    monkeypatch.setattr(turns, "HARMLESS_COLD", math.inf)
+    for limit in ("HARMLESS_COLD", "ALIKE_COLD"):
+        monkeypatch.setattr(turns, limit, math.inf)
     benchmarks = """
         import subprocess, threading, library
 
@@ -82,6 +83,9 @@ def test_work_between_calls_keeps_its_long_slices(tmp_path, monkeypatch):
     assert second.base.long == second.base.short[: len(second.base.long)]
 
 
-@pytest.mark.parametrize(("cold", "lead_in"), [([], True), ([1.0, 1.02, 3.0], False), ([1.0, 1.3, 1.4], True)])
-def test_a_lead_in_stays_where_cold_caches_would_hide_a_change(cold, lead_in):
-    assert turns.Slicing(cold=cold).lead_in == lead_in
+@pytest.mark.parametrize(
+    ("base", "head", "needed"),
+    [([], [], True), ([1.0, 1.03, 3.0], [1.04], False), ([1.3], [1.3], True), ([1.07], [1.0], True)],
+)
+def test_a_lead_in_stays_where_cold_caches_could_hide_a_change(base, head, needed):
+    assert turns.needs_lead_in([base, head]) == needed

@@ -95,9 +95,12 @@ def _parameters(item: pytest.Item) -> dict[str, Any]:
 
 
 def _skip(item: pytest.Item) -> dict[str, Any]:
-    """What the marks already say. A condition given as text is left to the run."""
+    """What the marks already say. Even `skip` may be a hook's choice. A condition given as text is left to the run."""
     for mark in item.iter_markers("skip"):
-        return {"skip": str(mark.kwargs.get("reason") or (mark.args or ["is marked to be skipped"])[0])}
+        return {
+            "skip": str(mark.kwargs.get("reason") or (mark.args or ["is marked to be skipped"])[0]),
+            "conditional": True,
+        }
     for mark in item.iter_markers("skipif"):
         conditions = [mark.kwargs["condition"]] if "condition" in mark.kwargs else mark.args
         if any(condition is True for condition in conditions) and mark.kwargs.get("reason"):

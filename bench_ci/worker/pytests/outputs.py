@@ -5,6 +5,7 @@ sides are compared directly, and a difference is `wrong` only where unchanged co
 """
 
 import contextlib
+import functools
 import inspect
 import numbers
 import random
@@ -14,6 +15,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
 
 from bench_ci.worker import building, holdings
 from bench_ci.worker.accuracy.leaves import Leaves, digest, flatten, record
@@ -35,6 +37,8 @@ class Watched:
         self.varies = False
         """Whether a second call from the same state gave something else."""
         self.held: dict[str, Tensor] = {}
+        self.handed: set[str] = set()
+        """The names of those that the test itself gave the call, as opposed to what lies inside an object."""
         self.changed: list[str] = []
         self.seen = Observation({}, {}, drew_random=False)
         self._before = holdings.Snapshot({})
@@ -70,6 +74,9 @@ class Watched:
         of_library = inspect.isfunction(inner) and not own and not inner.__closure__
         roots = given if of_library else given | {"fn": fn}
         self.held = holdings.tensors(**roots)
+        bound = [fn.args, fn.keywords] if isinstance(fn, functools.partial) else _closed_over(inner) if own else []
+        direct = {id(one) for one in tree_leaves(bound)}
+        self.handed = {name for name, one in self.held.items() if id(one) in direct}
         self._before = holdings.Snapshot(self.held)
         trained = {name: one for name, one in self.held.items() if one.requires_grad and one.is_leaf}
         self._gradients = {name: None if one.grad is None else one.grad.clone() for name, one in trained.items()}
@@ -98,7 +105,7 @@ class Watched:
             # What lies inside another object may be a cache, which head is free to fill in its own way.
             if name not in self.changed:
                 unchanged[name + CHANGED] = before
-            elif "." not in name or isinstance(self.held[name], nn.Parameter):
+            elif "." not in name or name in self.handed or isinstance(self.held[name], nn.Parameter):
                 leaves |= record(self.held[name], name + CHANGED)
         for name in self._gradients:
             tensor = self.held[name]
@@ -157,7 +164,8 @@ class Watched:
         ours, theirs = aligned(self.seen, Observation(base["leaves"], {}, base["random"]), same_code=False)
         check = judge(_public(ours, theirs), _public(theirs, ours), None, self._allowance(tolerance))
         for name in sorted(self.seen.leaves.keys() - base["leaves"].keys()):
-            if name.startswith(("args", "kwargs")) and check.status != "wrong":
+            is_input = name.startswith(("args", "kwargs")) or name.removesuffix(CHANGED) in self.handed
+            if is_input and check.status != "wrong":
                 check = Check("wrong", None, f"it overwrites {name.removesuffix(CHANGED)}, which base leaves alone")
         if check.status == "pass":
             return check
@@ -165,9 +173,8 @@ class Watched:
             return Check("unchecked", None, check.reason.replace("the workload", "the call"))
         if base["varies"]:
             return Check("unchecked", None, "its output differs from one call to the next, on base too")
-        if base["inputs"] != self.inputs:
-            return Check("unchecked", None, "base and head were given different inputs")
         doubts = {
+            "the two were given different inputs": base["inputs"] != self.inputs,
             "head's output differs from one call to the next": self.varies,
             "the call draws random numbers": base["random"] or self.seen.drew_random,
             "the two have different weights": base["weights"] != self.weights,
