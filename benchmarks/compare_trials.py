@@ -41,11 +41,13 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=6)
     parser.add_argument("--percent", type=int, default=5)
     parser.add_argument("--threshold", default="3%", help="of bench-ci")
+    parser.add_argument("--budget", default="10m", help="of bench-ci")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--load", type=int, default=0, help="how many bursty processes compete")
     parser.add_argument("--compiled", action="store_true", help="add two Inductor cases")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
+    limits = ["--threshold", options.threshold, "--budget", options.budget]
     counts = {tool: collections.Counter() for tool in options.tools}
     seconds, red = collections.defaultdict(list), collections.Counter()
     with tempfile.TemporaryDirectory() as scratch:
@@ -59,9 +61,7 @@ def main() -> None:
                 run = functools.partial(TOOLS[tool], repository, head, options.threads)
                 with competing_load(options.load, seed * 10):
                     started = time.monotonic()
-                    verdicts = (
-                        run(*(what or ["eager.py"]), "--threshold", options.threshold) if tool == "bench-ci" else run()
-                    )
+                    verdicts = run(*(what or ["eager.py"]), *limits) if tool == "bench-ci" else run()
                     seconds[tool].append(time.monotonic() - started)
                 counts[tool].update(
                     ("slowed" if name in slowed else "unchanged", verdict) for name, verdict in verdicts.items()
