@@ -167,7 +167,11 @@ def _count(entry: Entry, benchmarks: list[Benchmark], choices: Choices) -> int:
 
 
 def _selected(entry: Entry, benchmarks: list[Benchmark]) -> list[Benchmark]:
-    return [one for one in benchmarks if any(_is_called(one.name, pattern) for pattern in entry.select or ["*"])]
+    return [one for one in benchmarks if is_selected(entry, one)]
+
+
+def is_selected(entry: Entry, benchmark: Benchmark) -> bool:
+    return any(_is_called(benchmark.name, pattern) for pattern in entry.select or ["*"])
 
 
 def _values(entry: Entry, benchmark: Benchmark, size: Scalar, choices: Choices) -> dict[str, list[Scalar]]:

@@ -15,9 +15,10 @@ from bench_ci.records.results_file import write_results
 from bench_ci.records.scratch import require_room
 from bench_ci.runner import checkouts, git, pytest_files
 from bench_ci.runner.comparing import Comparing
+from bench_ci.runner.definitions import mirror, new_helpers
 from bench_ci.runner.setup import set_up
 from bench_ci.runner.side import Side
-from bench_ci.runner.versions import Sides, fill, share_helpers
+from bench_ci.runner.versions import Sides, fill
 from bench_ci.runner.workbench import Workbench
 
 
@@ -92,13 +93,17 @@ class Steps:
             for file in (file for selection in bench.what.selections for file in bench.files(None, selection)):
                 if side.root != side.repository and side.locate(file).is_relative_to(side.root):
                     checkouts.copy_file(file, side.locate(file))
-                    share_helpers(file.parent, side.locate(file).parent, bench.repository)
+                    for helper in new_helpers(file.parent, side.locate(file).parent, bench.repository):
+                        checkouts.copy_file(helper, side.locate(helper))
             side.paired = True
             set_up(side, bench.setups, short(step.name))
             for selection in bench.what.selections if side.root != side.repository else ():
                 for file in filter(selection.is_for_pytest, bench.files(None, selection)):
                     if file.is_relative_to(bench.repository):
-                        pytest_files.share_set_up(file.relative_to(bench.repository), bench.repository, side.root)
+                        for path in pytest_files.to_share(
+                            file.relative_to(bench.repository), bench.repository, side.root
+                        ):
+                            mirror(bench.repository / path, side.root / path)
             self._sides[index] = side
         return self._sides[index]
 

@@ -64,13 +64,13 @@ class Comparing:
             devices = " and ".join(Device(**one["device"]).id for one in (of_base, self.described))
             raise InputError(f"base and head see different devices: {devices}")
         self.results = bench.new_results(self.described, sides.head_revision)
-        self.results.notes += sides.notes
+        self.results.notes += sides.notes + (sides.definitions.notes if sides.definitions else [])
         self.results.comparison = Comparison(
             base=sides.base_revision,
             software=of_base["software"],
             threshold=threshold,
             compile_threshold=compile_threshold,
-            removed=sides.removed,
+            removed=sides.definitions.removed if sides.definitions else [],
         )
         self.spare_seconds = 0.0
         """Each case's share of a round's time."""
@@ -80,7 +80,7 @@ class Comparing:
         record = self.bench.new_case_result(planned)
         record.pairing = Pairing(base=Outcome(), compiled=is_compiled(planned.settings))
         match = Match(planned, record, record.pairing, Tally(planned, record.pairing.base), Tally(planned, record))
-        if planned.benchmark.name in self.sides.redefined:
+        if self.sides.definitions and planned.benchmark.name in self.sides.definitions.redefined:
             match.head.note(
                 "has another definition than on base. Both sides ran head's, so that change is not measured"
             )

@@ -3,24 +3,16 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench_ci.runner.checkouts import copy_file
-
 _PYTEST_ALONE = ("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml")
 _SHARED_WITH_OTHER_TOOLS = ("pyproject.toml", "setup.cfg", "tox.ini")
 
 
-def share_set_up(file: Path, source: Path, copy: Path) -> None:
-    """`file` is relative to both roots. It follows the side's build, which must see its own pyproject.toml."""
-    for path in list(_differing(file, source, copy)):
-        if (source / path).is_file():
-            copy_file(source / path, copy / path)
-        else:
-            (copy / path).unlink()
+def to_share(file: Path, source: Path, copy: Path) -> list[Path]:
+    """All paths are relative to both roots. Sharing follows the side's build, which must see its own pyproject.toml."""
+    helpers = (source / file.parent).glob("*.py") if file.parent.name.lower().startswith("test") else ()
     # Modules that the side has stay its own: they may be the very code that is being compared.
-    if file.parent.name.lower().startswith("test"):
-        for helper in (source / file.parent).glob("*.py"):
-            if not (copy / file.parent / helper.name).exists():
-                copy_file(helper, copy / file.parent / helper.name)
+    lacking = [file.parent / helper.name for helper in helpers if not (copy / file.parent / helper.name).exists()]
+    return [*_differing(file, source, copy), *lacking]
 
 
 def set_up_differs(file: Path, source: Path, copy: Path) -> bool:

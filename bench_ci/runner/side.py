@@ -144,9 +144,11 @@ class Side:
         child = self.start(launch).fork(timeout)
         sources = [self.root, *([self.root / "src"] if (self.root / "src").is_dir() else [])]
         entry: dict[str, Any] = {
-            "root": str(self.root),
-            "paths": [str(path) for path in (*self.built, *sources)],
-            "off_limits": [str(path) for path in self.off_limits],
+            "checkout": {
+                "root": str(self.root),
+                "paths": [str(path) for path in (*self.built, *sources)],
+                "off_limits": [str(path) for path in self.off_limits],
+            },
             "cache": str(self.scratch / "caches" / cache),
             "toolchain": self.toolchain,
             "device": launch.device,

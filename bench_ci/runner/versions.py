@@ -2,12 +2,11 @@
 
 import shutil
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from bench_ci.records.errors import InputError
 from bench_ci.records.results import Revision
-from bench_ci.runner import checkouts, git, pytest_files
-from bench_ci.runner.processes import Failure
+from bench_ci.runner import checkouts, git
+from bench_ci.runner.definitions import Definitions
 from bench_ci.runner.request import NO_IMAGE
 from bench_ci.runner.setup import set_up
 from bench_ci.runner.side import Side
@@ -36,8 +35,8 @@ class Sides:
     base_revision: Revision
     head_revision: Revision
     same_source: bool
-    removed: list[str] = field(default_factory=list)
-    redefined: set[str] = field(default_factory=set)
+    definitions: Definitions | None = None
+    """None where the sides have no benchmark files of their own."""
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -85,7 +84,7 @@ def check_out(bench: Workbench, versions: Versions) -> Sides:
     sides = Sides(base, head, base_revision, head_revision, same_source)
     base.start(bench.survey_launch())  # so that the two start side by side
     bench.plan(head)
-    _share_definitions(bench, sides)
+    sides.definitions = Definitions(bench, base, head)
     return sides
 
 
@@ -102,48 +101,3 @@ def fill(bench: Workbench, side: Side, commit: str | None) -> None:
         side.root = side.repository
         return
     side.off_limits = [repository]
-
-
-def _share_definitions(bench: Workbench, sides: Sides) -> None:
-    """Gives base head's benchmark files, in its own tree, after noting how its own differed."""
-    base, head = sides.base, sides.head
-    now = {benchmark.name: benchmark.definition for benchmark in bench.benchmarks}
-    tests = {one.file: one.test for one in bench.benchmarks if one.test and one.file.is_relative_to(bench.repository)}
-    for file, selection in {file: one for one in bench.what.selections for file in bench.files(base, one)}.items():
-        same = same_text = (
-            head.locate(file).exists() and head.locate(file).read_bytes() == base.locate(file).read_bytes()
-        )
-        if same and file in tests:
-            # A file that head skips as a whole has one nameless test.
-            relative = file.relative_to(bench.repository)
-            same = bool(tests[file].name) and not pytest_files.set_up_differs(relative, head.root, base.root)
-        if same:
-            continue
-        try:
-            earlier, _ = bench.discover(base, file, selection)
-        except Failure as failure:
-            sides.notes.append(
-                f"Base's own {bench.relative(file)} fails, so changes to it are not listed: {failure.reason}"
-            )
-            continue
-        skipped_whole = (
-            file in tests and not tests[file].name and any(one.benchmark.file == file for one in bench.cases)
-        )
-        if same_text and skipped_whole and any(one.test and not one.test.skip for one in earlier):
-            bench.unreadable[file] = Failure(f"head skips the whole file, which base runs: {tests[file].skip}")
-        sides.removed += [one.name for one in earlier if one.name not in now and file not in bench.unreadable]
-        sides.redefined.update(one.name for one in earlier if now.get(one.name, one.definition) != one.definition)
-    for file in {benchmark.file for benchmark in bench.benchmarks}:
-        if base.locate(file) != head.locate(file):
-            checkouts.copy_file(head.locate(file), base.locate(file))
-            share_helpers(head.locate(file).parent, base.locate(file).parent, head.root)
-            if file in tests:
-                pytest_files.share_set_up(file.relative_to(bench.repository), head.root, base.root)
-
-
-def share_helpers(source: Path, copy: Path, root: Path) -> None:
-    """Modules that base has stay its own: they may be the very code that is being compared."""
-    if "bench" in source.name.lower() and source != root:
-        for helper in source.glob("*.py"):
-            if not (copy / helper.name).exists():
-                checkouts.copy_file(helper, copy / helper.name)

@@ -2,7 +2,6 @@
 
 import faulthandler
 import json
-import os
 import socket
 import sys
 import traceback
@@ -26,9 +25,7 @@ class Tasks:
     def enter(
         self,
         *,
-        root: str,
-        paths: list[str],
-        off_limits: list[str],
+        checkout: dict[str, Any],
         cache: str,
         device: str,
         xla: bool,
@@ -40,11 +37,10 @@ class Tasks:
     ) -> None:
         if allocator != "default" and not linux.has_loaded(f"lib{allocator}"):
             raise CaseError(f"the allocator {allocator} could not be loaded; install its shared library")
-        os.chdir(root)
         if memory_node is not None:
             linux.bind_memory(memory_node)
             linux.pin(cores)
-        self.checkout = imports.Checkout(Path(root), paths, [Path(path) for path in off_limits])
+        self.checkout = imports.Checkout(**checkout)
         compiler.use_cache(cache)
         self.pytest_scratch = Path(cache).with_name("pytest")
         self.cores, self.toolchain = cores, toolchain

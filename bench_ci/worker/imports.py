@@ -14,8 +14,9 @@ from bench_ci.worker.errors import CaseError
 class Checkout:
     """`off_limits` are other copies of the same repository: the user's working tree and the other side."""
 
-    def __init__(self, root: Path, paths: list[str], off_limits: list[Path]) -> None:
-        self.root = root
+    def __init__(self, root: str, paths: list[str], off_limits: list[str]) -> None:
+        os.chdir(root)
+        self.root = Path(root)
         self.own = tuple(f"{path}/" for path in paths)
         self.off_limits = [f"{path}/" for path in off_limits]
         # A virtual environment often sits inside the working tree, and is no part of it.
