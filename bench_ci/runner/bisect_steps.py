@@ -16,6 +16,7 @@ from bench_ci.records.scratch import require_room
 from bench_ci.runner import checkouts, git, pytest_files
 from bench_ci.runner.comparing import Comparing
 from bench_ci.runner.definitions import mirror, new_helpers
+from bench_ci.runner.preparing import Tree, prepare, refuse
 from bench_ci.runner.setup import set_up
 from bench_ci.runner.side import Side
 from bench_ci.runner.versions import Sides, fill
@@ -65,6 +66,8 @@ class Steps:
     def __init__(self, bench: Workbench, steps: list[Step], out: Path, budget: float, compile_threshold: float) -> None:
         self.bench, self.steps, self.budget, self.compile_threshold = bench, steps, budget, compile_threshold
         self._sides: dict[int, Side] = {}
+        self._trees: dict[int, Tree] = {}
+        self._unusable: dict[int, InputError] = {}
         self._numbers = itertools.count(1)
         # On the good end, since the bad one may be bad in that nothing can be imported.
         bench.plan(self._side(0))
@@ -84,11 +87,22 @@ class Steps:
         if any(self.folder.iterdir()):
             bench.say(f"resuming from {self.folder}; delete it to start afresh")
 
-    def _side(self, index: int) -> Side:
-        if index not in self._sides:
+    def _tree(self, index: int) -> Tree:
+        if index not in self._trees:
             bench, step, name = self.bench, self.steps[index], f"{index:06}"
             side = bench.side(name, step.python or bench.request.python, bench.scratch / name / "tree", step.image)
-            fill(bench, side, step.commit)
+            self._trees[index] = fill(bench, side, step.commit)
+        return self._trees[index]
+
+    def _side(self, index: int) -> Side:
+        if index in self._unusable:
+            raise self._unusable[index]
+        if index not in self._sides:
+            bench, step, tree = self.bench, self.steps[index], self._tree(index)
+            side = tree.side
+            # A pin that differs between any two steps differs from that of an end in one of them.
+            ends = [self._tree(end) for end in (0, len(self.steps) - 1) if end != index and step.commit]
+            refuse(side, prepare(bench, tree, ends, own_software=not step.commit))
             # The user's own benchmarks throughout, so that one written today can search the past.
             for file in (file for selection in bench.what.selections for file in bench.files(None, selection)):
                 if side.root != side.repository and side.locate(file).is_relative_to(side.root):
@@ -96,7 +110,11 @@ class Steps:
                     for helper in new_helpers(file.parent, side.locate(file).parent, bench.repository):
                         checkouts.copy_file(helper, side.locate(helper))
             side.paired = True
-            set_up(side, bench.setups, short(step.name))
+            try:
+                set_up(side, bench.setups, short(step.name))
+            except InputError as error:
+                self._unusable[index] = error
+                raise
             for selection in bench.what.selections if side.root != side.repository else ():
                 for file in filter(selection.is_for_pytest, bench.files(None, selection)):
                     if file.is_relative_to(bench.repository):

@@ -1,6 +1,7 @@
 """Copies of the user's repository, for the two sides of a comparison. The original is only read."""
 
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 from bench_ci.records.errors import InputError, refusal
@@ -27,11 +28,9 @@ def copy_commit(repository: Path, commit: str, copy: Path) -> None:
 
 
 def copy_working_tree(repository: Path, copy: Path) -> None:
-    """Tracked and new files as they are now. Ignored ones stay behind: an old build would stand in for the source."""
+    """Tracked and new files as they are now."""
     copy.mkdir(parents=True, exist_ok=True)
-    for name in filter(
-        None, git(repository, "ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")
-    ):
+    for name in _listed(repository, "--cached"):
         source = repository / name
         if source.is_symlink() or source.is_file():
             copy_file(source, copy / name)
@@ -39,6 +38,27 @@ def copy_working_tree(repository: Path, copy: Path) -> None:
             copy_working_tree(source, copy / name)
     if commit := ask(repository, "rev-parse", "--verify", "HEAD"):
         _lend_history(repository, commit, copy)
+
+
+def files(tree: Path) -> Iterator[Path]:
+    """The tracked and new files, with those of submodules."""
+    for name in _listed(tree, "--cached"):
+        if (tree / name / ".git").exists():
+            yield from (name / file for file in files(tree / name))
+        else:
+            yield Path(name)
+
+
+def ignored(tree: Path) -> Iterator[Path]:
+    """With those of submodules. A folder that is ignored as a whole is not entered."""
+    yield from map(Path, _listed(tree, "--ignored", "--directory"))
+    for name in _listed(tree, "--cached") if (tree / ".gitmodules").exists() else ():
+        if (tree / name / ".git").exists():
+            yield from (name / entry for entry in ignored(tree / name))
+
+
+def _listed(tree: Path, *options: str) -> list[str]:
+    return list(filter(None, git(tree, "ls-files", "-z", "--others", "--exclude-standard", *options).split("\0")))
 
 
 def copy_file(source: Path, copy: Path) -> None:

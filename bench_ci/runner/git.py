@@ -35,6 +35,13 @@ def top_level(folder: Path) -> Path | None:
     return Path(found).resolve() if found else None
 
 
+def worktrees(repository: Path) -> list[Path]:
+    """Those that exist, the main one first."""
+    lines = ask(repository, "worktree", "list", "--porcelain").split("\n")
+    folders = (Path(line.removeprefix("worktree ")) for line in lines if line.startswith("worktree "))
+    return [folder.resolve() for folder in folders if top_level(folder) == folder.resolve()]
+
+
 def working_revision(repository: Path) -> Revision:
     commit = ask(repository, "rev-parse", "--verify", "HEAD")
     return Revision(

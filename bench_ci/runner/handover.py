@@ -15,6 +15,24 @@ from bench_ci.worker.parent import main
 
 main()
 """
+# Every Python subprocess of a worker runs this as it starts, and then the sitecustomize.py that this one hides.
+_STARTUP = """\
+import os
+import sys
+
+here, ours = os.path.dirname(__file__), sys.modules.pop("sitecustomize")
+sys.path[:] = [entry for entry in sys.path if entry != here]
+if sys.version_info >= (3, 10) and "BENCH_CI_CHECKOUT" in os.environ:
+    sys.path.insert(0, os.path.dirname(here))
+    from bench_ci.worker.imports import Checkout
+
+    del sys.path[0]
+    Checkout(os.environ["BENCH_CI_CHECKOUT"])
+try:
+    import sitecustomize
+except ImportError:
+    sys.modules["sitecustomize"] = ours
+"""
 
 
 def hand_over(folder: Path) -> Path:
@@ -22,4 +40,6 @@ def hand_over(folder: Path) -> Path:
         shutil.copytree(PACKAGE / name, folder / "bench_ci" / name, ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copy(PACKAGE / "__init__.py", folder / "bench_ci")
     (folder / "__main__.py").write_text(_MAIN)
+    (folder / "startup").mkdir()
+    (folder / "startup/sitecustomize.py").write_text(_STARTUP)
     return folder

@@ -5,7 +5,8 @@ import shlex
 import subprocess
 from pathlib import Path
 
-from bench_ci.records.errors import InputError
+from bench_ci.records.errors import InputError, refusal
+from bench_ci.runner import caches
 from bench_ci.runner.processes import log_tail
 from bench_ci.runner.side import Side
 
@@ -17,6 +18,7 @@ with open(sys.argv[1], "w") as file:
     line = "import os, site; site.addsitedir(os.fsdecode(%r))\\n"  # as bytes, which mean the same in every locale
     file.writelines(line % os.fsencode(path) for path in sys.path if path in own)
 """
+_BASH = ("bash", "--noprofile", "--norc", "-eo", "pipefail", "-c")  # as a workflow runs a step
 # Ends a process group unless told that it is done. Its input closes when we end, however that comes about.
 _GUARD = 'read -r done || kill -s KILL -- "-$0"'
 
@@ -27,30 +29,34 @@ def set_up(side: Side, commands: list[str], name: str) -> None:
         return
     layer = side.scratch / "environment"
     env, purpose = side.environment(), f"making an environment for {name}"
-    _run([side.python, "-m", "venv", "--without-pip", str(layer)], side, env, purpose)
+    run_command([side.python, "-m", "venv", "--without-pip", str(layer)], side, env, purpose)
     packages = next(layer.glob("lib/python*/site-packages"))
-    _run([side.python, "-c", _LINK_PACKAGES, str(packages / "zz_measured.pth")], side, env, purpose)
+    run_command([side.python, "-c", _LINK_PACKAGES, str(packages / "zz_measured.pth")], side, env, purpose)
     tools = Path(side.python).parent
     side.python, side.built = str(layer / "bin/python"), [packages]
     for pip in (layer / "bin/pip", layer / "bin/pip3"):
         pip.write_text(f'#!/bin/sh\nexec {shlex.quote(side.python)} -m pip "$@"\n')
         pip.chmod(0o755)
+    env = side.environment() | caches.of_side(side.scratch)
     env |= {
         "VIRTUAL_ENV": str(layer),
         "PATH": os.pathsep.join([str(layer / "bin"), str(tools), env.get("PATH", os.defpath)]),
         "BENCH_CI_REPOSITORY": str(side.repository),
     }
     for command in commands:
-        _run(["sh", "-ec", command], side, env, f"the set-up command `{command}` for {name}")
+        run_command([*_BASH, command], side, env, f"the set-up command `{command}` for {name}")
 
 
-def _run(command: list[str], side: Side, env: dict[str, str], purpose: str) -> None:
+def run_command(command: list[str], side: Side, env: dict[str, str], purpose: str) -> None:
     side.scratch.mkdir(parents=True, exist_ok=True)
     log = side.scratch / "setup.log"
     if side.image:
         code = side.image.run(command, env, side.root, log, purpose)
     else:
-        code = _run_locally(command, env, side.root, log)
+        try:
+            code = _run_locally(command, env, side.root, log)
+        except OSError as error:
+            raise refusal(f"{purpose} cannot run {command[0]}", error) from error
     if code:
         raise InputError(f"{purpose} failed with exit code {code}\n{log_tail(log.read_text(errors='replace'))}".strip())
 

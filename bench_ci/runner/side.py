@@ -1,8 +1,10 @@
 """One checkout under one interpreter, and the processes that measure it."""
 
 import contextlib
+import json
 import os
 import random
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from bench_ci.plan.what import SUITES
 from bench_ci.records.scratch import require_room
+from bench_ci.runner import caches
 from bench_ci.runner.allocators import allocator_variables
 from bench_ci.runner.processes import Child, Failure, LocalParent, Parent
 from bench_ci.runner.topology import Cores, allowed_cpus
@@ -79,10 +82,30 @@ class Side:
     """A side with the same interpreter, whose parents serve both."""
     built: list[Path] = field(default_factory=list)
     """Where a set-up command installed to. It comes before the sources, which lack what was compiled."""
-    off_limits: list[Path] = field(default_factory=list)
+    commit: str | None = None
+    """None for the working tree."""
+    env: dict[str, str] = field(default_factory=dict)
+    """The runner's variables."""
+    sources: list[Path] = field(default_factory=list)
+    """Folders of the checkout to import from, besides the root and src/."""
+    fallbacks: list[Path] = field(default_factory=list)
+    """The same, for what is found nowhere else, such as a package that the other side has moved."""
+    copies: dict[Path, Path] = field(default_factory=dict)
+    """Other copies of the repository or of its packages, each with its place in this checkout."""
+    landmarks: list[Path] = field(default_factory=list)
+    """Some of the repository's files, by which the worker knows further copies."""
+    refused: dict[Path, str] = field(default_factory=dict)
+    """Files and packages that fail the case that loads them, each with its message."""
+    pinned: Path | None = None
+    """Where the versions that only this side pins are installed."""
+    repinned: set[str] = field(default_factory=set)
+    """The distributions in that folder."""
+    versions: dict[str, str] = field(default_factory=dict)
+    """Of the distributions whose pins differ between the sides."""
     runs_pytest: bool = False
     toolchain: dict[str, bool] = field(default_factory=dict)
     hash_seed: int = field(default_factory=lambda: random.randrange(2**31))
+    _description: Path | None = None
     _parent: tuple[Launch, Parent] | None = None
     _ahead: tuple[Launch, LocalParent] | None = None
 
@@ -92,8 +115,14 @@ class Side:
             return self.handover / "bench_ci/suites" / path.relative_to(SUITES)
         return self.root / path.relative_to(self.repository) if path.is_relative_to(self.repository) else path
 
-    def environment(self) -> dict[str, str]:
-        return dict(self.image.variables) if self.image else inherited_environment()
+    def environment(self, variables: dict[str, str] | None = None) -> dict[str, str]:
+        env = dict(self.image.variables) if self.image else inherited_environment()
+        env |= self.env if variables is None else variables
+        if self.pinned:
+            # From the interpreter's start, since the parent imports torch and NumPy.
+            first = [*map(str, (*self.built, self.pinned)), env.get("PYTHONPATH")]
+            env["PYTHONPATH"] = os.pathsep.join(filter(None, first))
+        return env
 
     def start(self, launch: Launch) -> Parent:
         if self.forks_from:
@@ -116,7 +145,7 @@ class Side:
             self._ahead = (launch, parent)
 
     def _new_parent(self, launch: Launch, hash_seed: int) -> Parent:
-        env = self.environment() | {"PYTHONHASHSEED": str(hash_seed)} | launch.variables
+        env = self.environment({"PYTHONHASHSEED": str(hash_seed)} | launch.variables)
         env |= allocator_variables(launch.allocator, self.paired, env)
         log = self.scratch / f"parent-{hash_seed % 2}.log"
         preload = [
@@ -142,14 +171,12 @@ class Side:
     @contextlib.contextmanager
     def child(self, launch: Launch, timeout: float, cache: str = "shared") -> Iterator[Child]:
         child = self.start(launch).fork(timeout)
-        sources = [self.root, *([self.root / "src"] if (self.root / "src").is_dir() else [])]
+        folder = self.scratch / "caches" / cache
+        caches.release_locks(self.scratch)
         entry: dict[str, Any] = {
-            "checkout": {
-                "root": str(self.root),
-                "paths": [str(path) for path in (*self.built, *sources)],
-                "off_limits": [str(path) for path in self.off_limits],
-            },
-            "cache": str(self.scratch / "caches" / cache),
+            "checkout": str(self._describe()),
+            "cache": str(folder),
+            "variables": caches.of_side(self.scratch) | caches.of_case(folder, self.environment(launch.variables)),
             "toolchain": self.toolchain,
             "device": launch.device,
             "xla": launch.xla,
@@ -166,6 +193,26 @@ class Side:
             except Failure as failure:
                 require_room(self.scratch, failure.reason + failure.log)
                 raise
+
+    def _describe(self) -> Path:
+        """For the worker and its subprocesses. Written once, when the side is ready."""
+        if not self._description:
+            sources = dict.fromkeys([self.root, self.root / "src", *self.sources])
+            described = {
+                "root": self.root,
+                "scratch": self.scratch,
+                "built": self.built,
+                "sources": list(filter(Path.is_dir, sources)),
+                "fallbacks": list(filter(Path.is_dir, self.fallbacks)),
+                "copies": {str(copy): own for copy, own in self.copies.items()},
+                "landmarks": self.landmarks,
+                "refused": {str(path): reason for path, reason in self.refused.items()},
+                "started": time.time(),
+            }
+            self.scratch.mkdir(parents=True, exist_ok=True)
+            self._description = self.scratch / "checkout.json"
+            self._description.write_text(json.dumps(described, default=str))
+        return self._description
 
     def close(self) -> None:
         for _, parent in filter(None, (self._parent, self._ahead)):

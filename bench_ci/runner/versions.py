@@ -7,6 +7,7 @@ from bench_ci.records.errors import InputError
 from bench_ci.records.results import Revision
 from bench_ci.runner import checkouts, git
 from bench_ci.runner.definitions import Definitions
+from bench_ci.runner.preparing import Tree, prepare, refuse
 from bench_ci.runner.request import NO_IMAGE
 from bench_ci.runner.setup import set_up
 from bench_ci.runner.side import Side
@@ -43,7 +44,8 @@ class Sides:
         self.base.paired = self.head.paired = True
         self.base.hash_seed = self.head.hash_seed
         # Forks of one parent share its luck in memory layout, which then cancels out of their ratio.
-        alike = self.base.python == self.head.python and not (self.base.image or self.head.image)
+        apart = any(side.image or side.pinned for side in (self.base, self.head))
+        alike = self.base.python == self.head.python and not apart
         self.base.forks_from, self.head.forks_from = self.head if alike else None, None
 
 
@@ -64,9 +66,14 @@ def check_out(bench: Workbench, versions: Versions) -> Sides:
     # The names are equally long, since even the length of a path shifts memory.
     base = bench.side("base", base_python, bench.scratch / "base/tree", versions.base_image)
     head = bench.side("head", bench.request.python, bench.scratch / "head/tree")
-    for side, other, commit in ((base, head, base_commit), (head, base, head_commit)):
-        fill(bench, side, commit)
-        side.off_limits += [other.root] if side.off_limits else []
+    trees = fill(bench, base, base_commit), fill(bench, head, head_commit)
+    if base.root != head.root:
+        base.copies[head.root], head.copies[base.root] = base.root, head.root
+    # What either side cannot have fails both, lest the case pass for one that base does not have.
+    unusable = prepare(bench, trees[0], [trees[1]], versions.of_software)
+    unusable |= prepare(bench, trees[1], [trees[0]], versions.of_software)
+    for side in (base, head):
+        refuse(side, unusable)
     # A benchmark that git does not know yet is still what the user asked for.
     for selection in bench.what.selections:
         if not bench.files(head, selection):
@@ -88,16 +95,16 @@ def check_out(bench: Workbench, versions: Versions) -> Sides:
     return sides
 
 
-def fill(bench: Workbench, side: Side, commit: str | None) -> None:
+def fill(bench: Workbench, side: Side, commit: str | None) -> Tree:
     """Gives the side its source: a commit, or else the working tree."""
-    repository = bench.repository
+    repository, side.commit = bench.repository, commit
     if commit:
         checkouts.copy_commit(repository, commit, side.root)
     elif bench.git_root:
         checkouts.copy_working_tree(repository, side.root)
     elif bench.setups:
         shutil.copytree(repository, side.root, symlinks=True)
+        side.copies[repository] = side.root
     else:
         side.root = side.repository
-        return
-    side.off_limits = [repository]
+    return Tree.read(bench, side)

@@ -23,7 +23,7 @@ from bench_ci.records.errors import InputError
 from bench_ci.records.results import CaseResult, Results, Revision
 from bench_ci.records.scratch import leave_awkward_temporary_folder, scratch_folder
 from bench_ci.records.secrets import HIDDEN, is_secret
-from bench_ci.runner import git, provenance, topology
+from bench_ci.runner import git, own_code, provenance, topology
 from bench_ci.runner.discovery import asked_backends, discover_all, files_of
 from bench_ci.runner.handover import hand_over
 from bench_ci.runner.processes import Child, Failure
@@ -77,7 +77,9 @@ class Workbench(contextlib.ExitStack):
             side = Side(python, self.handover, self.scratch / name, self.repository, root or self.repository)
         else:
             raise InputError(f"there is no interpreter at {python}")
-        side.runs_pytest = self._runs_pytest
+        side.runs_pytest, side.env = self._runs_pytest, self.env
+        if self.git_root and root is None:
+            own_code.use_working_tree(side, self.what.selections)
         self.callback(side.close)
         if name == "base":
             self._base = side
@@ -105,6 +107,7 @@ class Workbench(contextlib.ExitStack):
         xla = self.device == "tpu" or any(self.launch(one).xla for one in self.runnable)
         described: dict[str, Any] = self._survey(side, self.survey_launch(xla), "describe")
         described["software"] |= {"bench_ci": __version__} | (side.image.software if side.image else {})
+        described["software"] = side.versions | described["software"]
         return described
 
     def discover(self, side: Side, file: Path, selection: whats.Selection) -> tuple[list[Benchmark], list[str]]:

@@ -25,8 +25,9 @@ class Tasks:
     def enter(
         self,
         *,
-        checkout: dict[str, Any],
+        checkout: str,
         cache: str,
+        variables: dict[str, str],
         device: str,
         xla: bool,
         threads: int,
@@ -40,8 +41,9 @@ class Tasks:
         if memory_node is not None:
             linux.bind_memory(memory_node)
             linux.pin(cores)
-        self.checkout = imports.Checkout(**checkout)
-        compiler.use_cache(cache)
+        self.checkout = imports.Checkout(checkout)
+        self.checkout.enter()
+        compiler.use_caches(cache, variables)
         self.pytest_scratch = Path(cache).with_name("pytest")
         self.cores, self.toolchain = cores, toolchain
         self.device = devices.open_device(device, xla, threads)

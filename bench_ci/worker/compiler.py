@@ -19,8 +19,9 @@ if TYPE_CHECKING:
 UNCOMPILED = ("eager", "xla-lazy")
 
 
-def use_cache(folder: str) -> None:
+def use_caches(folder: str, others: dict[str, str]) -> None:
     """Overrides the user's caches, shared ones included, or compile time would depend on earlier runs."""
+    os.environ.update(others)
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{folder}/inductor"
     os.environ["TRITON_CACHE_DIR"] = f"{folder}/triton"
 

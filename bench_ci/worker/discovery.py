@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from bench_ci.worker import api, compiler
+from bench_ci.worker import api, compiler, imports
 from bench_ci.worker.api import Definition
 from bench_ci.worker.errors import CaseError
 
@@ -29,7 +29,8 @@ def load(file: Path) -> list[Definition]:
     if package != file.parent:
         name = ".".join(file.relative_to(package).with_suffix("").parts).removesuffix(".__init__")
     else:
-        name = f"bench_ci_file_{file.stem}"
+        name = f"bench_ci_file_{file.stem.replace('.', '_')}"
+    imports.publish(name, file)
     if package != file.parent and (parent := name.rpartition(".")[0]):
         importlib.import_module(parent)
     if getattr(sys.modules.get(name), "__file__", None) != str(file):

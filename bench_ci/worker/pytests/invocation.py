@@ -7,15 +7,15 @@ import sys
 import tempfile
 from collections.abc import Generator
 from dataclasses import dataclass
-from importlib.machinery import PathFinder
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import pytest
 
 from bench_ci.worker import building
 from bench_ci.worker.errors import CaseError, describe
-from bench_ci.worker.imports import Checkout
+from bench_ci.worker.imports import Checkout, publish
 from bench_ci.worker.pytests import paths, stand_ins
 
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
@@ -53,8 +53,6 @@ class Invocation:
     def run(self) -> None:
         self.scratch.mkdir(parents=True, exist_ok=True)
         paths.keep_bytecode_out(self.checkout.root, self.scratch / "bytecode")
-        if built := [path for path in self.checkout.own if not path.startswith(f"{self.checkout.root}/")]:
-            sys.meta_path.insert(sys.meta_path.index(PathFinder), paths.BuiltFirst(built))
         self.temporary = tempfile.mkdtemp(dir=self.scratch)
         settings = (f"cache_dir={self.temporary}/cache", "log_file=", "required_plugins=")
         ours = [f"--basetemp={self.temporary}/tmp", *(f"--override-ini={setting}" for setting in settings)]
@@ -104,6 +102,13 @@ class Invocation:
         except Exception as error:
             self.faults.append(Fault(_explain(error)))
             raise
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        """Under `--import-mode=importlib`, pytest's name for a module need not be one that Python can import."""
+        tests = {getattr(item, "module", None) for item in session.items}
+        for module in tests | session.config.pluginmanager.get_plugins():
+            if isinstance(module, ModuleType) and (module in tests or module.__name__.endswith("conftest")):
+                publish(module.__name__, Path(str(module.__file__)))
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         if item.path == self.file:

@@ -1,10 +1,9 @@
-"""Keeps pytest from writing bytecode into the checkout, and from hiding what a set-up command built."""
+"""Keeps pytest from writing bytecode into the checkout."""
 
 import sys
-from collections.abc import Sequence
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import CodeType
 
 
 def keep_bytecode_out(root: Path, folder: Path) -> None:
@@ -24,15 +23,3 @@ def keep_bytecode_out(root: Path, folder: Path) -> None:
 
     sys.pycache_prefix, sys.dont_write_bytecode = ours
     SourceFileLoader.get_code = get_installed_code_as_usual  # type: ignore[method-assign, assignment]
-
-
-class BuiltFirst:
-    """pytest puts folders of the checkout at the front of `sys.path`, and their sources lack what was compiled."""
-
-    def __init__(self, built: list[str]) -> None:
-        self.built = built
-
-    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        spec = None if path else PathFinder.find_spec(name, self.built)
-        # A wheel may ship its tests by mistake, and pytest has to find the ones that it was given.
-        return spec if spec and spec.loader and name not in ("test", "tests", "conftest", "benchmarks") else None
