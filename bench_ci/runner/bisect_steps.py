@@ -162,6 +162,13 @@ class Steps:
         finally:
             sides.base.close()
             sides.head.close()
+        # What a step cannot be given is no fault of its commit.
+        outcomes = [
+            one for case in comparing.results.cases for one in (case, case.pairing and case.pairing.base) if one
+        ]
+        for refusal in {*sides.base.refused.values(), *sides.head.refused.values()}:
+            if any(refusal in one.reason for one in outcomes):
+                raise InputError(refusal)
         return comparing.results
 
     def finish(self) -> Path:

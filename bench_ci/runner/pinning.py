@@ -31,11 +31,16 @@ def give_pins(side: Side, own: list[Pin], others: list[list[Pin]], say: Say) -> 
         present = installed.distributions[name]
         if side.copies.keys() & {present.folder / package for package in present.packages}:
             continue  # the repository's own
-        ours, *theirs = (_applying(pins, name, installed) for pins in (own, *others))
         side.versions[name] = present.version
-        if pin := next(filter(None, (_lacking(ours, other, present) for other in theirs)), None):
+        if pin := to_install(name, own, others, installed):
             wanted[name] = pin
     return _Layer(side, own, installed, say).fill(wanted) if wanted else {}
+
+
+def to_install(name: str, own: list[Pin], others: list[list[Pin]], installed: Installed) -> Pin | None:
+    """What a side needs instead of the installed version, if anything."""
+    ours, *theirs = (_applying(pins, name, installed) for pins in (own, *others))
+    return next(filter(None, (_lacking(ours, other, installed.distributions[name]) for other in theirs)), None)
 
 
 def _applying(pins: list[Pin], name: str, installed: Installed) -> list[Pin]:
@@ -50,7 +55,6 @@ def _applies(requirement: Requirement, installed: Installed, extras: Iterable[st
 
 
 def _lacking(ours: list[Pin], theirs: list[Pin], present: Distribution) -> Pin | None:
-    """What to install instead of the present version, if anything."""
     changed = [pin for pin in (*ours, *theirs) if _version_of(pin) not in _common(ours, theirs)]
     # A further file, such as one of oldest versions, counts only if the environment may have been made from it.
     in_force = {pin.file for pin in changed if pin.main or _satisfies(present, pin.requirement)}

@@ -11,7 +11,7 @@ from typing import Any
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from bench_ci.runner.projects import is_aside, read_text, read_toml
+from bench_ci.runner.projects import is_aside, read_text, read_toml, require_toml
 
 _REQUIREMENTS = re.compile(r"(?i).*(requirements|constraints).*\.(txt|in)")
 _LOCKS = ("uv.lock", "poetry.lock", "pdm.lock", "pylock.toml")
@@ -65,6 +65,13 @@ def read_pins(root: Path, files: Iterable[Path], repository: Path, main_folders:
         if main or not is_aside(file):
             pins += [replace(pin, main=main and pin.main) for pin in found]
     return sorted(pins, key=lambda pin: not pin.main)
+
+
+def require_readable(head: Path, base: Path) -> None:
+    """A change that breaks a main file would hide the bumps in it. One that mends it is welcome."""
+    for name in ("pyproject.toml", *_LOCKS):
+        if read_text(head / name) != read_text(base / name):
+            require_toml(head, Path(name))
 
 
 def _pin(text: object, file: Path, main: bool = True, **fields: Any) -> Iterator[Pin]:

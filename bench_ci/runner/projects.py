@@ -11,6 +11,8 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
+from bench_ci.records.errors import InputError
+
 if sys.version_info >= (3, 11):
     import tomllib
 else:
@@ -36,6 +38,13 @@ def read_toml(file: Path) -> dict[str, Any]:
     with contextlib.suppress(tomllib.TOMLDecodeError):
         return tomllib.loads(read_text(file))
     return {}
+
+
+def require_toml(root: Path, file: Path) -> None:
+    try:
+        tomllib.loads(read_text(root / file))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"cannot tell which versions {file} pins, since it is not valid TOML: {error}") from error
 
 
 def declared(root: Path, files: Iterable[Path]) -> dict[str, Path]:

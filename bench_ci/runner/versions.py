@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from bench_ci.records.errors import InputError
 from bench_ci.records.results import Revision
-from bench_ci.runner import checkouts, git
+from bench_ci.runner import checkouts, git, pins
 from bench_ci.runner.definitions import Definitions
 from bench_ci.runner.preparing import Tree, prepare, refuse
 from bench_ci.runner.request import NO_IMAGE
@@ -67,6 +67,7 @@ def check_out(bench: Workbench, versions: Versions) -> Sides:
     base = bench.side("base", base_python, bench.scratch / "base/tree", versions.base_image)
     head = bench.side("head", bench.request.python, bench.scratch / "head/tree")
     trees = fill(bench, base, base_commit), fill(bench, head, head_commit)
+    pins.require_readable(head.root, base.root)
     if base.root != head.root:
         base.copies[head.root], head.copies[base.root] = base.root, head.root
     # What either side cannot have fails both, lest the case pass for one that base does not have.
