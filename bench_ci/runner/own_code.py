@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from packaging.utils import canonicalize_name
+
 from bench_ci.plan.what import Selection
 from bench_ci.runner import checkouts, git, projects
 from bench_ci.runner.installed import Distribution, Installed, survey
@@ -56,14 +58,21 @@ def prefer_checkout(side: Side, files: list[Path], known: set[Path], only_stale:
     if not any(file.name in projects.PROJECT_FILES for file in known):
         return []
     declared = projects.declared(side.repository, known) | projects.declared(side.root, files)
+    # A project may compute its name, which is then most likely that of its package.
+    packages = {file.parent for file in known if file.name == "__init__.py" and not projects.is_aside(file)}
+    likely: dict[str, Path] = {
+        canonicalize_name(one.name): one.parent for one in packages if one.parent not in packages
+    }
     found = []
-    for distribution, project in _own_distributions(side, survey(side, declared), declared):
+    for name, distribution, project in _own_distributions(side, survey(side, likely | declared), declared, likely):
         copies = list(_copies(side, distribution, project, known))
-        # A name in setup.py may be a dependency's.
-        if "dir_info" not in distribution.origin and not any(copy.matches(side.root) for copy in copies):
+        same = [one for copy in copies for one in copy.matches(side.root)]
+        # A name in setup.py may be a dependency's, and so may that of a folder.
+        needed = 0 if name in declared else sum(len(copy.files) for copy in copies) / 2
+        if "dir_info" not in distribution.origin and len(same) <= needed:
             continue
-        side.fallbacks += [side.root / project / name for name in ("src", "python", "")]
-        if not only_stale or not all(same for copy in copies for same in copy.matches(side.root)):
+        side.fallbacks += [side.root / project / folder for folder in ("src", "python", "")]
+        if not only_stale or not all(same):
             found += copies
     for copy in found:
         side.copies[copy.distribution.folder / copy.package] = side.root / copy.home
@@ -74,8 +83,8 @@ def prefer_checkout(side: Side, files: list[Path], known: set[Path], only_stale:
 
 
 def _own_distributions(
-    side: Side, installed: Installed, declared: dict[str, Path]
-) -> Iterator[tuple[Distribution, Path]]:
+    side: Side, installed: Installed, declared: dict[str, Path], likely: dict[str, Path]
+) -> Iterator[tuple[str, Distribution, Path]]:
     trees = sorted([side.root, *side.copies], reverse=True)
     for name, one in installed.distributions.items():
         source = Path(unquote(urlsplit(one.origin["url"]).path)) if "dir_info" in one.origin else Path()
@@ -83,9 +92,11 @@ def _own_distributions(
         if name in declared:
             if not inside and one.origin.get("dir_info", {}).get("editable"):
                 side.copies[source.resolve()] = side.root / declared[name]
-            yield one, declared[name]
+            yield name, one, declared[name]
         elif inside and any((side.root / inside / file).exists() for file in projects.PROJECT_FILES):
-            yield one, inside
+            yield name, one, inside
+        elif name in likely and "dir_info" not in one.origin:
+            yield name, one, likely[name]
 
 
 def _copies(side: Side, distribution: Distribution, project: Path, known: set[Path]) -> Iterator[InstalledCopy]:

@@ -14,18 +14,18 @@ def main(output: str, *detailed: str) -> None:
     for one in importlib.metadata.distributions():
         metadata = one.metadata
         name = re.sub(r"[-_.]+", "-", (metadata and metadata["Name"]) or "").lower()
+        folder = os.path.realpath(str(one.locate_file("")))
         # A source tree's .egg-info describes no installed copy.
-        if not name or name in found or one.read_text("SOURCES.txt"):
+        if not name or name in found or (one.read_text("SOURCES.txt") and not folder.endswith("-packages")):
             continue
         origin = json.loads(one.read_text("direct_url.json") or "{}")
-        listed = (one.files or []) if name in detailed or "dir_info" in origin else []
         found[name] = {
             "version": metadata["Version"],
-            "folder": os.path.realpath(str(one.locate_file(""))),
+            "folder": folder,
             "installer": (one.read_text("INSTALLER") or "").strip(),
             "requires": metadata.get_all("Requires-Dist") or [],
             "origin": origin,
-            "files": {str(file): file.hash.value if file.hash else "" for file in listed},
+            "files": _files(one, name) if name in detailed or "dir_info" in origin else {},
         }
     markers = {
         "python_full_version": platform.python_version(),
@@ -35,6 +35,15 @@ def main(output: str, *detailed: str) -> None:
         "platform_machine": platform.machine(),
     }
     Path(output).write_text(json.dumps({"distributions": found, "markers": markers}))
+
+
+def _files(one: importlib.metadata.Distribution, name: str) -> dict[str, str]:
+    if one.read_text("RECORD"):
+        return {str(file): file.hash.value if file.hash else "" for file in one.files or ()}
+    # A system's package manager keeps no such record.
+    modules = (one.read_text("top_level.txt") or name.replace("-", "_")).split()
+    files = (f"{module}{end}" for module in modules for end in (".py", "/__init__.py"))
+    return {file: "" for file in files if Path(str(one.locate_file(file))).exists()}
 
 
 if __name__ == "__main__":

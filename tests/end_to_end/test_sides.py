@@ -103,6 +103,17 @@ def test_a_package_that_head_moved_is_still_found_on_base(repository):
     assert outcomes(compare(repository, "--python", install(repository, "-e", "."))) == {"library": "wrong"}
 
 
+def test_a_wheel_of_a_project_that_computes_its_name(repository):
+    write(repository / "setup.py", "setup(name=find_name())")
+    importing(repository, "library")
+    library(repository / "py/library/__init__.py", 1)
+    commit_all(repository)
+    library(repository / "py/library/__init__.py", 2)
+    wheel(repository.parent / "wheels", "library", "1", (repository / "py/library/__init__.py").read_text())
+    python = install(repository, "-f", "../wheels", "library")
+    assert outcomes(compare(repository, "--python", python)) == {"library": "wrong"}
+
+
 @pytest.mark.parametrize("copy", ["worktree", "clone", "installed"])
 def test_run_measures_the_tree_that_it_is_in(repository, copy):
     write(repository / "setup.py", "from setuptools import *\nsetup(name='library', package_dir={'': 'python'})")

@@ -79,7 +79,7 @@ class Confirming:
             return "the code may come from the artifact, which both sides share"
         for name in ask(Path(), "diff", "--name-only", "-z", trial.good, trial.bad).split("\0"):
             if _INSTALLING.search(name) or Path(name) == Path(self.inputs["matrix"]):
-                return f"{name} changed, and both sides share what is installed"
+                return f"{name} changed, and both sides may share what it installs"
         return ""
 
     def _cases_that_import_nothing(self, trial: Trial) -> set[str]:
