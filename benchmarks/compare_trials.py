@@ -15,8 +15,9 @@ from planted.kernels import KERNELS
 from planted.load import competing_load
 from planted.repository import Repository
 
+from bench_ci.records.verdict import FAILING
+
 TOOLS = {"bench-ci": tools.bench_ci, "asv": tools.asv, "pytest-benchmark": tools.pytest_benchmark}
-FAILING = ("regressed", "wrong", "error", "missing")
 UNEVEN = {"python_add": "periodic", "memory_sum": "sleep", "math_matmul": "thread"}
 
 

@@ -12,12 +12,13 @@ from pathlib import Path
 from bench_ci.gate.intervals import FALSE_ALARM_RATE
 from bench_ci.gate.paired import THRESHOLD, TIMING_SHARE
 from bench_ci.gate.sequential import LOOKS, Ratios, decide, ratios
+from bench_ci.records.verdict import FAILING
 
 RECORDINGS = Path(__file__).with_name("noise")
 
 
 def record(name: str, rounds: int, load: int) -> None:
-    """Identical code on both sides. Writes each case's typical and total log ratio for each round."""
+    """Identical code on both sides. Writes each case's ratios for each round."""
     from planted.load import competing_load
     from planted.repository import Repository
 
@@ -31,7 +32,7 @@ def record(name: str, rounds: int, load: int) -> None:
         request = build_request([str(repository.folder / "eager.py")], device="cpu", threads=["1"])
         with Workbench(request, print) as bench, competing_load(load, seed=0):
             comparing = Comparing(bench, check_out(bench, Versions(base="HEAD")), THRESHOLD, THRESHOLD)
-            comparing.run(math.inf, save=lambda: None, exact_rounds=rounds)
+            comparing.run(math.inf, save=lambda: None, exact_rounds=rounds, totals=True)
     lines = []
     for case in comparing.results.cases:
         rounded = [[round(value, 4) for value in ratios(one)] for one in case.pairing.rounds]
@@ -40,19 +41,29 @@ def record(name: str, rounds: int, load: int) -> None:
     (RECORDINGS / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
-def one_case(noise: list[Ratios], slowdown: float, cases: int, draw: random.Random) -> tuple[str, int]:
-    """The verdict, and the rounds that it took.
+def read(name: str) -> list[list[Ratios]]:
+    return [
+        [Ratios(*one) for one in rounds] for rounds in json.loads((RECORDINGS / f"{name}.json").read_text()).values()
+    ]
+
+
+def one_case(
+    noise: list[Ratios], cases: int, draw: random.Random, slowdown: float = 0.0, periodic: float = 0.0
+) -> tuple[str, int]:
+    """The verdict, and the rounds that it took. `periodic` is a slowdown that is in no typical call.
 
     A round is a recorded one with a random sign, since the sides are alike. It is blurred by a tenth of the spread,
     or drawing one round several times would look like perfect agreement.
     """
-    shift, rounds, totals = math.log1p(slowdown), [], True
+    shifts, rounds, totals = (math.log1p(slowdown), math.log1p(slowdown + periodic)), [], False
     blur = [math.hypot(*column) / math.sqrt(len(column)) / 10 for column in zip(*noise, strict=True)]
     for look in LOOKS:
         while len(rounds) < look:
             sign, drawn = draw.choice((-1, 1)), draw.choice(noise)
-            typical, total = (shift + draw.gauss(sign * x, by) for x, by in zip(drawn, blur, strict=True))
-            rounds.append(Ratios(typical, total if totals else None))
+            typical, total = (
+                shift + draw.gauss(sign * x, by) for shift, x, by in zip(shifts, drawn, blur, strict=False)
+            )
+            rounds.append(Ratios(typical, total, drawn.error) if totals or not rounds else Ratios(typical, None))
         decision = decide(rounds, THRESHOLD, FALSE_ALARM_RATE / cases * TIMING_SHARE / len(LOOKS))
         totals = decision.needs_totals
         if not decision.open:
@@ -60,21 +71,20 @@ def one_case(noise: list[Ratios], slowdown: float, cases: int, draw: random.Rand
     return decision.verdict, look
 
 
-def simulate(recording: Path) -> None:
-    draw, noises = random.Random(0), list(json.loads(recording.read_text()).values())
+def simulate(name: str) -> None:
+    draw, noises = random.Random(0), read(name)
     for cases, comparisons in ((12, 2000), (500, 400)):
         runs = [
-            [one_case(noises[case % len(noises)], 0, cases, draw)[0] for case in range(cases)]
-            for _ in range(comparisons)
+            [one_case(noises[case % len(noises)], cases, draw)[0] for case in range(cases)] for _ in range(comparisons)
         ]
-        red = sum("regressed" in run for run in runs)
+        red = sum(not set(FAILING).isdisjoint(run) for run in runs)
         unsure = sum(run.count("inconclusive") for run in runs) / (cases * comparisons)
-        print(f"{recording.stem}, {cases} unchanged cases: {red} of {comparisons} red, {unsure:.1%} inconclusive")
-        for slowdown in (THRESHOLD, 0.05):
-            ends = [one_case(noise, slowdown, cases, draw) for noise in noises for _ in range(200)]
+        print(f"{name}, {cases} unchanged cases: {red} of {comparisons} red, {unsure:.1%} inconclusive")
+        for kind, size in (("slowdown", THRESHOLD), ("slowdown", 0.05), ("periodic", 0.05)):
+            ends = [one_case(noise, cases, draw, **{kind: size}) for noise in noises for _ in range(200)]
             shares = collections.Counter(verdict for verdict, _ in ends)
             said = ", ".join(f"{count / len(ends):.1%} {verdict}" for verdict, count in shares.most_common())
-            print(f"  one that is {slowdown:.0%} slower: {said}; {statistics.fmean(n for _, n in ends):.1f} rounds")
+            print(f"  {kind} of {size:.0%}: {said}; {statistics.fmean(n for _, n in ends):.1f} rounds")
 
 
 if __name__ == "__main__":
@@ -87,4 +97,4 @@ if __name__ == "__main__":
         record(options.record, options.rounds, options.load)
     else:
         for file in sorted(RECORDINGS.glob("*.json")):
-            simulate(file)
+            simulate(file.stem)

@@ -9,6 +9,7 @@ from bench_ci.cli import compare, verdicts
 from bench_ci.cli.options import as_flags, takes_what
 from bench_ci.cli.saving import require_writable
 from bench_ci.records.errors import InputError
+from bench_ci.records.places import default_comparisons
 
 if TYPE_CHECKING:
     from bench_ci.runner.request import Request
@@ -47,7 +48,7 @@ def bisect(
         raise InputError("the list takes the place of --python or --image; leave that out")
     seconds = parse_duration(budget)
     limit, compile_limit = compare.limits(threshold, compile_threshold)
-    folder = require_writable(out or compare.default_out())
+    folder = require_writable(out or default_comparisons())
     request.command += as_flags({"threshold": threshold, "compile_threshold": compile_threshold})
     with Workbench(request, verdicts.say) as bench:
         if good and not bench.git_root:

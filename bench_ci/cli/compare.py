@@ -1,7 +1,6 @@
 """`bench-ci compare`: is head slower than base, or wrong?"""
 
 import contextlib
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,7 +9,7 @@ import typer
 from bench_ci.cli import verdicts
 from bench_ci.cli.options import as_flags, takes_what
 from bench_ci.cli.saving import ResultsFile
-from bench_ci.records.errors import InputError
+from bench_ci.records.places import default_comparisons
 
 if TYPE_CHECKING:
     from bench_ci.runner.request import Request
@@ -32,14 +31,6 @@ def limits(threshold: str | None, compile_threshold: str | None) -> tuple[float,
     )
 
 
-def default_out() -> Path:
-    """Outside the checkout, which a comparison leaves untouched."""
-    try:
-        return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "bench-ci")
-    except RuntimeError as error:
-        raise InputError("this user has no home folder to keep the results in; pass --out") from error
-
-
 @takes_what
 def compare(
     request: "Request",
@@ -54,6 +45,7 @@ def compare(
     budget: Annotated[str, typer.Option(metavar="TIME", help="When to stop measuring.")] = "10m",
     out: Out = None,
     targets: verdicts.Targets = None,
+    accept: verdicts.Accept = None,
     as_json: verdicts.Json = False,
     strict: verdicts.Strict = False,
 ) -> None:
@@ -64,6 +56,7 @@ def compare(
       bench-ci compare benchmarks/ --base main --threads 1
     """
     from bench_ci.formats.target_files import load_targets, target_paths
+    from bench_ci.gate import accepting
     from bench_ci.gate.judge import Standards, judge
     from bench_ci.gate.targets import DeviceTargets
     from bench_ci.records.units import parse_duration
@@ -76,7 +69,7 @@ def compare(
     with Workbench(request, verdicts.say) as bench:
         standards = Standards(load_targets(target_paths(targets, bench.what.targets)))
         sides = check_out(bench, Versions(base, head, base_python, base_image))
-        file = ResultsFile(out or default_out())
+        file = ResultsFile(out or default_comparisons())
         # Commits, not names, so that the command still reruns this comparison after a branch has moved.
         repeated = {
             "base": "" if sides.same_source else sides.base_revision.commit[:12],
@@ -97,5 +90,6 @@ def compare(
             exit_code = 0
     file.save(results)
     report = judge([results], standards)
+    accepting.accept(report, accept or [])
     exit_code = file.tell(report, results) or exit_code
     verdicts.conclude(report, as_json, strict, exit_code)

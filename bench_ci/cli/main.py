@@ -24,6 +24,7 @@ from bench_ci.cli.list_cases import list_cases
 from bench_ci.cli.plan import plan
 from bench_ci.cli.rebuild import rebuild
 from bench_ci.cli.run import run
+from bench_ci.cli.started import MarksItsStart
 from bench_ci.cli.streams import open_streams, use_utf8_names
 from bench_ci.cli.upload import upload
 from bench_ci.cli.verdicts import INTERRUPTED
@@ -33,8 +34,8 @@ from bench_ci.records.secrets import redact
 BUG = 4
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command()(run)
-app.command()(compare)
+app.command(cls=MarksItsStart)(run)
+app.command(cls=MarksItsStart)(compare)
 app.command("list")(list_cases)
 app.command()(plan)
 app.command()(gate)

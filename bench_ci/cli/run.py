@@ -12,18 +12,18 @@ from bench_ci.cli.options import as_flags, takes_what
 from bench_ci.cli.saving import ResultsFile, report_failure
 from bench_ci.cli.upload import STORE_HELP, upload_and_print
 from bench_ci.records.errors import BenchError
-from bench_ci.records.places import MATRICES
+from bench_ci.records.places import DEFAULT_RESULTS, MATRICES
 
 if TYPE_CHECKING:
     from bench_ci.runner.request import Request
 
-OWN_FOLDER = Path(".bench-ci")
+OWN_FOLDER = DEFAULT_RESULTS.parent
 
 
 @takes_what
 def run(
     request: "Request",
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the results.")] = OWN_FOLDER / "results",
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the results.")] = DEFAULT_RESULTS,
     targets: verdicts.Targets = None,
     store: Annotated[str | None, typer.Option(metavar="URL", help=STORE_HELP)] = None,
     rounds: Annotated[int, typer.Option(min=1, metavar="N", help="Twice as many for a case that misses a target.")] = 5,

@@ -7,6 +7,7 @@ import uuid
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from bench_ci.cli.started import has_results
 from bench_ci.records.errors import BenchError, refusal
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ class ResultsFile:
 
         with contextlib.suppress(BenchError):
             write_results(results, self.path)
+            has_results()
 
     def save(self, results: "Results") -> None:
         """Where that fails, it tries to keep the results among the temporary files."""
@@ -43,6 +45,7 @@ class ResultsFile:
 
         try:
             write_results(results, self.path)
+            has_results()
         except BenchError as error:
             self._failure = error
             with contextlib.suppress(BenchError, OSError):

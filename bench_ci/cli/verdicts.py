@@ -16,6 +16,10 @@ INTERRUPTED = 130
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document, and all else on standard error.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Fail on an inconclusive verdict too.")]
+Accept = Annotated[
+    list[str] | None,
+    typer.Option(metavar="CASE", help="Let this case or benchmark pass though it is regressed or incomparable."),
+]
 Targets = Annotated[
     Path | None,
     typer.Option(metavar="PATH", help=f"A targets file or folder; by default the matrix's, or {DEFAULT_TARGETS}."),

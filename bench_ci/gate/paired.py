@@ -7,24 +7,37 @@ from bench_ci.gate.intervals import FALSE_ALARM_RATE, Estimate, as_change
 from bench_ci.gate.rows import RowMaker
 from bench_ci.gate.sequential import (
     FEWEST_ROUNDS,
+    LARGE,
+    LOOKS,
     PASS_ERROR_RATE,
+    REPEATS,
     Decision,
     decide_repeats,
     decide_timing,
     ratios,
 )
 from bench_ci.records.results import CaseResult, Check, Comparison, Measurement, OperatorChange, Pairing, Results
-from bench_ci.records.units import show
+from bench_ci.records.units import METRICS, show
 from bench_ci.records.verdict import GeometricMean, Report, Row, Verdict
 
 THRESHOLD = 0.03
 COMPILE_THRESHOLD = 0.30
 # Differences smaller than these are within what the measurement itself can resolve.
-_NEGLIGIBLE = {"compilation_time": 0.5, "peak_memory": 64 * 1024}
-# How the false-alarm rate of a case is divided.
-TIMING_SHARE, _REPEATED_SHARE = 0.8, 0.1
+_NEGLIGIBLE = {"compilation_time": 0.5, "first_call": 0.1, "peak_memory": 2**16, "resident_memory": 2**25}
+# Of a leak, in each call and in all the calls of a reading.
+_NEGLIGIBLE_LEAK, _NEGLIGIBLE_LEAKS = 64, 2**17
+# How the false-alarm rate of a case is divided: between time, and five metrics that are read once in a process.
+TIMING_SHARE, _REPEATED_SHARE = 0.8, 0.04
 # Two copies of the same code may differ by this much in every round.
 _LASTING_BIAS = 0.01
+REMOVED = "is removed, so a slowdown of what it measured is not ruled out"
+EACH_ROUND = ("first_call", "leaked_memory")
+"""Metrics that further rounds settle, and not further checks."""
+_MEANINGS = {
+    "first_call": "the first call of a process",
+    "resident_memory": "all memory that the process holds between calls",
+    "leaked_memory": "the memory that each call leaves behind",
+}
 _RATES = ("token_per_sec", "memory_bandwidth")
 
 
@@ -34,12 +47,22 @@ def decisions(record: CaseResult, results: Results) -> dict[str, Decision]:
     assert pairing and rule
     rate = FALSE_ALARM_RATE / max(results.shard.cases, len(results.cases), 1)
     decided = {"latency": decide_timing(pairing.rounds, rule.threshold, rate * TIMING_SHARE, pairing.compiled)}
-    for metric, threshold in (("compilation_time", rule.compile_threshold), ("peak_memory", rule.threshold)):
+    calls = min((one.head.calls for one in pairing.rounds if one.head.calls), default=1)
+    limits = {
+        "compilation_time": (rule.compile_threshold, _NEGLIGIBLE["compilation_time"]),
+        "peak_memory": (rule.threshold, _NEGLIGIBLE["peak_memory"]),
+        "resident_memory": (rule.threshold, _NEGLIGIBLE["resident_memory"]),
+        "first_call": (max(rule.threshold, LARGE), _NEGLIGIBLE["first_call"]),
+        "leaked_memory": (max(rule.threshold, LARGE), max(_NEGLIGIBLE_LEAK, _NEGLIGIBLE_LEAKS / calls)),
+    }
+    if pairing.compiled:
+        limits["first_call"] = limits["compilation_time"]  # it loads what was compiled
+    for metric, (threshold, negligible) in limits.items():
         new, old = record.measurement(metric), pairing.base.measurement(metric)
         if new and old:
-            decided[metric] = decide_repeats(
-                old.rounds, new.rounds, threshold, _NEGLIGIBLE[metric], rate * _REPEATED_SHARE
-            )
+            looks = len(LOOKS) if metric in EACH_ROUND else len(REPEATS) - 1
+            level = rate * _REPEATED_SHARE / looks
+            decided[metric] = decide_repeats(old.rounds, new.rounds, threshold, negligible, level)
     return decided
 
 
@@ -51,13 +74,21 @@ def case_rows(record: CaseResult, results: Results, make: RowMaker, against_targ
         reason = f"ran on base at first, and then failed there, so it was not compared: {pairing.base.reason}"
         return [make("latency", "error", reason=reason, details=pairing.base.log.splitlines()), *checks]
     if pairing.base.status != "ok":
-        rows = [make.measured(one) for one in record.measurements if one.metric != "duration"]
+        rows = [make.measured(one) for one in record.measurements if one.metric in METRICS and one.metric != "duration"]
         if not record.measurement("latency"):
             return [make("latency", "missing", reason="was never timed; --budget allows more time"), *checks]
         rows[0].reason, rows[0].details = f"does not run on base: {pairing.base.reason}", pairing.base.log.splitlines()
+        if not pairing.new and pairing.base.status != "skipped":
+            rows[0].verdict = "incomparable"
+            rows[0].reason = f"fails on base, so a slowdown is not ruled out: {pairing.base.reason}"
         return rows + checks
     decided = decisions(record, results)
     rows = [_decided_row(make, metric, decision, record) for metric, decision in decided.items()]
+    # These are nearly always as they were, and a row each would bury the rest.
+    rows = [row for row in rows if row.metric not in _MEANINGS or row.verdict != "pass"]
+    for row in rows:
+        if row.metric in _MEANINGS and row.reason:
+            row.reason = f"{_MEANINGS[row.metric]} {row.reason}"
     if rows[0].verdict == "regressed":
         rows[0].details = [_describe(operator) for operator in pairing.operators]
     new, old = record.measurement("graph_breaks"), pairing.base.measurement("graph_breaks")
@@ -70,8 +101,7 @@ def case_rows(record: CaseResult, results: Results, make: RowMaker, against_targ
 
 
 def _worse(own: Check, against_base: Check | None) -> Check:
-    order = ("unchecked", "pass", "incomparable", "wrong")
-    return max(filter(None, (against_base, own)), key=lambda check: (order.index(check.status), bool(check.reason)))
+    return max(filter(None, (against_base, own)), key=lambda check: (check.severity, bool(check.reason)))
 
 
 def _decided_row(make: RowMaker, metric: str, decision: Decision, record: CaseResult) -> Row:
@@ -124,8 +154,10 @@ def summarise(results: Results, report: Report) -> None:
     slower = f"a case that is {100 * rule.threshold:g}% slower passes at most {PASS_ERROR_RATE:.0%} of the time"
     report.notes.append(f"Compared {_differences(results, rule) or 'a version with itself'}.")
     report.notes.append(f"Unchanged code fails at most {FALSE_ALARM_RATE:.0%} of comparisons; {slower}.")
-    if rule.removed:
-        report.notes.append(f"Removed since base: {', '.join(rule.removed)}.")
+    told = {(row.device, row.case) for row in report.rows if row.reason == REMOVED}
+    for name in rule.removed:
+        if (results.device.id, name) not in told:
+            report.rows.append(Row(name, name, results.device.id, "latency", "incomparable", reason=REMOVED))
     if mean := _geometric_mean(_pairings(results), results):
         report.geomeans.append(mean)
 
@@ -137,11 +169,11 @@ def _pairings(results: Results) -> list[Pairing]:
 def nothing_compared(shards: list[Results]) -> list[Row]:
     """Of one runner. A single shard may by chance hold only benchmarks that are new."""
     pairings = [pairing for results in shards for pairing in _pairings(results)]
-    if not pairings or any(pairing.base.status == "ok" for pairing in pairings):
+    if not pairings or not all(pairing.new or pairing.base.status == "skipped" for pairing in pairings):
         return []
     whole = len({results.shard.index for results in shards}) >= shards[0].shard.count
     reason = f"no benchmark{'' if whole else ' of this shard'} runs on base, so nothing was compared"
-    verdict: Verdict = "error" if whole else "inconclusive"
+    verdict: Verdict = "incomparable" if whole else "inconclusive"
     return [
         Row("(base)", "(base)", shards[0].device.id, "latency", verdict, reason=f"{reason}: {pairings[0].base.reason}")
     ]

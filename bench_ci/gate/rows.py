@@ -34,7 +34,7 @@ class RowMaker:
 
 def excuse_known_failure(rows: list[Row], reason: str, make: RowMaker) -> list[Row]:
     """A listed case may crash or be wrong. Its timings then count for nothing."""
-    failed = [row for row in rows if row.verdict in ("error", "wrong")]
+    failed = [row for row in rows if row.verdict in ("error", "wrong") or _cannot_be_checked(row)]
     if failed:
         return [make(failed[0].metric, "skipped", reason=f"known failure ({reason}): {failed[0].reason}")]
     if any(row.verdict in ("skipped", "missing") and row.metric == "latency" for row in rows):
@@ -43,9 +43,12 @@ def excuse_known_failure(rows: list[Row], reason: str, make: RowMaker) -> list[R
     checked = next((row for row in rows if row.metric == "accuracy"), None)
     if checked is None:
         return [*rows, make("accuracy", "improved", reason=passing)]
-    if checked.verdict != "incomparable":
-        checked.verdict, checked.reason = "improved", passing
+    checked.verdict, checked.reason = "improved", passing
     return rows
+
+
+def _cannot_be_checked(row: Row) -> bool:
+    return (row.metric, row.verdict) == ("accuracy", "incomparable")
 
 
 def run_error(subject: str, cause: str) -> Row:

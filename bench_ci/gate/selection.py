@@ -65,7 +65,7 @@ def _split(results: Results) -> tuple[str, str, str, str, str, str, int]:
 
 
 def lost_shards(everything: list[Results]) -> list[Row]:
-    """Without a plan, a shard is missed only through the others of its runner."""
+    """Without a plan, a shard is missed through the others of its runner."""
     plans: dict[tuple[str, str, str, str, str, str, int], list[Results]] = defaultdict(list)
     for results in everything:
         plans[_split(results)].append(results)
@@ -78,3 +78,19 @@ def lost_shards(everything: list[Results]) -> list[Row]:
         for name in names:
             rows.append(Row(name, name, shards[0].device.id, "latency", "missing", reason="this shard has no results"))
     return rows
+
+
+def lost_runners(everything: list[Results], asked: list[str] | None = None) -> list[Row]:
+    """Each matrix's newest results name its runners, and all of those must have measured that commit."""
+    latest = {tuple(results.shard.runners): results for results in sorted(everything, key=measured_at)}
+    measured = {(results.shard.runner, results.revision.commit) for results in everything}
+    lost = [
+        name
+        for runners, results in latest.items()
+        for name in runners
+        if (name, results.revision.commit) not in measured and name in (asked or runners)
+    ]
+    lost += [name for name in asked or () if name not in {runner for runner, _ in measured}]
+    reason = "has no results of this commit; if that is meant, name the runners that are to be judged with --runner"
+    names = [f"runner {name}" for name in dict.fromkeys(lost)]
+    return [Row(name, name, "the whole run", "latency", "missing", reason=reason) for name in names]

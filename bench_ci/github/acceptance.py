@@ -1,4 +1,4 @@
-"""The label with which a maintainer accepts a regression or a loosening. It covers what was reported before it."""
+"""The label with which a maintainer accepts a deliberate change. It covers what was reported before it."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -9,7 +9,7 @@ from bench_ci.plan.labels import ACCEPT
 from bench_ci.records.digest import digest
 from bench_ci.records.judgement import Judgement
 from bench_ci.records.results import Loosening
-from bench_ci.records.verdict import Row
+from bench_ci.records.verdict import ACCEPTABLE, Row
 
 MOST_SIGHTINGS = 800
 # Another measurement of the same code may fall a little outside the first one's interval.
@@ -65,7 +65,7 @@ def accept(judgement: Judgement, seen: list[Sighting], approval: Approval | None
 
     rows, accepted = [], []
     for row in judgement.report.rows:
-        if row.verdict == "regressed" and covered(_of_row(row)):
+        if row.verdict in ACCEPTABLE and covered(_of_row(row)):
             accepted.append(row)
             row = replace(row, verdict="pass")
         rows.append(row)
@@ -88,8 +88,8 @@ def sightings(judgement: Judgement, seen: list[Sighting], approval: Approval | N
     """
     kept = [sighting for sighting in seen if approval and sighting[2] <= approval.at]
     earlier = {sighting[0]: sighting for sighting in seen}
-    regressed = [row for row in judgement.report.rows if row.verdict == "regressed"]
-    for finding in [*map(_of_loosening, judgement.loosened), *map(_of_row, regressed)]:
+    acceptable = [row for row in judgement.report.rows if row.verdict in ACCEPTABLE]
+    for finding in [*map(_of_loosening, judgement.loosened), *map(_of_row, acceptable)]:
         known = earlier.get(finding.key)
         kept.append(known if known and finding.least <= known[1] else (finding.key, finding.most, int(now)))
     return list(dict.fromkeys(kept))[-MOST_SIGHTINGS:]
@@ -109,7 +109,9 @@ def _of_loosening(loosening: Loosening) -> _Finding:
 
 def _of_row(row: Row) -> _Finding:
     """The next run may be given another processor model, so that is no part of the key."""
-    key = _key("regressed", *row.device.split("/")[:2], row.case, row.metric)
+    key = _key(row.verdict, *row.device.split("/")[:2], row.case, row.metric)
+    if row.verdict == "incomparable":
+        return _Finding(key)
     if row.unit == "count" or row.change is None:
         return _Finding(key, abs(row.value or 0), abs(row.value or 0))
     ends = [abs(1 + change) for change in (row.low, row.change, row.high) if change is not None]

@@ -9,6 +9,7 @@ from bench_ci.formats.reading import read_path, without_repeats
 from bench_ci.formats.target_files import load_targets
 from bench_ci.gate.judge import Standards, judge
 from bench_ci.gate.loosened import newly_skipped
+from bench_ci.gate.paired import REMOVED
 from bench_ci.gate.plan_check import check_against_plan
 from bench_ci.gate.rows import run_error
 from bench_ci.github.base_commit import fetch_base
@@ -109,7 +110,9 @@ class Gating:
         labels, measured = self.plan.labels if self.plan else None, {one.shard.runner for one in self.results}
         in_files, notes = loosened_files(base, self._matrices, labels, measured, self._targets_in)
         self.judgement.loosened = list({(one.subject, one.change): one for one in (*found, *in_files)}.values())
-        self.judgement.report.notes += notes
+        report, listed = self.judgement.report, {one.subject for one in self.judgement.loosened}
+        report.rows = [row for row in report.rows if not (row.reason == REMOVED and row.case in listed)]
+        report.notes += notes
 
     @property
     def _matrices(self) -> list[str]:

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 from bench_ci.github.event import workflow_path
+from bench_ci.plan.labels import ACCEPT
 from bench_ci.records.digest import digest
 from bench_ci.records.errors import InputError
 
 _COMPARE_ONLY = ("base", "head", "base-python", "base-image", "budget", "threshold", "compile-threshold")
 _RUN_ONLY = ("rounds",)
-_OURS = ("out", "store", "plan")
+_OURS = ("out", "store", "plan", "accept")
 WORKFLOW_KEY = ("matrix", "python-version", "artifact", "args", "install")
 _DEFAULT_TIMEOUT_MINUTES = 360
 # The rest is for installing, building, and the case that is under way when the budget ends.
@@ -49,7 +50,8 @@ class Arguments:
         known, rest = parser.parse_known_args(_words(text, "args"))
         valued = {name: value for name, value in vars(known).items() if isinstance(value, str)}
         for name in valued.keys() & _OURS:
-            raise InputError(f"`args` cannot hold --{name}" + ("; use the input `store`" if name == "store" else ""))
+            instead = {"store": "; use the input `store`", "accept": f"; use the label {ACCEPT}"}
+            raise InputError(f"`args` cannot hold --{name}{instead.get(name, '')}")
         return cls(valued, known.strict, rest)
 
     def flags(self, comparing: bool) -> list[str]:

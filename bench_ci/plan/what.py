@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from bench_ci.plan.labels import Labels, runs_on
+from bench_ci.plan.labels import Labels, chosen_runners, runs_on
 from bench_ci.plan.matrix import Entry, Matrix, Runner
 from bench_ci.plan.pytest_files import holds_tests, imports_us
 from bench_ci.records.device import canonical_arch
@@ -41,6 +41,8 @@ class What:
     selections: list[Selection] = field(default_factory=list)
     runner_name: str = ""
     runner: Runner | None = None
+    all_runners: list[str] = field(default_factory=list)
+    """Those that the matrices give work to."""
     targets: list[Path] = field(default_factory=list)
     setups: list[str] = field(default_factory=list)
     mounts: list[Path] = field(default_factory=list)
@@ -108,6 +110,7 @@ def _add_matrix(what: What, file: YamlFile, runner: str | None, device: str | No
         raise InputError(f"{file.path} asks for another runner than the matrix before it; run them one at a time")
     if name:
         what.runner_name, what.runner = name, matrix.runners[name]
+        what.all_runners += [one for one in chosen_runners(matrix, labels) if one not in what.all_runners]
         what.mounts += [Path(os.path.normpath(folder.resolve() / path)) for path in what.runner.mounts]
     for index, entry in enumerate(matrix.benchmarks):
         where = partial(file.where, "benchmarks", index)

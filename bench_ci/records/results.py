@@ -53,6 +53,10 @@ class Check(Record):
     """The largest error as a share of the error allowed, so above 1 is wrong."""
     reason: str = ""
 
+    @property
+    def severity(self) -> int:
+        return ("unchecked", "pass", "incomparable", "wrong").index(self.status)
+
 
 class Outcome(Record):
     """What happened to one case in one checkout."""
@@ -76,7 +80,9 @@ class Turns(Record):
 
     short: list[Amount]
     long: list[Amount]
-    """Empty once earlier rounds had settled the total time."""
+    """Empty in a round that did not measure the total time."""
+    calls: int = 0
+    """In all of the long slices together."""
 
 
 class PairedRound(Record):
@@ -103,6 +109,8 @@ class Pairing(Record):
     rounds: list[PairedRound] = []
     outputs: Check | None = None
     """Head's outputs held against base's."""
+    new: bool = False
+    """Base does not have this case, and cannot run head's."""
     compiled: bool = False
     alternated: bool = False
     """The device could not hold both sides, so whole processes took turns."""
@@ -159,6 +167,8 @@ class Shard(Record):
     """A hash of which shard has which case. Where the shards share it, each case has exactly one."""
     plan: str = ""
     """The id of the plan that was followed, if any."""
+    runners: list[str] = []
+    """All that the matrix gives work to."""
 
 
 class Comparison(Record):

@@ -56,10 +56,10 @@ def _faults(record: CaseResult) -> Iterator[str]:
 
 
 def _has_readings(rounds: list[PairedRound]) -> bool:
-    """Only the later rounds of a build may do without long slices."""
+    """The first round of each build measures the total time."""
     builds = [[one for one in rounds if bool(one.build) == rebuilt] for rebuilt in (False, True)]
     return all(
-        side.short and (side.long or index > 1)
+        side.short and (side.long or index > 0)
         for build in builds
         for index, one in enumerate(build)
         for side in (one.base, one.head)

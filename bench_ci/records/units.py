@@ -27,6 +27,12 @@ METRICS = {
     "accuracy": Metric("ratio", "lower", travels=True),
     "duration": Metric("s", "lower"),
 }
+# What only a comparison measures. Results from elsewhere may use these names in their own way.
+COMPARED_METRICS = {
+    "first_call": Metric("s", "lower"),
+    "resident_memory": Metric("B", "lower"),
+    "leaked_memory": Metric("B", "lower"),
+}
 
 _BYTES = {"B": 1.0, "kB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12, "KiB": 2.0**10, "MiB": 2.0**20, "GiB": 2.0**30}
 _FAMILIES: list[tuple[Better | None, dict[str, float]]] = [

@@ -6,8 +6,10 @@ from typing import Any, Literal
 Verdict = Literal[
     "regressed", "wrong", "error", "missing", "inconclusive", "incomparable", "pass", "improved", "new", "skipped"
 ]
-FAILING = ("wrong", "error", "missing", "regressed")
-UNSURE = ("incomparable", "inconclusive")
+FAILING = ("wrong", "error", "missing", "regressed", "incomparable")
+ACCEPTABLE = ("regressed", "incomparable")
+"""What a deliberate change can cause, and a maintainer can accept."""
+UNSURE = ("inconclusive",)
 WORST_FIRST = (*FAILING, *UNSURE, "improved", "pass", "new", "skipped")
 NOTHING_MEASURED = "Nothing was measured, and that is never a pass."
 

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator
 from bench_ci.plan.labels import ACCEPT
 from bench_ci.records.judgement import Judgement
 from bench_ci.records.units import counted
-from bench_ci.records.verdict import FAILING, UNSURE, WORST_FIRST, Report, Row
+from bench_ci.records.verdict import ACCEPTABLE, FAILING, UNSURE, WORST_FIRST, Report, Row
 from bench_ci.report.markdown_text import block, code, text
 from bench_ci.report.row_text import amount, change, describe, interval, worst_first
 from bench_ci.report.suite_summary import suite_line
 
 WORST_ROWS = 12
 _MARKS = {"pass": "✅", "inconclusive": "⚠️", "fail": "❌", "skipped": "⏭️"}
-_ACCEPT = f"A maintainer can accept the regressions and loosenings shown here with the label `{ACCEPT}`."
+_ACCEPT = f"A maintainer can accept what is regressed, incomparable or loosened here with the label `{ACCEPT}`."
 _ACCEPT_AGAIN = f"`{ACCEPT}` does not cover what is new or worse since it was given. Remove it and add it again."
 _NOT_ACCEPTABLE = " It never covers a wrong output, an error or a missing result."
 _COLUMNS = "| Verdict | Case | Metric | Value | Against | Change | Interval |"
@@ -33,7 +33,7 @@ def render(judgement: Judgement, limit: int, footer: str = "") -> str:
     parts.append(_worst(urgent[:shown]))
     loosened = (f"- {code(one.subject)} {text(one.change)}" for one in judgement.loosened)
     parts.append(_fitted("### This change loosens the gate\n", loosened, len(judgement.loosened), room(0.7)))
-    if judgement.proposed and (judgement.loosened or any(row.verdict == "regressed" for row in urgent)):
+    if judgement.proposed and (judgement.loosened or any(row.verdict in ACCEPTABLE for row in urgent)):
         broken = any(row.verdict in ("wrong", "error", "missing") for row in urgent)
         parts.append((_ACCEPT_AGAIN if judgement.accepted_by else _ACCEPT) + _NOT_ACCEPTABLE * broken)
     parts.append(_accepted(judgement, room(0.5)))
@@ -84,7 +84,9 @@ def _tally(judgement: Judgement) -> str:
         if worst.get(place) not in (*FAILING, *UNSURE):
             counts.subtract([worst.get(place, "")])
             counts["accepted"] += 1
-    cases = ", ".join(f"{counts[name]:,} {name}" for name in (*FAILING, "accepted", *WORST_FIRST[4:]) if counts[name])
+    cases = ", ".join(
+        f"{counts[name]:,} {name}" for name in (*FAILING, "accepted", *WORST_FIRST[len(FAILING) :]) if counts[name]
+    )
     sentences = [f"Cases: {cases}."] if cases else []
     if not judgement.report.measured:
         sentences.append("**Nothing was measured.**")

@@ -110,7 +110,7 @@ def _cell(row: Row | None) -> Text:
 
 
 def _output(row: Row | None) -> Text:
-    words = {"pass": "ok", "improved": "ok", "skipped": "unchecked", "incomparable": "unsure"}
+    words = {"pass": "ok", "improved": "ok", "skipped": "unchecked", "incomparable": "not shown"}
     return plain(words.get(row.verdict, row.verdict), STYLES[row.verdict]) if row else Text()
 
 

@@ -51,7 +51,7 @@ def measured_peak(bench: Workbench, side: Side, planned: Planned, batch: int) ->
     trial = dataclasses.replace(planned, settings=planned.settings.model_copy(update={"batch_size": batch}))
     try:
         with bench.case_child(side, bench.launch(trial), trial) as child:
-            peak: int | None = child.ask("check", accuracy=False)["peak_memory"]
+            peak: int | None = child.ask("check", first=False)["peak_memory"]
     except Failure as failure:
         if failure.skipped:
             raise

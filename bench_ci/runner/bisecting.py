@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from bench_ci.gate.bisection import CERTAIN, MOST_FOR_A_ROUND, Belief, needs_totals, timing_evidence
 from bench_ci.gate.judge import Standards, judge
-from bench_ci.gate.sequential import ratios
+from bench_ci.gate.sequential import FEWEST_ROUNDS, ratios
 from bench_ci.records.commits import short
 from bench_ci.records.results import CaseResult, Results
 from bench_ci.records.verdict import WORST_FIRST, Report, Row
@@ -101,8 +101,8 @@ class Bisecting:
         if symptom.metric == "latency":
             ends = [ratios(one) for one in at_the_end.pairing.rounds]
             typical, total = [one.typical for one in ends], [one.total for one in ends if one.total is not None]
-            uneven = needs_totals(typical, total, self.threshold)
-            readings = [ratios(one)[uneven] or 0.0 for one in record.pairing.rounds]
+            uneven = len(total) >= FEWEST_ROUNDS and needs_totals(typical, total, self.threshold)
+            readings = [ratio for one in record.pairing.rounds if (ratio := ratios(one)[uneven]) is not None]
             return timing_evidence(readings, total if uneven else typical)
         if row is None or row.value is None or row.baseline is None:
             raise Unusable(f"it has no {symptom.metric}")

@@ -1,11 +1,13 @@
 """`compare`: paired rounds, until each case is decided or the time is up."""
 
 import contextlib
-import functools
+import dataclasses
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 from bench_ci.gate import paired
 from bench_ci.gate.sequential import LOOKS, REPEATS, ratios
@@ -14,23 +16,27 @@ from bench_ci.plan.support import is_compiled
 from bench_ci.records.device import Device
 from bench_ci.records.errors import InputError
 from bench_ci.records.results import CaseResult, Check, Comparison, Outcome, PairedRound, Pairing
-from bench_ci.runner import turns
-from bench_ci.runner.processes import Failure
+from bench_ci.runner import output_checks, turns
+from bench_ci.runner.processes import Child, Failure
 from bench_ci.runner.profiles import changed_operators, profile
 from bench_ci.runner.request import Say
-from bench_ci.runner.side import Launch
-from bench_ci.runner.tally import Tally, as_check
+from bench_ci.runner.side import Launch, Side
+from bench_ci.runner.tally import Tally
 from bench_ci.runner.topology import spare_cpus
 from bench_ci.runner.turns import Player
 from bench_ci.runner.versions import Sides
-from bench_ci.runner.workbench import Workbench
+from bench_ci.runner.workbench import DEFAULT_TIMEOUT, Workbench
 
 # Building a model takes more memory than running it.
-MEMORY_HEADROOM = 1.5
+MEMORY_HEADROOM, CHECK_HEADROOM = 1.5, 12
 # Further forks average out the luck of a process. They fill a round that would otherwise wait for the next parent,
 ROUND_SECONDS = 1.5
 # and they go to a case whose rounds still differ by this much after many, lest it use them all up.
 SCATTERED, MANY_ROUNDS, SCATTERED_SECONDS = 0.025, 10, 0.6
+# From this share of the budget on, cases that would fail for lack of rounds go before those that are only unsure.
+LAST_PART = 0.7
+# A first call or a leak that looks worse keeps its case open for up to this many rounds.
+PATIENCE = 14
 
 
 @dataclass
@@ -46,7 +52,15 @@ class Match:
     cache: int = 0
     """Which check's compiler cache the timed processes use."""
     totals: bool = True
-    """Whether long slices are still needed."""
+    """Whether the next round needs long slices."""
+    needs_totals: bool = False
+    """Whether the last look asked for more of them."""
+    on_base: Planned | None = None
+    """The case as base's own file defines it, where head's file does not run there."""
+    tried_on_base: frozenset[str] = frozenset()
+    """The kinds of head's findings that base has been searched for."""
+    bounded: bool = False
+    """Whether a large slowdown has been ruled out."""
     closed: bool = False
 
 
@@ -79,16 +93,15 @@ class Comparing:
     def _new_match(self, planned: Planned) -> Match:
         record = self.bench.new_case_result(planned)
         record.pairing = Pairing(base=Outcome(), compiled=is_compiled(planned.settings))
-        match = Match(planned, record, record.pairing, Tally(planned, record.pairing.base), Tally(planned, record))
-        if self.sides.definitions and planned.benchmark.name in self.sides.definitions.redefined:
-            match.head.note(
-                "has another definition than on base. Both sides ran head's, so that change is not measured"
-            )
-        return match
+        base, head = (Tally(planned, outcome, compared=True) for outcome in (record.pairing.base, record))
+        return Match(planned, record, record.pairing, base, head)
 
-    def run(self, budget: float, save: Callable[[], None], exact_rounds: int | None = None) -> None:
-        """With `exact_rounds`, every case gets that many whatever they show, as a study of noise needs."""
-        self.deadline, self.exact_rounds = time.monotonic() + budget, exact_rounds
+    def run(
+        self, budget: float, save: Callable[[], None], exact_rounds: int | None = None, totals: bool = False
+    ) -> None:
+        """With `exact_rounds`, every case gets that many whatever they show, and with `totals` long slices in each."""
+        self.deadline, self.exact_rounds, self.always_totals = time.monotonic() + budget, exact_rounds, totals
+        last_part = time.monotonic() + LAST_PART * budget
         save()
         self.bench.prepare_compiler(self.sides.head)
         if self.sides.base.forks_from:
@@ -99,6 +112,8 @@ class Comparing:
         while (due := [match.planned for match in self.matches.values() if not match.closed]) and not self._late:
             number += 1
             self.say(f"round {number}: {len(due)} of {len(self.matches)} cases undecided")
+            if time.monotonic() > last_part:
+                due = [planned for planned in due if not self.matches[planned.case.id].bounded] or due
             groups, self.spare_seconds = self.bench.grouped(due), ROUND_SECONDS / len(due)
             for launch, cases in groups:
                 parents = [side.start(launch) for side in (self.sides.base, self.sides.head)]
@@ -137,34 +152,47 @@ class Comparing:
                 self._round(launch, match)
         match.closed = match.closed or not (match.base.ok and match.head.ok)
         match.head.duration += time.monotonic() - started
-        match.base.derive()
-        match.head.derive()
+        self._derive(match)
         if first:
             self.results.cases.append(match.record)
 
+    def _derive(self, match: Match) -> None:
+        match.base.derive()
+        match.head.derive(match.base if match.base.ok else None)
+        outputs, shared = match.pairing.outputs, match.head.findings.keys() & match.base.findings.keys()
+        # The first calls agree with base's, but say nothing of the timed ones.
+        if outputs and outputs.status == "pass" and "late" in shared:
+            match.pairing.outputs = Check(
+                status="unchecked", reason=f"on base too, {match.base.findings['late'].reason}"
+            )
+
     def _players(self, launch: Launch, match: Match, cache: int, flip: int = 0) -> list[Player]:
         """Base then head, or the reverse when `flip` is odd."""
-        players = [
-            Player(tally, functools.partial(self.bench.case_child, side, launch, match.planned, cache))
-            for tally, side in ((match.base, self.sides.base), (match.head, self.sides.head))
-        ]
-        return players[:: -1 if flip % 2 else 1]
+
+        def player(tally: Tally, side: Side, planned: Planned) -> Player:
+            @contextlib.contextmanager
+            def start(seed: int = 0) -> Iterator[Child]:
+                if self.sides.definitions and side is self.sides.base:
+                    self.sides.definitions.use(own=match.on_base is not None)
+                with self.bench.case_child(side, launch, planned, cache, seed) as child:
+                    yield child
+
+            return Player(tally, start)
+
+        base = player(match.base, self.sides.base, match.on_base or match.planned)
+        return [base, player(match.head, self.sides.head, match.planned)][:: -1 if flip % 2 else 1]
 
     def _first_check(self, launch: Launch, match: Match) -> None:
-        match.checks = 1
-        base, head = self._players(launch, match, cache=0)
-        outputs = self.bench.scratch / "outputs.pt"
-        wanted = str(outputs) if match.planned.benchmark.compare_outputs else None
-        outputs.unlink(missing_ok=True)
+        match.checks, definitions = 1, self.sides.definitions
         with contextlib.suppress(Failure):
-            _check(base, accuracy=True, save_outputs=wanted)
-        _check(head, accuracy=True, base_outputs=wanted if match.base.ok and outputs.exists() else None)
-        if "outputs" in match.head.checked:
-            match.pairing.outputs = as_check(match.head.checked["outputs"])
-            # An input that is drawn anew in each process may lie where no fingerprint reaches.
-            if match.pairing.outputs.status == "wrong" and _differs_from_itself(base, str(outputs)):
-                reason = "base's own output differs from one process to the next, so head's cannot be held against it"
-                match.pairing.outputs = Check(status="incomparable", reason=reason)
+            _check(self._players(launch, match, cache=0)[0], first=True)
+        if not match.base.ok:
+            self._fall_back_on_own_file(launch, match)
+        elif definitions and match.planned.benchmark.name in definitions.redefined:
+            match.head.note(
+                "has another definition than on base. Both sides ran head's, so that change is not measured"
+            )
+        _check(self._players(launch, match, cache=0)[1], first=True)
         match.pairing.compiled |= any("graph_breaks" in tally.checked for tally in (match.base, match.head))
         if match.base.ok:
             self._note_imports(match)
@@ -174,13 +202,56 @@ class Comparing:
                 self._check_again(launch, match)  # to time the library's own compilation
         if match.pairing.alternated:
             match.head.note("ran as whole processes in turn, since the device cannot hold both sides; that is noisier")
+        self._check_outputs(launch, match)
+
+    def _fall_back_on_own_file(self, launch: Launch, match: Match) -> None:
+        """Head may have renamed what its benchmark calls."""
+        definitions, outcome = self.sides.definitions, match.pairing.base
+        if not definitions:
+            return
+        try:
+            own = definitions.on_base(match.planned)
+        except Failure:
+            return  # whether base has the case is not known, so it is not new
+        if own and definitions.differ:
+            match.on_base = dataclasses.replace(match.planned, benchmark=own)
+            outcome.status, outcome.reason, outcome.log, cause = "ok", "", "", outcome.reason
+            with contextlib.suppress(Failure):
+                _check(self._players(launch, match, cache=0)[0], first=True)
+                match.head.note(f"ran from base's own file on base, where head's does not run: {cause}")
+        match.pairing.new = own is None or outcome.status == "skipped"
+
+    def _check_outputs(self, launch: Launch, match: Match) -> None:
+        base, head = players = self._players(launch, match, cache=0)
+        found = [self.bench.outputs_folder(side, match.planned) for side in (self.sides.base, self.sides.head)]
+        if not (folders := [folder for folder in found if folder]):
+            return
+        wanted = match.planned.benchmark.compare_outputs
         if not wanted:
             match.head.note("opts out of comparing its outputs with base's")
+        # The check holds several copies of what the calls return and change.
+        roomy = not 0 < self.described["free_memory"] < CHECK_HEADROOM * sum(match.base.memories + match.head.memories)
+        together = match.base.ok and roomy and not match.pairing.alternated
+        for group in [(0, 1)] if together else [(index,) for index, one in enumerate(players) if one.tally.ok]:
+            output_checks.check_outputs([players[at] for at in group], [folders[at] for at in group], save=wanted)
+        if not match.head.ok:
+            raise Failure(match.record.reason)
+        output_checks.record_changed_values(head)
+
+        def judge(files: list[Path]) -> dict[str, Any]:
+            timeout = self.bench.request.timeout or match.planned.options.timeout or DEFAULT_TIMEOUT
+            with self.sides.head.child(launch, timeout) as child:
+                files_named = list(map(str, files))
+                return dict(child.ask("compare_outputs", files=files_named, tolerance=match.planned.tolerance))
+
+        if wanted and match.base.ok:
+            match.pairing.outputs = output_checks.against_base(base, head, folders, judge)
 
     def _note_imports(self, match: Match) -> None:
         for tally in (match.base, match.head):
             tally.outcome.imported = tally.checked["imported"]
-        if not self.sides.same_source and not (match.record.imported and match.pairing.base.imported):
+        of_software = self.sides.same_source or self.sides.base.repinned or self.sides.head.repinned
+        if not of_software and not (match.record.imported and match.pairing.base.imported):
             match.head.note("imported nothing from the checkout, so both sides may have run the same code")
 
     def _round(self, launch: Launch, match: Match) -> None:
@@ -200,21 +271,30 @@ class Comparing:
         if len(players) == 2:
             base, head = played if players[0].tally is match.base else played[::-1]
             pairing.rounds.append(PairedRound(base=base, head=head, build=int(match.cache > 0)))
+            match.totals = self.always_totals
+            if untried := match.head.findings.keys() - match.base.findings.keys() - match.tried_on_base:
+                match.tried_on_base |= untried
+                output_checks.try_on_base(self._players(launch, match, match.cache)[0], match.head.most_calls)
 
     def _look(self, launch: Launch, match: Match) -> None:
         """The error rate allows for these looks only."""
+        if not match.base.ok:
+            return
         count = sum(one.build == match.pairing.rounds[-1].build for one in match.pairing.rounds)
         if self.exact_rounds or count not in LOOKS:
             match.closed = count == self.exact_rounds
+            match.totals |= match.needs_totals
             return
         self._repeat_doubtful_checks(launch, match)
-        timing = paired.decisions(match.record, self.results)["latency"]
-        match.totals = timing.recompile or timing.needs_totals
+        decided = paired.decisions(match.record, self.results)
+        timing, doubted = decided["latency"], [one for one in paired.EACH_ROUND if one in decided and decided[one].open]
+        match.needs_totals = timing.needs_totals or "leaked_memory" in doubted
+        match.totals, match.bounded = timing.recompile or match.needs_totals, timing.verdict != "missing"
         if timing.recompile:
             self.say(f"{match.planned.case.id} looks slower; recompiling both sides")
             match.cache = match.checks
             self._check_again(launch, match)
-        elif not timing.open or count == LOOKS[-1]:
+        elif not (timing.open or (doubted and count < PATIENCE)) or count == LOOKS[-1]:
             match.closed = True
             if timing.verdict == "regressed":
                 self._profile(launch, match)
@@ -223,17 +303,18 @@ class Comparing:
         for readings in REPEATS:
             while match.checks < readings and not self._late:
                 self._check_again(launch, match)
-            match.base.derive()
-            match.head.derive()
+            self._derive(match)
             decided = paired.decisions(match.record, self.results)
             # A warm compile time is read in every round, so checks add nothing to it.
             cold = ["compilation_time"] if match.planned.settings.compile_cache == "cold" else []
-            if not any(decided[metric].open for metric in ("peak_memory", *cold) if metric in decided):
+            if not any(
+                decided[metric].open for metric in ("peak_memory", "resident_memory", *cold) if metric in decided
+            ):
                 return
 
     def _check_again(self, launch: Launch, match: Match) -> None:
         for player in self._players(launch, match, cache=match.checks, flip=match.checks):
-            _check(player, accuracy=False)
+            _check(player, first=False)
         match.checks += 1
 
     def _profile(self, launch: Launch, match: Match) -> None:
@@ -252,11 +333,6 @@ class Comparing:
 def _scattered(rounds: list[PairedRound]) -> bool:
     """Looks at the spread and never at the size, so it favours no verdict."""
     return len(rounds) >= MANY_ROUNDS and statistics.stdev(ratios(one).typical for one in rounds) > SCATTERED
-
-
-def _differs_from_itself(base: Player, saved: str) -> bool:
-    with base.blamed(), base.start() as child:
-        return bool(child.ask("check", accuracy=True, base_outputs=saved).get("outputs", {}).get("status") == "wrong")
 
 
 def _check(player: Player, **options: object) -> None:

@@ -1,6 +1,7 @@
 """`run`: rounds in which each case takes turns with its reference and with probes of the machine."""
 
 import contextlib
+import functools
 import math
 import statistics
 import time
@@ -10,10 +11,12 @@ from bench_ci.plan.cases import Planned
 from bench_ci.records.results import CaseResult
 from bench_ci.records.units import show
 from bench_ci.runner import git
+from bench_ci.runner.output_checks import check_outputs, record_changed_values
 from bench_ci.runner.processes import Child, Failure
 from bench_ci.runner.setup import set_up
 from bench_ci.runner.side import Launch
 from bench_ci.runner.tally import Tally
+from bench_ci.runner.turns import Player
 from bench_ci.runner.workbench import Workbench
 
 # Long enough to average over cost that is not in every call.
@@ -74,8 +77,13 @@ class Measuring:
         try:
             if first or (recompile and len(tally.cold_starts) < MOST_COMPILES):
                 with self.bench.case_child(self.side, launch, planned, build=len(tally.cold_starts)) as child:
-                    tally.add_check(child.ask("check", accuracy=first))
-            self._time(launch, tally, record)
+                    tally.add_check(child.ask("check", first=first))
+            if first and (folder := self.bench.outputs_folder(self.side, planned)):
+                player = Player(tally, functools.partial(self.bench.case_child, self.side, launch, planned))
+                check_outputs([player], [folder], save=False)
+                record_changed_values(player)
+            if tally.ok:
+                self._time(launch, tally, record)
         except Failure as failure:
             tally.fail(failure)
         tally.duration += time.monotonic() - started
@@ -90,7 +98,7 @@ class Measuring:
         readings = [self._probe(launch, tally.planned)]
         latencies, speedups = [], []
         with self.bench.case_child(self.side, launch, tally.planned) as child:
-            first_call = child.ask("first_call")
+            first_call = child.ask("first_call", outputs=tally.expected and str(tally.expected))
             warm = child.ask("warm_up", at_least=WARM_UP_SECONDS, reference=True)
             costs = {False: warm["cost"]} | ({True: warm["reference_cost"]} if "reference_cost" in warm else {})
             slices = min(max(int(SLICES_BUDGET / sum(costs.values())), FEWEST_SLICES), SLICES)
@@ -103,6 +111,7 @@ class Measuring:
                 latencies.append(seconds[False])
                 speedups += [seconds[True] / seconds[False]] if True in seconds else []
             state = child.ask("state")
+            tally.add_findings(child.ask("finish"))
         readings.append(self._probe(launch, tally.planned))
         tally.add_warm_up(first_call, warm)
         tally.add_state(state, our_processes=2)

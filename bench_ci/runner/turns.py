@@ -14,7 +14,9 @@ from bench_ci.runner.tally import Tally
 
 # The shortest slices are the quietest, but blind to cost that is not in every call, which the long ones catch.
 SHORT_SECONDS, LONG_SECONDS = 0.001, 0.025
-FEWEST_SHORT_PAIRS, MOST_SHORT_PAIRS, LONG_PAIRS = 8, 32, 3
+FEWEST_SHORT_PAIRS, MOST_SHORT_PAIRS = 8, 32
+# The long slices of a round go on until a side has run for this long, so they hold any cost that recurs each second.
+TOTAL_SECONDS = 1.02
 # Short pairs go on until their median is this precise, which is about what separates one process from the next.
 PRECISE_ENOUGH = 0.007
 # A call that follows the other side's turn finds cold caches. Where that costs little, and both sides alike, it is
@@ -22,6 +24,8 @@ PRECISE_ENOUGH = 0.007
 HARMLESS_COLD, ALIKE_COLD = 1.08, 0.015
 # Calls so slow that the fewest pairs would take longer than this get only SLOW_PAIRS.
 SLOW_ROUND_SECONDS, SLOW_PAIRS = 4.0, 4
+# A short pair is taken again if other processes had a core for this share of it, for up to so long in a round.
+DISTURBED, RETAKE_SECONDS = 0.2, 0.5
 WARM_UP_SECONDS = 0.015
 MOST_FORKS = 4
 
@@ -31,7 +35,7 @@ class Player:
     """One side's part in a case."""
 
     tally: Tally
-    start: Callable[[], contextlib.AbstractContextManager[Child]]
+    start: Callable[..., contextlib.AbstractContextManager[Child]]
 
     @contextlib.contextmanager
     def blamed(self) -> Iterator[None]:
@@ -59,7 +63,7 @@ def ready(players: list[Player]) -> Iterator[tuple[list[Child], float]]:
         for player in players:
             with player.blamed():
                 children.append(stack.enter_context(player.start()))
-                children[-1].send("first_call")
+                children[-1].send("first_call", outputs=player.tally.expected and str(player.tally.expected))
         for player, child in zip(players, children, strict=True):
             with player.blamed():
                 first_calls.append(child.answer())
@@ -76,20 +80,29 @@ def take_turns(players: list[Player], totals: bool) -> list[Turns]:
     """Nobody goes twice in a row, or that turn would find its data in the caches. Rounds swap who starts."""
     with ready(players) as (children, cost):
         seats = list(zip(players, children, strict=True))
-        # A call that outlasts a long slice serves as both kinds.
-        slow = cost >= LONG_SECONDS
-        lead_in = not slow and needs_lead_in([player.tally.cold for player in players])
-        short = _short_slices(seats, cost, totals, lead_in)
-        long: list[list[float]] = [[] for _ in seats]
-        if slow or (totals and _saw_everything(seats, lead_in)):
-            long = short
-        elif totals:
-            for _ in range(LONG_PAIRS):
-                for (player, child), readings in zip(seats, long, strict=True):
-                    readings.append(player.ask(child, "turn", calls=math.ceil(LONG_SECONDS / cost)))
+        if cost < LONG_SECONDS:
+            short = _short_slices(seats, cost, needs_lead_in([player.tally.cold for player in players]))
+            played = (
+                _long_slices(seats, cost, 2, TOTAL_SECONDS) if totals else [Turns(short=[], long=[]) for _ in seats]
+            )
+            for turns, readings in zip(played, short, strict=True):
+                turns.short = readings
+        else:
+            # A call that outlasts a long slice serves as both kinds.
+            pairs = FEWEST_SHORT_PAIRS if 2 * FEWEST_SHORT_PAIRS * cost < SLOW_ROUND_SECONDS else SLOW_PAIRS
+            whole = totals or pairs * cost >= TOTAL_SECONDS
+            played = _long_slices(seats, cost, pairs, TOTAL_SECONDS * whole)
+            played = played if whole else [Turns(short=turns.short, long=[]) for turns in played]
         for player, child in seats:
             player.tally.add_state(player.ask(child, "state"), our_processes=len(players))
-    return [Turns(short=one, long=other) for one, other in zip(short, long, strict=True)]
+        # Side by side, since nothing more is timed.
+        for _, child in seats:
+            child.resume()
+            child.send("finish")
+        for player, child in seats:
+            with player.blamed():
+                player.tally.add_findings(child.answer())
+    return played
 
 
 def needs_lead_in(cold: list[list[float]]) -> bool:
@@ -100,33 +113,57 @@ def needs_lead_in(cold: list[list[float]]) -> bool:
     return most > HARMLESS_COLD or most - least > ALIKE_COLD
 
 
-def _short_slices(seats: list[Seat], cost: float, totals: bool, lead_in: bool) -> list[list[float]]:
+def _short_slices(seats: list[Seat], cost: float, lead_in: bool) -> list[list[float]]:
     calls = math.ceil(SHORT_SECONDS / cost)
-    fewest, most = FEWEST_SHORT_PAIRS, MOST_SHORT_PAIRS
-    if cost >= LONG_SECONDS:
-        fewest = most = fewest if 2 * fewest * cost < SLOW_ROUND_SECONDS else SLOW_PAIRS
-    elif lead_in and calls == 1:
-        most //= 2
-    elif totals and not lead_in:
-        # They may have to stand in for the long slices, so they last as long.
-        fewest = max(fewest, math.ceil(LONG_PAIRS * LONG_SECONDS / (calls * cost)))
-    played: list[list[float]] = [[] for _ in seats]
-    for pairs in range(1, max(fewest, most) + 1):
-        for (player, child), readings in zip(seats, played, strict=True):
-            if lead_in:
-                first, seconds = player.ask(child, "turn_after_lead_in", calls=calls)
-                player.tally.cold.append(first / max(seconds, 1e-12))
-            else:
-                seconds = player.ask(child, "turn", calls=calls)
-            readings.append(seconds)
-        if pairs >= fewest and len(played) == 2 and _precise(*played):
-            break
-    return played
+    most = MOST_SHORT_PAIRS // 2 if lead_in and calls == 1 else MOST_SHORT_PAIRS
+    clean: list[list[float]] = []
+    disturbed: list[list[float]] = []
+    lost = 0.0
+    while len(clean) < most and not (len(clean) >= FEWEST_SHORT_PAIRS and _precise(clean)):
+        pair = [player.ask(child, "paired_turn", calls=calls, lead_in=lead_in) for player, child in seats]
+        # Waiting for a core adds the same to both sides, which would shrink any difference between them.
+        if all(one["alone"] for one in pair) and any(one["preempted"] > DISTURBED * one["wall"] for one in pair):
+            disturbed.append([one["seconds"] for one in pair])
+            lost += sum(one["wall"] for one in pair)
+            if lost > RETAKE_SECONDS and len(clean) + len(disturbed) >= FEWEST_SHORT_PAIRS:
+                break
+            continue
+        clean.append([one["seconds"] for one in pair])
+        for (player, _), one in zip(seats, pair, strict=True) if lead_in else ():
+            player.tally.cold.append(one["lead_in"] / max(one["seconds"], 1e-12))
+    pairs = clean if len(clean) >= FEWEST_SHORT_PAIRS // 2 else clean + disturbed
+    return [list(readings) for readings in zip(*pairs, strict=True)]
 
 
-def _saw_everything(seats: list[Seat], lead_in: bool) -> bool:
-    """Whether the short slices timed every call, of code that does nothing between calls."""
-    return not lead_in and not any(player.ask(child, "works_between_calls") for player, child in seats)
+def _long_slices(seats: list[Seat], cost: float, fewest: int, seconds: float) -> list[Turns]:
+    """Both sides make the same calls. Memory is read at the start, in the middle and at the end."""
+    calls = max(round(LONG_SECONDS / cost), 1)
+    readings: list[list[dict[str, float]]] = [[] for _ in seats]
+    spent, leaks = [0.0] * len(seats), [math.inf] * len(seats)
+    for player, child in seats if seconds else ():
+        player.ask(child, "leaked")
+    for share in (0.5, 1.0):
+        pairs = 0
+        while not pairs or len(readings[0]) < share * fewest or max(spent) < share * seconds:
+            pairs += 1
+            for index, (player, child) in enumerate(seats):
+                readings[index].append(one := player.ask(child, "paired_turn", calls=calls))
+                spent[index] += max(one["wall"] - one["preempted"], one["wall"] / 2)
+        # A cache that fills up, or a buffer that grows once, is in only one of the halves.
+        for index, (player, child) in enumerate(seats) if seconds else ():
+            leaks[index] = min(leaks[index], player.ask(child, "leaked") / (pairs * calls))
+    for (player, _), leak in zip(seats, leaks, strict=True):
+        player.tally.leaks += [leak] if seconds else []
+    # Time that the core spent on other processes is other load, unless those may be the side's own.
+    alone = all(one["alone"] for some in readings for one in some)
+    return [
+        Turns(
+            short=[one["seconds"] for one in some],
+            long=[max(one["undisturbed"], one["seconds"] / 10) if alone else one["seconds"] for one in some],
+            calls=calls * len(some),
+        )
+        for some in readings
+    ]
 
 
 def take_turns_again(players: list[Player], played: list[Turns], until: float) -> None:
@@ -138,9 +175,11 @@ def take_turns_again(players: list[Player], played: list[Turns], until: float) -
             readings.short = [*readings.short, *more.short]
 
 
-def _precise(first: list[float], second: list[float]) -> bool:
+def _precise(pairs: list[list[float]]) -> bool:
     """Looks at the spread of the ratios and never at their size, so stopping here favours no verdict."""
-    ratios = [math.log(max(one, 1e-12) / max(other, 1e-12)) for one, other in zip(first, second, strict=True)]
+    if len(pairs[0]) < 2:
+        return False
+    ratios = [math.log(max(one, 1e-12) / max(other, 1e-12)) for one, other in pairs]
     lower, _, upper = statistics.quantiles(ratios)
     return 0.93 * (upper - lower) / math.sqrt(len(ratios)) < PRECISE_ENOUGH  # the standard error of a median
 

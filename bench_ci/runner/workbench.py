@@ -151,6 +151,7 @@ class Workbench(contextlib.ExitStack):
         durations = recorded_durations(request.history, name, self.device, (runner and runner.arch) or "")
         share = take_shard(cases, *request.shard, name, durations, request.plan)
         self.cases, self.shard, self._notes = share.cases, share.shard, self._review.notes
+        self.shard.runners = self.what.all_runners
         for note in filter(None, (share.note, _unapplied_note(cases))):
             self.say(note)
             self._notes = [*self._notes, note]
@@ -204,7 +205,9 @@ class Workbench(contextlib.ExitStack):
             side.toolchain = self._survey(side, self.launch(compiled[0]), "prepare_compiler", wrappers=wrappers)
 
     @contextlib.contextmanager
-    def case_child(self, side: Side, launch: Launch, planned: Planned, build: int = 0) -> Iterator[Child]:
+    def case_child(
+        self, side: Side, launch: Launch, planned: Planned, build: int = 0, seed: int = 0
+    ) -> Iterator[Child]:
         """A child that is building the case. Each `build` of a case has a compiler cache of its own."""
         options, test = planned.options, planned.benchmark.test
         cache = f"{digest(planned.case.id)}-{build}"
@@ -217,7 +220,7 @@ class Workbench(contextlib.ExitStack):
                 settings=planned.settings.model_dump(),
                 compile=options.compile.model_dump(exclude_none=True),
                 tolerance=options.tolerance,
-                accuracy=options.accuracy if self.request.accuracy else False,
+                seed=seed,
                 test=test and dataclasses.asdict(test),
             )
             # A test's fixtures may hold files or servers, so they are torn down even when the other side fails.
@@ -228,6 +231,11 @@ class Workbench(contextlib.ExitStack):
                 leave()
                 raise
             leave()
+
+    def outputs_folder(self, side: Side, planned: Planned) -> Path | None:
+        """None for a case whose outputs are not to be checked."""
+        checked = self.request.accuracy and planned.checks_accuracy
+        return side.scratch / "outputs" / digest(planned.case.id) if checked else None
 
     def new_results(self, described: dict[str, Any], revision: Revision) -> Results:
         """Results that hold the plan, and the cases that are settled without running."""

@@ -1,4 +1,4 @@
-"""Notices work that goes on between calls, which a slice of a single call would not see."""
+"""Notices a workload's own threads and subprocesses, whose use of the cores is part of its cost."""
 
 import os
 import sys

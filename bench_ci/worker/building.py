@@ -19,13 +19,18 @@ from bench_ci.worker.placement import CASTS, Placement
 from bench_ci.worker.step import Step
 
 SEED = 1337
+seed_offset = 0
+"""Set for a whole process, to see what depends on the seed."""
 
 
 def seed(value: int = SEED) -> None:
+    value += seed_offset
     random.seed(value)
     torch.manual_seed(value)
     if numpy := sys.modules.get("numpy"):
         numpy.random.seed(value)
+    if xla := sys.modules.get("torch_xla"):
+        xla.manual_seed(value)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,9 +54,12 @@ class Built:
     step: Step
     reference: Step
 
-    def tensors(self) -> dict[str, torch.Tensor]:
+    def roots(self) -> dict[str, Any]:
         parts = ("args", "kwargs", "inputs", "fn", "reference", "loss", "setup")
-        return holdings.tensors(**{part: getattr(self.workload, part) for part in parts})
+        return {part: getattr(self.workload, part) for part in parts}
+
+    def tensors(self) -> dict[str, torch.Tensor]:
+        return holdings.tensors(**self.roots())
 
 
 def find(file: Path, name: str) -> Definition:
@@ -63,7 +71,12 @@ def find(file: Path, name: str) -> Definition:
 
 
 def build(
-    definition: Definition, params: dict[str, Any], settings: dict[str, Any], device: Device, compiler: Compiler
+    file: Path,
+    definition: Definition,
+    params: dict[str, Any],
+    settings: dict[str, Any],
+    device: Device,
+    compiler: Compiler,
 ) -> Built:
     declared = definition.full_params if settings["size"] == "full" else definition.params
     # A label that the benchmark does not declare came from the user, and is the value itself.
@@ -103,6 +116,6 @@ def build(
     reference = workload.fn if workload.reference is None else workload.reference
     return Built(
         workload,
-        Step(fn, workload, settings, device, placement),
-        Step(reference, workload, settings, device, placement, eager=workload.reference is None),
+        Step(fn, workload, settings, device, placement, file),
+        Step(reference, workload, settings, device, placement, file, eager=workload.reference is None),
     )

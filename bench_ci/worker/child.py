@@ -9,7 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from bench_ci.worker import background, compiler, devices, discovery, imports, linux, pytests
+from bench_ci.worker import background, building, compiler, devices, discovery, imports, linux, pytests
+from bench_ci.worker.accuracy import against_base
 from bench_ci.worker.errors import CaseError, Skip, describe
 from bench_ci.worker.probes import Probes
 from bench_ci.worker.session import Session
@@ -64,19 +65,25 @@ class Tasks:
     def prepare_compiler(self, wrappers: list[str]) -> dict[str, bool]:
         return compiler.prepare_toolchain(self.device, wrappers)
 
-    def build(self, test: dict[str, Any] | None = None, **case: Any) -> dict[str, Any] | None:
+    def build(self, test: dict[str, Any] | None = None, seed: int = 0, **case: Any) -> dict[str, Any] | None:
         """A pytest test takes further requests from in here, and what comes back answers the last of them."""
         compiler.recall_toolchain(self.toolchain)
+        building.seed_offset = seed
         if test is None:
-            self.session = Session(self.device, **case)
+            self._begin(Session(self.device, **case))
             return None
         pytests.require_pytest()
         from bench_ci.worker.pytests.serving import Serving
 
         return Serving(self.checkout, self.pytest_scratch, self.device, self._converse, test, case).serve()
 
+    def _begin(self, session: Session) -> None:
+        self.session = session
+        devices.follow_thread_variable(len(self.cores))
+
     def _converse(self, session: Session) -> tuple[str, Any]:
-        self.session, task, value = session, "build", None
+        self._begin(session)
+        task, value = "build", None
         while task not in ("check", "leave"):
             request = self._exchange(value)
             task = request.pop("task")
@@ -89,25 +96,50 @@ class Tasks:
     def check(self, **options: Any) -> dict[str, Any]:
         return self.session.check(**options) | {"imported": self.checkout.imported(self.session.file)}
 
-    def first_call(self) -> float:
-        return self.session.first_call()
+    def check_outputs(self, **options: Any) -> dict[str, Any]:
+        return self.session.check_outputs(**options)
+
+    def record_outputs(self, **options: Any) -> None:
+        self.session.record_outputs(**options)
+
+    def record_changed_values(self, folder: str) -> None:
+        self.session.record_changed_values(folder)
+
+    def compare_outputs(self, files: list[str], tolerance: float) -> dict[str, Any]:
+        """Needs no case: base's and head's recordings, and then any that `at_first_sight` asked for."""
+        base, head, *later = (against_base.load(Path(file)) for file in files)
+        assert base and head
+        if not later:
+            return against_base.at_first_sight(base, head, tolerance)
+        new_base, new_head, truth, again = later
+        check = against_base.in_the_end((base, head), new_base or base, new_head or head, truth, again, tolerance)
+        return {"check": check.as_json()}
+
+    def first_call(self, outputs: str | None = None) -> float:
+        return self.session.first_call(outputs)
 
     def warm_up(self, **options: Any) -> dict[str, Any]:
         linux.pin(self.cores)
+        linux.spread(self.cores)
         return self.session.warm_up(**options)
 
     def turn(self, calls: int, reference: bool = False) -> float:
-        seconds = self.session.turn(calls, reference)
+        return self.session.turn(calls, reference)
+
+    def paired_turn(self, calls: int, lead_in: bool = False) -> dict[str, float]:
+        linux.spread(self.cores)
+        report = self.session.paired_turn(calls, lead_in)
         # Straight after the calls, since a thread that they started may soon be gone.
         self.asynchronous = self.asynchronous or background.has_other_threads(len(self.cores))
-        return seconds
+        return report | {"alone": not (self.asynchronous or background.has_subprocesses())}
 
-    def turn_after_lead_in(self, calls: int) -> tuple[float, float]:
-        """One call wins back the caches from whoever ran before. Gives its time, and that of the turn."""
-        return self.session.turn(1, False), self.turn(calls)
+    def leaked(self) -> int:
+        return self.session.leaked()
 
-    def works_between_calls(self) -> bool:
-        return self.asynchronous or background.has_subprocesses()
+    def finish(self, **options: Any) -> dict[str, Any]:
+        report = self.session.finish(**options)
+        self.checkout.imported(self.session.file)  # late calls may have loaded more
+        return report
 
     def state(self) -> dict[str, Any]:
         return self.device.state()

@@ -2,7 +2,10 @@
 
 import contextlib
 import functools
+import inspect
+import re
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -10,6 +13,7 @@ from torch import Tensor
 
 from bench_ci.worker import compiler, holdings
 from bench_ci.worker.accuracy.leaves import flatten
+from bench_ci.worker.accuracy.state import Inventory
 from bench_ci.worker.api import Workload
 from bench_ci.worker.devices.base import Call, Device
 from bench_ci.worker.errors import CaseError, Skip
@@ -17,6 +21,7 @@ from bench_ci.worker.placement import Placement
 
 # Small enough that thousands of timed steps leave the weights in their usual range.
 LEARNING_RATE = 1e-3
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 
 
 class Step:
@@ -27,12 +32,15 @@ class Step:
         settings: dict[str, Any],
         device: Device,
         placement: Placement | None,
+        file: Path,
         eager: bool = False,
     ) -> None:
+        self.file = file
         self.fn, self.workload, self.device, self.placement, self.eager = fn, workload, device, placement, eager
         self.mode: str = settings["mode"]
         self.amp = settings["dtype"] == "amp"
         self.shapes = [workload.args, *workload.inputs] if settings["shapes"] == "dynamic" else [workload.args]
+        self.makes_arguments = workload.setup is not None
         self.repeatable = workload.setup is None and self.mode != "backward"
         """Whether one bound call can run many times over, with nothing in between."""
         self.source = workload.fn if workload.reference is not fn else fn
@@ -60,6 +68,19 @@ class Step:
     @functools.cached_property
     def _held_by_setup(self) -> list[Tensor]:
         return list(holdings.tensors(setup=self.workload.setup, args=self.shapes).values())
+
+    def roots(self, arguments: Sequence[Any] | None = None) -> dict[str, Any]:
+        """All that a call can reach. Without `arguments`, what outlasts one call."""
+        workload = self.workload
+        given = {"args": workload.args, "inputs": workload.inputs} if arguments is None else {"args": arguments}
+        return given | {"kwargs": workload.kwargs, "fn": self.source, "loss": workload.loss}
+
+    def inventory(self, arguments: Sequence[Any] | None = None) -> Inventory:
+        return Inventory.of(self.roots(arguments), str(self.file))
+
+    def placeless(self, text: str) -> str:
+        """Without the folders and addresses that differ from one process to the next."""
+        return _ADDRESS.sub("", text.replace(f"{Path.cwd()}/", ""))
 
     def trained(self, arguments: Sequence[Any]) -> dict[str, Tensor]:
         """What gets a gradient: whatever asks for one, or else every floating argument."""
@@ -115,6 +136,15 @@ class Step:
             with torch.no_grad():
                 torch._foreach_add_(*zip(*reached, strict=True), alpha=-LEARNING_RATE)
         return output
+
+
+def require_work(output: Any) -> None:
+    if inspect.isgenerator(output) or inspect.iscoroutine(output) or inspect.isasyncgen(output) or type(output) is map:
+        if inspect.iscoroutine(output):
+            output.close()
+        raise CaseError(
+            "returns a generator or coroutine, whose work would never run; consume it, as with list() or asyncio.run()"
+        )
 
 
 def _backward(output: Any, roots: list[Tensor], cotangents: list[Tensor | None]) -> Any:

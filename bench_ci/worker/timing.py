@@ -17,6 +17,8 @@ class Timer:
     def __init__(self, step: Step, cold_cache: bool, cuda_graph: bool) -> None:
         self.step, self.cold_cache, self.cuda_graph = step, cold_cache, cuda_graph
         self._bound: dict[int, Call] = {}
+        self.calls = 0
+        self._readings: list[float] = []
 
     def __call__(self, calls: int) -> float:
         """Seconds for one call, averaged over `calls` of each shape."""
@@ -24,9 +26,19 @@ class Timer:
         shapes = range(len(step.shapes))
         with step.context():
             if step.repeatable and len(shapes) == 1:
-                return device.time(self._call(0), calls, self.cold_cache) / calls
-            total = sum(device.time(self._call(shape), 1, self.cold_cache) for _ in range(calls) for shape in shapes)
-        return total / (calls * len(shapes))
+                total = device.time(self._call(0), calls, self.cold_cache)
+            else:
+                total = sum(device.time(self._call(one), 1, self.cold_cache) for _ in range(calls) for one in shapes)
+        self.calls += calls
+        self._readings.append(total / (calls * len(shapes)))
+        return self._readings[-1]
+
+    def slowdown(self) -> float:
+        """How many times longer even the quickest of the last readings was than the quickest of all."""
+        return min(self._readings[-2 * WINDOW :], default=1.0) / max(min(self._readings, default=1.0), 1e-12)
+
+    def bound(self, shape: int) -> Call | None:
+        return self._bound.get(shape)
 
     def _call(self, shape: int) -> Call:
         if not self.step.repeatable:

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from helpers import bench_ci, commit_all, git, interpreter, processes_mentioning, write, write_benchmarks
 
+from bench_ci.records.verdict import FAILING
+
 # Wide enough that a busy machine decides as soon as a quiet one.
 QUICK = ("--device", "cpu", "--threads", "1", "--threshold", "100%", "--json")
 LIBRARY = """
@@ -54,17 +56,20 @@ def compare(repository, *arguments, env=None):
 @pytest.fixture(scope="module")
 def pull_request(tmp_path_factory):
     repository = tmp_path_factory.mktemp("compare") / "repository"
-    write(repository / "library.py", LIBRARY.format(nap=0.001, extra="", factor=1, size=9))
+    base = LIBRARY.format(nap=0.001, extra="", factor=1, size=9) + "    def old_name(x): return slowed(x)\n"
+    write(repository / "library.py", base)
     old = "\n    @benchmark\n    def gone(): ...\n"
     old += "    @benchmark\n    def edited(): return Workload(torch.neg, (torch.ones(3),))\n"
-    write_benchmarks(repository / "benchmarks/b.py", BENCHMARKS + old)
+    renamed = "    @benchmark\n    def renamed(): return Workload(library.{}_name, (torch.ones(3),))\n"
+    mended = "    @benchmark\n    def mended(): return Workload(library.added, (torch.ones(3),))\n"
+    write_benchmarks(repository / "benchmarks/b.py", BENCHMARKS + old + renamed.format("old") + mended)
     commit_all(repository)
     git(repository, "checkout", "-qb", "change")
     head = LIBRARY.format(nap=0.03, extra=".neg().neg()", factor=2, size=99_999) + "    def added(x): return x\n"
-    write(repository / "library.py", head)
+    write(repository / "library.py", head + "    def new_name(x): return slowed(x)\n")
     new = "\n    @benchmark\n    def added(): return Workload(library.added, (torch.ones(3),))\n"
     new += "    @benchmark\n    def edited(): return Workload(torch.neg, (torch.ones(4),))\n"
-    write_benchmarks(repository / "benchmarks/b.py", BENCHMARKS + new)
+    write_benchmarks(repository / "benchmarks/b.py", BENCHMARKS + new + renamed.format("new") + mended)
     return repository, compare(repository, "benchmarks", env={"PYTHONPATH": str(repository)})
 
 
@@ -86,7 +91,7 @@ class TestAPullRequest:
         }
         assert verdicts == {
             **dict.fromkeys(("call[name=slowed,]", "call[name=hungry,]", "opted_out[]", "added[]", "edited[]"), "pass"),
-            **dict.fromkeys(("other_inputs[]", "random[]"), "incomparable"),
+            **dict.fromkeys(("other_inputs[]", "random[]", "renamed[]", "mended[]"), "pass"),
             "call[name=changed,]": "wrong",
         }
 
@@ -95,10 +100,25 @@ class TestAPullRequest:
         added, notes = done.row(benchmark="added", metric="latency"), "\n".join(done.json["notes"])
         assert (added["verdict"], added["value"] > 0) == ("new", True)
         assert "has no attribute 'added'" in added["reason"]
-        assert "Removed since base: gone." in notes
+        assert done.row(benchmark="gone")["verdict"] == "incomparable"
         assert notes.count("has another definition") == 1
         assert "edited[threads=1] has another definition" in notes
-        assert (done.json["geomeans"][0]["cases"], done.json["geomeans"][0]["left_out"]) == (7, 1)
+        assert (done.json["geomeans"][0]["cases"], done.json["geomeans"][0]["left_out"]) == (8, 2)
+
+    def test_base_runs_its_own_benchmark_where_head_s_does_not_run(self, pull_request):
+        assert pull_request[1].row(benchmark="renamed", metric="latency")["verdict"] == "regressed"
+
+    def test_a_benchmark_that_fails_on_base_is_not_new(self, pull_request):
+        row = pull_request[1].row(benchmark="mended", metric="latency")
+        assert (row["verdict"], "fails on base" in row["reason"]) == ("incomparable", True)
+
+    def test_the_terminal_says_how_to_accept_and_a_wrong_output_stays(self, pull_request):
+        repository, done = pull_request
+        assert "If the change is deliberate, add --accept " in done.err
+        flags = [f"--accept={name}" for name in ("call", "renamed", "mended", "gone", "nothing")]
+        again = bench_ci("gate", "cache", "--json", *flags, cwd=repository.parent)
+        assert {row["verdict"] for row in again.json["rows"]} & set(FAILING) == {"wrong"}
+        assert "--accept nothing found nothing to accept." in again.json["notes"]
 
     def test_the_gate_gives_the_same_verdict_from_the_file(self, pull_request):
         repository, done = pull_request
@@ -206,7 +226,7 @@ def test_a_slowdown_of_compiled_code_is_confirmed_by_recompiling(repository):
     ("base", "head", "flags", "verdict", "said"),
     [
         ("fn = abs", "import os\nfn = lambda x: os.abort()", [], "error", "crashed with SIGABRT"),
-        ("", "fn = abs", [], "error", "no benchmark runs on base"),
+        ("", "fn = abs", [], "incomparable", "fails on base"),
         ("fn = abs", "fn = abs", ["--budget", "0.001ms"], "missing", "no result"),
     ],
 )
@@ -254,15 +274,7 @@ def test_an_unseeded_input_that_no_fingerprint_reaches_is_not_wrong(repository):
     write(repository / "library.py", "import os\nNOISE = int.from_bytes(os.urandom(6), 'big')\ndef fn(x): return NOISE")
     commit_all(repository)
     row = compare(repository, "b.py", "--budget", "1s").row(metric="accuracy")
-    assert (row["verdict"], "from one process to the next" in row["reason"]) == ("incomparable", True)
-
-
-def test_a_library_s_scratch_space_is_no_output(repository):
-    source = "import torch\nscratch = torch.zeros(9)\ndef fn(x):\n scratch.add_({})\n return x * 2"
-    write(repository / "library.py", source.format(1))
-    commit_all(repository)
-    write(repository / "library.py", source.format(2))
-    assert outputs_verdict(compare(repository, "b.py")) == "pass"
+    assert (row["verdict"], "on base too" in row["reason"]) == ("skipped", True)
 
 
 @pytest.mark.slow

@@ -32,6 +32,12 @@ FAILURES = {
     "floods": ("[print('x' * 9999) for _ in iter(int, 1)]", "flooded its output"),
     "kills_its_parent": ("os.kill(os.getppid(), 9); time.sleep(999)", "killed by SIGKILL"),
 }
+STATEFUL = {
+    "late": ("x * (next(n) < 30)", "wrong"),
+    "first": ("x * bool(next(n))", "wrong"),
+    "stale": ("seen.setdefault(x.shape, (-x).tolist())", "wrong"),
+    "drifts": ("x * next(n)", "incomparable"),
+}
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +48,11 @@ def mixed(tmp_path_factory):
         for name, (body, _) in FAILURES.items()
     )
     wrong = "\n    @benchmark\n    def wrong(): return Workload(torch.sin, (torch.ones(9),), reference=torch.cos)\n"
+    wrong += "".join(
+        f"    @benchmark\n    def {name}():\n        n, seen = iter(range(10**9)), {{}}\n"
+        f"        return Workload(lambda x: {body}, (torch.ones(9),))\n"
+        for name, (body, _) in STATEFUL.items()
+    )
     write_benchmarks(folder / "benchmarks/b.py", failing + wrong + GOOD)
     write_benchmarks(folder / "benchmarks/broken.py", "import no_such_module")
     write(folder / "benchmarks/script.py", "raise SystemExit('not a benchmark file')")
@@ -57,6 +68,10 @@ class TestFailuresBesideAGoodCase:
         row = mixed[1].row(benchmark=name)
         assert row["verdict"] == "error"
         assert FAILURES[name][1] in row["reason"]
+
+    @pytest.mark.parametrize("name", STATEFUL)
+    def test_the_timed_calls_are_checked(self, mixed, name):
+        assert mixed[1].row(benchmark=name, metric="accuracy")["verdict"] == STATEFUL[name][1]
 
     def test_the_rest_is_measured(self, mixed):
         _, done = mixed

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from made_up import record, results
 
+from bench_ci.gate import accepting
 from bench_ci.gate.judge import Standards, judge
 from bench_ci.gate.sequential import LOOKS, PASS_ERROR_RATE, decide_repeats, decide_timing
 from bench_ci.records.results import Check, Comparison, Outcome, PairedRound, Pairing, Revision, Shard, Turns
@@ -15,8 +16,8 @@ seeded = settings(derandomize=True, deadline=None)
 
 
 def one_round(typical, total=None, build=0, unit=1e-3):
-    head = Turns(short=[unit * typical], long=[unit * (total or typical)])
-    return PairedRound(base=Turns(short=[unit], long=[unit]), head=head, build=build)
+    head = Turns(short=[unit * typical], long=[unit * (total or typical)] * 9)
+    return PairedRound(base=Turns(short=[unit], long=[unit] * 9), head=head, build=build)
 
 
 def noisy(count, ratio=1.0, spread=0.005, seed=0, **fields):
@@ -37,7 +38,8 @@ def decide(rounds, compiled=False):
         (noisy(8, 0.9), "improved"),
         (noisy(12, 1.02), "pass"),
         (noisy(3, 2.0), "missing"),
-        (noisy(8, spread=0.2), "inconclusive"),
+        (noisy(8, spread=0.1), "inconclusive"),
+        (noisy(4, spread=0.6, seed=1), "missing"),  # 20% is not ruled out
         ([*noisy(7), one_round(9.0)], "pass"),
         ([*noisy(7, 1.1), one_round(0.1)], "regressed"),
     ],
@@ -47,7 +49,7 @@ def test_verdicts(rounds, verdict):
 
 
 def test_inconclusive_says_what_could_have_been_seen():
-    assert "the smallest change that 8 rounds could have shown is" in decide(noisy(8, spread=0.2)).reason
+    assert "the smallest change that 8 rounds could have shown is" in decide(noisy(8, spread=0.1)).reason
 
 
 def test_cost_that_is_not_in_every_call_is_caught():
@@ -106,13 +108,14 @@ def test_one_slow_compilation_fails_nothing():
     assert decide_repeats([10] * 5, [20, 21, 20, 19, 20], 0.3, 0.5, RATE).verdict == "regressed"
 
 
-def compared(name, rounds, base=None, outputs=None, **metrics):
-    pairing = Pairing(base=base or Outcome(measurements=record().measurements), rounds=rounds, outputs=outputs)
+def compared(name, rounds, base=None, outputs=None, new=False, **metrics):
+    base = base or Outcome(measurements=record().measurements)
+    pairing = Pairing(base=base, rounds=rounds, outputs=outputs, new=new)
     return record(name, fields={"pairing": pairing, "accuracy": Check(status="pass")}, **metrics)
 
 
-def report(*records, **fields):
-    rule = Comparison(base=Revision(), threshold=0.03, compile_threshold=0.3, removed=["gone"])
+def report(*records, removed=(), **fields):
+    rule = Comparison(base=Revision(), threshold=0.03, compile_threshold=0.3, removed=removed)
     return judge([results(*records, comparison=rule, **fields)], Standards())
 
 
@@ -122,19 +125,39 @@ def test_the_error_rate_is_shared_with_the_other_shards():
     assert report(case, shard=Shard(count=9, cases=5000)).rows[0].verdict == "inconclusive"
 
 
-def test_a_case_that_base_cannot_run_is_new_unless_all_are():
-    added = compared("added", [], Outcome(status="error", reason="ImportError: x"))
+def test_a_case_that_base_does_not_have_is_new_unless_all_are():
+    added = compared("added", [], Outcome(status="error", reason="ImportError: x"), new=True)
     some = report(compared("a", noisy(4, 0.98)), compared("b", noisy(9, 0.5)), added)
     assert (some.verdict, some.rows[-2].verdict, some.rows[-2].reason) == (
         "pass",
         "new",
         "does not run on base: ImportError: x",
     )
-    assert "Removed since base: gone." in some.notes
     (mean,) = some.geomeans
     assert (mean.cases, mean.left_out, mean.change) == (2, 1, pytest.approx(-0.3, abs=0.01))
     assert mean.low < mean.change < mean.high
     assert report(added).verdict == "fail"
+
+
+def test_what_was_not_compared_fails_until_it_is_accepted():
+    good, broken = compared("a", noisy(4, 0.98)), compared("b", [], Outcome(status="error"))
+    unsure = compared("b", noisy(4, 0.98), outputs=Check(status="incomparable"))
+    for found in (report(good, broken), report(good, unsure), report(good, removed=["b"])):
+        assert found.verdict == "fail"
+        accepting.accept(found, ["b"])
+        assert found.verdict == "pass"
+
+
+def test_one_second_of_long_slices_can_clear_a_case_but_not_with_a_stall_in_it():
+    def first_round(stall):
+        head = Turns(short=[1.0], long=[1.0] * 39 + [1.0 + stall])
+        return PairedRound(base=Turns(short=[1.0], long=[1.0] * 40), head=head)
+
+    later = [PairedRound(base=Turns(short=[1.0], long=[]), head=Turns(short=[1.0], long=[]))] * 3
+    assert decide([first_round(0), *later]).verdict == "pass"
+    assert decide([first_round(2), *later]).open
+    assert decide([first_round(2), *later]).needs_totals
+    assert decide([first_round(2)] * 14).verdict == "regressed"
 
 
 def test_graph_breaks_compare_exactly_and_outputs_count():
@@ -160,7 +183,7 @@ def test_a_case_that_only_head_skips_is_missing():
 
 def test_a_shard_may_hold_only_new_benchmarks():
     rule = Comparison(base=Revision(), threshold=0.03, compile_threshold=0.3)
-    cases = [compared("added", [], Outcome(status="error")), compared("old", noisy(4, 0.98))]
+    cases = [compared("added", [], Outcome(status="error"), new=True), compared("old", noisy(4, 0.98))]
     shards = [results(one, comparison=rule, shard=Shard(index=at, count=2)) for at, one in enumerate(cases, 1)]
     assert [judge(some, Standards()).verdict for some in (shards, shards[:1])] == ["pass", "inconclusive"]
 
@@ -170,7 +193,7 @@ def test_a_shard_may_hold_only_new_benchmarks():
     [
         (1.0, [1.0, 1.01, 0.99, 1.0], False),
         (1.0, [0.8, 1.3, 0.9, 1.2], True),
-        (1.05, [0.8, 1.3, 0.9, 1.2], False),  # the typical call will decide
+        (1.05, [1.0, 1.1, 1.02, 1.08], False),  # the typical call will decide
         (1.05, [1.0, 1.9, 1.1, 1.8], True),
         (1.05, [0.9, 0.91, 0.9, 0.89], True),
     ],

@@ -210,8 +210,8 @@ class TestARun:
 
     def test_assertions_run_once_and_teardown_in_every_process(self, ran):
         assert ran.events == {
-            "test_state_is_live opened": 2,
-            "test_state_is_live closed": 2,
+            "test_state_is_live opened": 4,
+            "test_state_is_live closed": 4,
             "test_state_is_live asserted": 1,
             "test_raises opened": 1,
             "test_raises closed": 1,

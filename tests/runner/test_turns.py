@@ -1,7 +1,9 @@
 """How base and head share the machine, seen from real workers."""
 
 import math
+import os
 
+import comparisons
 import pytest
 from helpers import commit_all, write, write_benchmarks
 
@@ -59,28 +61,22 @@ def test_both_sides_fork_from_one_parent_which_each_round_replaces(tmp_path):
     assert len(head) == 2
 
 
-def test_work_between_calls_keeps_its_long_slices(tmp_path, monkeypatch):
-    for limit in ("HARMLESS_COLD", "ALIKE_COLD"):
-        monkeypatch.setattr(turns, limit, math.inf)
-    benchmarks = """
-        import subprocess, threading, library
+def test_the_first_round_s_long_slices_last_a_second(tmp_path):
+    benchmarks = "import library\n@benchmark\ndef nap(): return Workload(lambda: time.sleep(0.002))"
+    first, second = compare(tmp_path, benchmarks, rounds=2).cases[0].pairing.rounds
+    assert first.base.calls == first.head.calls > 100
+    assert len(first.base.long) == len(first.head.long) > len(second.head.long) == 0
 
-        @benchmark(params={"beside": ["nothing", "thread", "process"]})
-        def call(beside):
-            on_head = library.NAP > 0.01
-            if on_head and beside == "thread":
-                threading.Thread(target=time.sleep, args=(99,), daemon=True).start()
-            if on_head and beside == "process":
-                subprocess.Popen(["sleep", "99"])
-            return Workload(torch.neg, (torch.ones(3),))
-    """
-    rounds = {one.case.settings["beside"]: one.pairing.rounds for one in compare(tmp_path, benchmarks, rounds=2).cases}
-    long_pairs = {beside: [len(one.base.long) for one in played] for beside, played in rounds.items()}
-    assert long_pairs["thread"] == long_pairs["process"] == [turns.LONG_PAIRS] * 2
-    # The first round has lead-in calls, which no slice times. Then the short slices stand in.
-    first, second = rounds["nothing"]
-    assert len(first.base.long) == turns.LONG_PAIRS < len(second.base.long)
-    assert second.base.long == second.base.short[: len(second.base.long)]
+
+def test_the_threads_that_head_asks_for_are_those_that_are_timed(tmp_path):
+    line = "def f(x): return torch.get_num_threads()"
+    asks = {"by_call": "torch.set_num_threads(1)", "by_variable": "os.environ['OMP_NUM_THREADS'] = '1'"}
+    changes = {name: (line, f"{asking}\n{line}") for name, asking in asks.items()}
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("needs two cores")
+    file = comparisons.lay_out(tmp_path, changes)
+    rows = comparisons.rows_by_case(comparisons.compare(file, rounds=1, threads="2", total_seconds=0.05))
+    assert [rows[name]["accuracy"].verdict for name in asks] == ["wrong", "wrong"]
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,6 @@ def session(tmp_path):
             settings=Settings(**settings).model_dump(),
             compile={},
             tolerance=tolerance,
-            accuracy=None,
         )
 
     yield build
@@ -38,5 +37,5 @@ def session(tmp_path):
 
 
 @pytest.fixture
-def accuracy(session):
-    return lambda source, **settings: session(source, **settings).check(accuracy=True)["accuracy"]
+def accuracy(session, tmp_path):
+    return lambda source, **settings: session(source, **settings).check_outputs(tmp_path)["accuracy"]

@@ -207,7 +207,7 @@ def test_an_infinite_error_of_the_reference_does_not_pass_everything():
 
 
 def test_an_output_of_only_nan_is_not_a_pass():
-    assert status(VALUES * torch.nan, VALUES * torch.nan, VALUES.double() * torch.nan) == "incomparable"
+    assert status(VALUES * torch.nan, VALUES * torch.nan, VALUES.double() * torch.nan) == "wrong"
 
 
 def test_a_reference_far_from_float64_is_no_yardstick():

@@ -60,16 +60,16 @@ def test_a_setup_that_returns_a_bare_new_tensor_is_refused(session):
         session(source).first_call()
 
 
-def test_changing_an_input_without_setup_is_warned_of(session):
+def test_changing_an_input_without_setup_is_warned_of(session, tmp_path):
     source = "@benchmark\ndef case(): return Workload(torch.relu_, args=(torch.randn(9),), setup={})"
-    assert "changes its input args[0]" in session(source.format(None)).check(accuracy=True)["notes"][0]
-    assert session(source.format("lambda: (torch.randn(9),)")).check(accuracy=True)["notes"] == []
+    assert "changes its input args[0]" in session(source.format(None)).check_outputs(tmp_path)["notes"][0]
+    assert session(source.format("lambda: (torch.randn(9),)")).check_outputs(tmp_path)["notes"] == []
 
 
 def test_work_on_another_device_is_an_error(session):
     source = "@benchmark\ndef case(): return Workload(torch.neg, args=(torch.ones(9, device='meta'),), place=False)"
     with pytest.raises(CaseError, match="wrong device"):
-        session(source).check(accuracy=True)
+        session(source).check(first=True)
 
 
 def test_ctx_gives_the_settings_and_can_skip(session):
@@ -82,7 +82,7 @@ def test_ctx_gives_the_settings_and_can_skip(session):
         session(source, dtype="int8", mode="training", size="full", batch_size=7)
 
 
-def test_ctx_compile_replaces_the_harness_s_own(session):
+def test_ctx_compile_replaces_the_harness_s_own(session, tmp_path):
     source = """
         @benchmark
         def case(ctx):
@@ -92,7 +92,7 @@ def test_ctx_compile_replaces_the_harness_s_own(session):
                 return inner(x)
             return Workload(outer, args=(torch.ones(3),))
     """
-    assert session(source, backend="aot_eager").check(accuracy=True)["accuracy"]["status"] == "pass"
+    assert session(source, backend="aot_eager").check_outputs(tmp_path)["accuracy"]["status"] == "pass"
 
 
 def test_a_backend_that_compiled_nothing_is_an_error(session):
@@ -124,7 +124,7 @@ def test_graph_breaks_are_counted(session):
                 return x * 2
             return Workload(fn, args=(torch.ones(3),))
     """
-    assert session(source, backend="aot_eager").check(accuracy=True)["graph_breaks"] == 1
+    assert session(source, backend="aot_eager").check(first=True)["graph_breaks"] == 1
 
 
 SHAPES = """
@@ -141,7 +141,7 @@ SHAPES = """
 @pytest.mark.parametrize(("shapes", "lengths", "flops"), [("static", {2}, 2), ("dynamic", {2, 4, 9}, 5)])
 def test_dynamic_shapes_really_run_several(session, shapes, lengths, flops):
     built = session(SHAPES, shapes=shapes)
-    assert built.check(accuracy=False)["work"] == {"flops": flops}
+    assert built.check(first=False)["work"] == {"flops": flops}
     seen = built.built.workload.fn.__globals__["SEEN"]
     seen.clear()
     built.timer(1)
@@ -186,7 +186,7 @@ def test_each_mode_times_its_own_part(session, mode, order, trains):
 @pytest.mark.parametrize("temporary", ["torch.ones(25_000_000).sum()", "torch.tensor(len(b'x' * int(x[0] * 1e8)))"])
 def test_peak_memory_sees_what_is_freed_again(session, temporary):
     source = "@benchmark\ndef case(): return Workload(lambda x: {}, args=(torch.ones(9),))"
-    idle, busy = (session(source.format(body)).check(accuracy=False)["peak_memory"] for body in ("x", temporary))
+    idle, busy = (session(source.format(body)).check(first=False)["peak_memory"] for body in ("x", temporary))
     assert busy - idle == pytest.approx(1e8, rel=0.1)
 
 
@@ -208,3 +208,16 @@ def test_a_benchmark_may_come_from_another_file_s_helper(session, tmp_path):
     helper = "def register(name, fn): benchmark(name=name)(lambda: Workload(fn, (torch.ones(3),)))"
     write_benchmarks(tmp_path / "registering_helper.py", helper)
     assert session("import registering_helper\nregistering_helper.register('case', torch.sin)").first_call() > 0
+
+
+def test_what_the_measured_code_sets_is_not_overridden(session):
+    class Switch(Device):
+        def allow_tf32(self, allowed):
+            torch.backends.cuda.matmul.allow_tf32 = allowed
+
+    source = "torch.backends.cuda.matmul.allow_tf32 = True\n@benchmark\ndef case(): return Workload(int)"
+    try:
+        session(source, device=Switch())
+        assert torch.backends.cuda.matmul.allow_tf32
+    finally:
+        torch.backends.cuda.matmul.allow_tf32 = False

@@ -11,7 +11,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
-from bench_ci.worker import holdings
+from bench_ci.worker.accuracy.state import affordable
 
 _WIDE = dict.fromkeys((torch.float32, torch.bfloat16, torch.float16), torch.float64) | {
     torch.complex64: torch.complex128
@@ -50,19 +50,20 @@ class _Float64(TorchFunctionMode):
 
 
 @contextlib.contextmanager
-def in_float64(held: Mapping[str, Tensor]) -> Iterator[None]:
+def in_float64(held: Mapping[str, Tensor], for_good: bool = False) -> Iterator[None]:
     """Widens the tensors where they are, so that modules and closures see the same values in float64."""
-    originals = [(tensor, tensor.data) for tensor in holdings.affordable(held).values() if tensor.dtype in _WIDE]
+    originals = [(tensor, tensor.data) for tensor in affordable(held).values() if tensor.dtype in _WIDE]
     default = torch.get_default_dtype()
     try:
         for tensor, data in originals:
-            tensor.grad, tensor.data = None, _widen(data)
+            gradient, tensor.grad, tensor.data = tensor.grad, None, _widen(data)
+            tensor.grad = _widen(gradient)
         torch.set_default_dtype(torch.float64)
         with _Float64():
             yield
     finally:
         torch.set_default_dtype(default)
-        for tensor, data in originals:
+        for tensor, data in () if for_good else originals:
             tensor.grad, tensor.data = None, data
 
 

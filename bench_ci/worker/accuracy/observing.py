@@ -1,100 +1,235 @@
 """One observed call: what it returned, which gradients it gave, and what it changed."""
 
 import contextlib
-from dataclasses import dataclass, field
+import inspect
+import random
+import sys
+import time
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field, replace
+from types import FrameType
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from bench_ci.worker import building, compiler, holdings
 from bench_ci.worker.accuracy import modes
-from bench_ci.worker.accuracy.leaves import Leaves, digest, record
-from bench_ci.worker.accuracy.rule import GRADIENT, Check
-from bench_ci.worker.step import Step
-
-CHANGED = " after the call"
+from bench_ci.worker.accuracy.leaves import LARGEST, Leaves, digest, record, shrunk
+from bench_ci.worker.accuracy.rule import CHANGED, GRADIENT, OUTPUT, VARIABLE, Allowance, Check
+from bench_ci.worker.accuracy.state import Inventory, Snapshot
+from bench_ci.worker.devices.base import Call, Device
+from bench_ci.worker.step import Step, require_work
 
 
 @dataclass(frozen=True)
 class Conditions:
     shape: int = 0
-    other_values: bool = False
-    """Halves the floating arguments, to catch a backend that replays an earlier answer."""
+    prepare: Callable[[Inventory], None] | None = None
+    """Writes other values into the tensors that the call is about to get."""
     dropout: bool = True
     seed: int = building.SEED
+    float64: bool = False
 
 
 @dataclass
 class Observation:
     leaves: Leaves
-    unchanged: dict[str, Tensor]
+    unchanged: dict[str, Tensor] = field(default_factory=dict)
     """What the call left alone, under the name that it would have had in `leaves`."""
-    drew_random: bool
+    overwritten: dict[str, Tensor] = field(default_factory=dict)
+    """The values that the rest had before, by the same names."""
+    drew_random: bool = False
     scratch: frozenset[str] = frozenset()
     """Changed tensors that are neither arguments nor a module's state. Other code may use them differently."""
     origins: dict[str, str] = field(default_factory=dict)
     """For each gradient, a hash of its weight, by which other code's name for that weight is found."""
+    created: frozenset[str] = frozenset()
+    """Tensors that the call added to its arguments, and which have another name in each call if it appends them."""
+    seconds: float = 0.0
+
+    @property
+    def outputs(self) -> Leaves:
+        return {name: leaf for name, leaf in self.leaves.items() if name.startswith(OUTPUT)}
+
+    @property
+    def lasting(self) -> Leaves:
+        """What the same call must give again."""
+        returns = any(leaf is not None for leaf in self.outputs.values())
+        left_out = self.created | self.scratch if returns else self.created
+        return {name: leaf for name, leaf in self.leaves.items() if name not in left_out}
+
+    def as_saved(self) -> dict[str, Any]:
+        overwritten = shrunk(dict(self.overwritten), LARGEST)
+        return {
+            "leaves": self.leaves,
+            "overwritten": overwritten,
+            "scratch": sorted(self.scratch),
+            "random": self.drew_random,
+        }
+
+    @property
+    def written(self) -> list[str]:
+        return [name.removesuffix(CHANGED) for name in self.leaves if name.endswith(CHANGED)]
 
 
-class Subject:
-    """A built workload, put back to its first state before each call."""
+@dataclass
+class Observer:
+    step: Step
+    watched: Collection[str] | None = None
+    """The tensors that calls are known to write, which are then recorded without a look at any other."""
+    most: int = LARGEST
+    stays_wide: bool = False
+    """Whether tensors keep their values in float64 from one call to the next."""
 
-    def __init__(self, built: building.Built) -> None:
-        self.built = built
-        with built.step.context():
-            self.initial = holdings.Snapshot(built.tensors())
-
-    def observe(self, step: Step, conditions: Conditions, float64: bool = False) -> Observation:
-        workload = self.built.workload
-        self.initial.restore()
+    def observe(
+        self, conditions: Conditions, current: Snapshot | None = None, bound: Call | None = None
+    ) -> Observation:
+        """`current` has the tensors' present values. `bound` is a call that was bound to the step's own arguments."""
+        step = self.step
         building.seed()
         with step.context(), contextlib.ExitStack() as stack:
             arguments = step.arguments(conditions.shape)
-            given = holdings.tensors(args=arguments, kwargs=workload.kwargs)
-            if conditions.other_values:
-                _halve(given)
-            held = holdings.tensors(args=arguments, kwargs=workload.kwargs, fn=step.source, loss=workload.loss)
             trained = step.trained(arguments) if step.mode != "inference" else {}
-            origins = {GRADIENT + name: digest(tensor) for name, tensor in trained.items()}
-            untouched = workload.setup is None and not conditions.other_values
-            before = holdings.Snapshot(held, self.initial if untouched else None)
-            building.seed(conditions.seed)
-            generators = step.device.random_state()
-            if float64:
-                stack.enter_context(compiler.eagerly())
-                stack.enter_context(modes.in_float64(held))
-            with contextlib.nullcontext() if conditions.dropout else modes.WithoutDropout():
-                output = step.bind(arguments)()
-            drew_random = not all(map(torch.equal, generators, step.device.random_state()))
-            if workload.check:
-                output = workload.check(output)
             with torch._C.DisableTorchFunction():
-                leaves = record(output)
-                for name, tensor in trained.items():
-                    # A compiler may give zeros where autograd gives no gradient at all.
-                    leaves |= record(torch.zeros_like(tensor) if tensor.grad is None else tensor.grad, GRADIENT + name)
-                changed = before.changed()
-                for name in changed:
-                    leaves |= record(held[name], name + CHANGED)
-        unchanged = {name + CHANGED: value for name, value in before.values.items() if name not in changed}
-        modules = (one for _, one in holdings.reachable(fn=step.source) if isinstance(one, nn.Module))
-        public = {
-            *map(id, given.values()),
-            *(id(t) for one in modules for t in one.state_dict(keep_vars=True).values()),
+                held = step.inventory(arguments)
+                if conditions.prepare:
+                    conditions.prepare(held)
+                thorough = self.watched is None
+                before = Snapshot(held.tensors if thorough else {}, current)
+                origins = {GRADIENT + name: digest(one) for name, one in trained.items() if thorough}
+                building.seed(conditions.seed)
+                generators = random_state(step.device)
+            if conditions.float64:
+                stack.enter_context(compiler.eagerly())
+                stack.enter_context(modes.in_float64(held.tensors, self.stays_wide))
+            with contextlib.nullcontext() if conditions.dropout else modes.WithoutDropout():
+                step.device.synchronize()
+                with _frame_of(step) as frames:
+                    started = time.perf_counter()
+                    output = (bound or step.bind(arguments))()
+                step.device.synchronize()
+                seconds = time.perf_counter() - started
+            require_work(output)
+            if step.workload.check:
+                output = step.workload.check(output)
+            with torch._C.DisableTorchFunction():
+                seen = Observation(record(output, OUTPUT, self.most), origins=origins, seconds=seconds)
+                seen.drew_random = generators != random_state(step.device)
+                if output is None and frames and not step.workload.check:
+                    seen.leaves |= self._variables(frames.pop())
+                self._add_gradients(seen, held, trained)
+                self._add_writes(seen, held, held if self.watched == [] else step.inventory(arguments), before)
+        seen.leaves = {
+            step.placeless(name) if " at 0x" in name else name: step.placeless(leaf) if isinstance(leaf, str) else leaf
+            for name, leaf in seen.leaves.items()
         }
-        scratch = frozenset(name + CHANGED for name in changed if id(held[name]) not in public)
-        return Observation(leaves, unchanged, drew_random, scratch, origins)
+        return seen
+
+    def _variables(self, frame: FrameType) -> Leaves:
+        """What a function that returns nothing has computed, as far as it gave that a name."""
+        code = frame.f_code
+        leaves: Leaves = {}
+        for name, value in frame.f_locals.items():
+            if name not in (*code.co_freevars, *code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]):
+                leaves |= record(value, VARIABLE + name, self.most) if not isinstance(value, holdings.PLAIN) else {}
+        return {name: leaf for name, leaf in leaves.items() if isinstance(leaf, Tensor)}
+
+    def _add_gradients(self, seen: Observation, held: Inventory, trained: dict[str, Tensor]) -> None:
+        # A workload may also run a backward pass of its own.
+        for name, tensor in (trained or held.trainable).items():
+            if trained or tensor.grad is not None:
+                # A compiler may give zeros where autograd gives no gradient at all.
+                gradient = torch.zeros_like(tensor) if tensor.grad is None else tensor.grad
+                seen.leaves |= record(gradient, GRADIENT + name, self.most)
+
+    def _add_writes(self, seen: Observation, held: Inventory, after: Inventory, before: Snapshot) -> None:
+        if self.watched is not None:
+            changed = list(after.only(self.watched))
+        else:
+            # An argument is written to also when it is given another tensor, as by `cache.keys = …`.
+            stored = [
+                name
+                for name, tensor in after.tensors.items()
+                if (after.roles[name] == "input" or name.startswith(("args", "kwargs")))
+                and (name not in held.tensors or not _same_memory(tensor, held.tensors[name]))
+            ]
+            changed = list(dict.fromkeys([*before.changed(), *stored]))
+        tensors = held.tensors | after.tensors
+        for name in changed:
+            seen.leaves |= record(tensors[name], name + CHANGED, self.most)
+        for name, value in before.values.items():
+            (seen.overwritten if name in changed else seen.unchanged)[name + CHANGED] = value
+        seen.created = frozenset(name + CHANGED for name in changed if name not in held.tensors)
+        inputs = held.inputs | after.inputs
+        public = {id(one) for module in held.modules for one in (*module._parameters.values(), *_saved_buffers(module))}
+        seen.scratch = frozenset(
+            name + CHANGED
+            for name in changed
+            if not name.startswith(("args", "kwargs")) and name not in inputs and id(tensors[name]) not in public
+        )
 
 
-def _halve(given: dict[str, Tensor]) -> None:
-    with torch.no_grad():
-        for tensor in holdings.affordable(given).values():
-            if tensor.is_floating_point() and tensor.is_contiguous() and not tensor.is_inference():
-                tensor.mul_(0.5)
+def _same_memory(one: Tensor, other: Tensor) -> bool:
+    """An array has a new tensor in each inventory."""
+    plain = all(type(tensor) is Tensor and tensor.device.type == "cpu" for tensor in (one, other))
+    return one is other or (plain and one.shape == other.shape and one.data_ptr() == other.data_ptr())
+
+
+def _saved_buffers(module: torch.nn.Module) -> list[Tensor | None]:
+    return [one for name, one in module._buffers.items() if name not in module._non_persistent_buffers_set]
+
+
+@contextlib.contextmanager
+def _frame_of(step: Step) -> Iterator[list[FrameType]]:
+    """The frame of the benchmark's own function, which keeps its variables after it has returned."""
+    frames: list[FrameType] = []
+    code = step.fn.__code__ if inspect.isfunction(step.fn) else None
+
+    def catch(frame: FrameType, event: str, argument: Any) -> None:
+        if frame.f_code is code:
+            frames.append(frame)
+            sys.setprofile(None)
+
+    if code and code.co_filename == str(step.file) and not sys.getprofile():
+        sys.setprofile(catch)
+    try:
+        yield frames
+    finally:
+        if sys.getprofile() is catch:
+            sys.setprofile(None)
+
+
+def random_state(device: Device) -> int:
+    """A hash of the generators that `building.seed` sets, which is the same in every process."""
+    numbers = [*random.getstate()[1], *(number for state in device.random_state() for number in state.tolist())]
+    if numpy := sys.modules.get("numpy"):
+        _, keys, position, *_ = numpy.random.get_state()
+        numbers += [int(keys[0]), position]
+    return hash(tuple(numbers))
+
+
+def allowance(step: Step, tensors: Collection[Tensor], tolerance: float) -> Allowance:
+    if step.amp:
+        return Allowance(tolerance, step.device.amp_dtype)
+    floating = [tensor for tensor in tensors if tensor.is_floating_point()]
+    bulk = max(floating, key=torch.numel).dtype if floating else torch.float64
+    # TF32 has the mantissa of float16.
+    return Allowance(
+        tolerance, bulk if bulk.itemsize == 2 else torch.float16 if step.device.uses_tf32() else torch.float64
+    )
+
+
+def _for_a_reference(seen: Observation) -> Observation:
+    kept = {
+        name: leaf for name, leaf in seen.leaves.items() if not name.startswith(VARIABLE) and name not in seen.created
+    }
+    return replace(seen, leaves=kept)
 
 
 def aligned(result: Observation, reference: Observation, same_code: bool) -> tuple[Leaves, Leaves]:
     """The values to compare. Different code may keep its state, and name its weights, in its own way."""
+    result, reference = _for_a_reference(result), _for_a_reference(reference)
     if same_code:
         names = [name for name in reference.leaves | result.leaves if name.endswith(CHANGED)]
         left, right = (

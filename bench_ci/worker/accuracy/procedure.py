@@ -2,40 +2,63 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
 
 import torch
 
-from bench_ci.worker import building, compiler, holdings
-from bench_ci.worker.accuracy.leaves import Leaves
-from bench_ci.worker.accuracy.observing import Conditions, Observation, Subject, aligned, unmatched_gradients
+from bench_ci.worker import building, compiler
+from bench_ci.worker.accuracy.leaves import Leaves, identical
+from bench_ci.worker.accuracy.observing import (
+    Conditions,
+    Observation,
+    Observer,
+    aligned,
+    allowance,
+    unmatched_gradients,
+)
 from bench_ci.worker.accuracy.rule import Allowance, Check, judge, worst
+from bench_ci.worker.accuracy.state import Inventory, Rewind, Snapshot, affordable
 from bench_ci.worker.errors import CaseError, describe
+from bench_ci.worker.step import Step
+
+
+class Subject:
+    """A built workload, put back to its present state before each call."""
+
+    def __init__(self, built: building.Built, current: Snapshot | None = None) -> None:
+        self.built = built
+        held = Inventory.of(built.roots(), str(built.step.file))
+        with built.step.context():
+            self.initial = Snapshot(held.tensors, current)
+        self._rewind = Rewind(held, names=())
+
+    def observe(self, step: Step, conditions: Conditions) -> Observation:
+        self.initial.restore()
+        self._rewind()
+        return Observer(step).observe(conditions, None if step.makes_arguments or conditions.prepare else self.initial)
+
+
+def _halve(held: Inventory) -> None:
+    """Catches a backend that replays an earlier answer."""
+    with torch.no_grad():
+        for name, tensor in affordable(held.inputs).items():
+            given = name.startswith(("args", "kwargs")) and not tensor.is_inference()
+            if given and tensor.is_floating_point() and tensor.is_contiguous():
+                tensor.mul_(0.5)
 
 
 class Procedure:
-    def __init__(self, built: building.Built, build_on_host: Callable[[], building.Built], tolerance: float) -> None:
-        self.subject = Subject(built)
+    def __init__(self, subject: Subject, build_on_host: Callable[[], building.Built], tolerance: float) -> None:
+        self.subject, built = subject, subject.built
         self._build_on_host = build_on_host
         self.oracle = self.subject if built.step.device.hosts_reference else self._twin()
         self.same_code = built.workload.reference is None
-        self.allowance = Allowance(tolerance, self._precision(), self.oracle is self.subject or not built.step.amp)
+        self.allowance = dataclasses.replace(
+            allowance(built.step, built.tensors().values(), tolerance),
+            same_dtypes=self.oracle is self.subject or not built.step.amp,
+        )
         self.remarks: list[str] = []
         self.random = False
-        """Whether the output varies from run to run, even with dropout off."""
-        self.dropout = False
-        """Whether it had to be switched off for the check."""
-        self.observed: list[tuple[Observation, Leaves | None]] = []
-        """For each shape, the result and the float64 values."""
-
-    def _precision(self) -> torch.dtype:
-        step = self.subject.built.step
-        if step.amp:
-            return step.device.amp_dtype
-        held = [tensor for tensor in self.subject.built.tensors().values() if tensor.is_floating_point()]
-        bulk = max(held, key=torch.numel).dtype if held else torch.float64
-        # TF32 has the mantissa of float16.
-        return bulk if bulk.itemsize == 2 else torch.float16 if step.device.tf32 else torch.float64
+        """Whether the output varies with the seed, even with dropout off."""
 
     def _twin(self) -> Subject:
         """The same workload on the CPU, with the same values."""
@@ -45,14 +68,14 @@ class Procedure:
         with torch.no_grad():
             for name, tensor in twin.tensors().items():
                 original = originals.get(name, tensor).detach().cpu()
-                if original.shape == tensor.shape and not holdings.identical(tensor, original):
+                if original.shape == tensor.shape and not identical(tensor, original):
                     tensor.copy_(original)
         return Subject(twin)
 
-    def run(self) -> dict[str, Any]:
+    def run(self) -> Check:
         check = self._find()
         reason = "; ".join(filter(None, [check.reason, *dict.fromkeys(self.remarks)]))
-        return dataclasses.replace(check, reason=reason).as_json()
+        return dataclasses.replace(check, reason=reason)
 
     def _find(self) -> Check:
         base = Conditions()
@@ -62,7 +85,6 @@ class Procedure:
             compiler.forget_graphs()
             first = self._reference(base)
             self.random = first.drew_random and self._depends_on_seed(base, first)
-            self.dropout = not self.random
             self.remarks.append(
                 "the output is random, so it was compared under one seed, without float64"
                 if self.random
@@ -70,7 +92,8 @@ class Procedure:
             )
         repeat = self._difference(first, self._reference(base))
         if repeat.status == "wrong":
-            self.random = True
+            if (own := self._difference(first, first)).status == "wrong":  # it is all NaN
+                return own
             return Check("incomparable", None, f"two eager runs disagree, so there is no reference: {repeat.reason}")
         step = self.subject.built.step
         trials = [dataclasses.replace(base, shape=shape) for shape in range(len(step.shapes))]
@@ -78,7 +101,7 @@ class Procedure:
         # Only code that is its own reference is sure to accept other values.
         if self.same_code and compiler.graphs_compiled():
             try:
-                references.append(self._reference(other := dataclasses.replace(base, other_values=True)))
+                references.append(self._reference(other := dataclasses.replace(base, prepare=_halve)))
                 trials.append(other)
             except CaseError:
                 self.remarks.append("checked on its own arguments only, since it refuses others")
@@ -89,20 +112,15 @@ class Procedure:
             truth = None if self.random else self._truth(trial)
             compared = aligned(result, reference, self.same_code)
             check = worst([judge(*compared, truth, self.allowance), *unmatched_gradients(result, compared[0])])
-            if not trial.other_values:
-                self.observed.append((result, truth))
+            # Other values may lie outside what the code is meant for.
+            if trial.prepare and self._difference(reference, reference).status == "wrong":
+                continue
             if check.status == "wrong":
                 if self.random:
                     return Check("incomparable", None, f"random numbers differ from the reference's: {check.reason}")
-                where = (
-                    " on other values"
-                    if trial.other_values
-                    else f" on inputs[{trial.shape - 1}]"
-                    if trial.shape
-                    else ""
-                )
+                where = " on other values" if trial.prepare else f" on inputs[{trial.shape - 1}]" if trial.shape else ""
                 return dataclasses.replace(check, reason=check.reason + where)
-            if not trial.other_values or check.status == "pass":
+            if not trial.prepare or check.status == "pass":
                 checks.append(check)
         return worst(checks)
 
@@ -120,14 +138,15 @@ class Procedure:
         return self._difference(seen, other).status == "wrong"
 
     def _truth(self, conditions: Conditions) -> Leaves | None:
+        conditions = dataclasses.replace(conditions, float64=True)
         try:
             try:
-                seen = self.oracle.observe(self.oracle.built.reference, conditions, float64=True)
+                seen = self.oracle.observe(self.oracle.built.reference, conditions)
             except RuntimeError:
                 if self.oracle.built.step.device.torch.type == "cpu":
                     raise
                 twin = self._twin()
-                seen = twin.observe(twin.built.reference, conditions, float64=True)
+                seen = twin.observe(twin.built.reference, conditions)
                 self.remarks.append("float64 ran on the CPU")
         except Exception as error:
             self.remarks.append(

@@ -1,13 +1,14 @@
 """The accuracy rule: a result may be off from float64 by a small multiple of the reference's own error."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from bench_ci.worker.accuracy.leaves import Leaves
+from bench_ci.worker.accuracy.leaves import Leaf, Leaves, identical
 
 # The error of a few elements is a matter of luck, so the reference's is a poorer guide there.
 MULTIPLE, MULTIPLE_FOR_FEW, FEW = 3.0, 10.0, 32
@@ -23,7 +24,9 @@ MEANINGLESS = 0.3
 SHARE_OF_LARGEST_GRADIENT = 0.01
 # Masks fill with values this large, which say nothing about the scale of the rest.
 SENTINEL = 1e8
-GRADIENT = "gradient of "
+# How the names of values begin or end.
+OUTPUT, GRADIENT, VARIABLE, CHANGED = "output", "gradient of ", "the variable ", " after the call"
+_NOTHING_FINITE = "holds only NaN or infinity"
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,8 @@ class Allowance:
     precision: torch.dtype = torch.float64
     """The coarsest type that the computation passes through, which may be coarser than its output."""
     same_dtypes: bool = True
+    scatter: Mapping[str, float] = field(default_factory=dict)
+    """A further tolerance for each value that the reference does not repeat."""
 
 
 @dataclass(frozen=True)
@@ -50,17 +55,28 @@ def judge(result: Leaves, reference: Leaves, truth: Leaves | None, allowance: Al
     for name in [*reference, *result]:
         if name not in result or name not in reference:
             return Check("wrong", None, f"{name} is {'missing' if name in reference else 'not in the reference'}")
-    gradients = (leaf for name, leaf in reference.items() if name.startswith(GRADIENT) and isinstance(leaf, Tensor))
-    gradient_scale = SHARE_OF_LARGEST_GRADIENT * max(
-        (_rms(_real(leaf).nan_to_num(0, 0, 0)) for leaf in gradients), default=0.0
-    )
-    checks = []
+    gradient_scale = None
+    checks, void = [], []
     for name, expected in reference.items():
         actual, exact = result[name], truth.get(name) if truth else None
         if isinstance(actual, Tensor) and isinstance(expected, Tensor):
             exact = exact if isinstance(exact, Tensor) and exact.shape == expected.shape else None
-            least_scale = gradient_scale if name.startswith(GRADIENT) else 0.0
-            check = _judge_tensor(actual, expected, exact, allowance, least_scale)
+            if (exact is None or exact is expected) and _same_and_finite(actual, expected):
+                checks.append(Check("pass", 0.0))
+                continue
+            if name.startswith(GRADIENT) and gradient_scale is None:
+                gradient_scale = _gradient_scale(reference)
+            least_scale = gradient_scale if gradient_scale and name.startswith(GRADIENT) else 0.0
+            allowed = replace(allowance, tolerance=allowance.tolerance + allowance.scatter.get(name, 0.0))
+            check = _judge_tensor(actual, expected, exact, allowed, least_scale)
+            if check.status == "wrong" and actual.is_floating_point() and actual.numel() and actual.isnan().all():
+                return Check("wrong", None, f"{name} is all NaN")
+            if check.reason == _NOTHING_FINITE:
+                # One NaN may stand for "not computed" beside real values, and a mask may be all infinite.
+                if name.startswith(OUTPUT) and actual.numel() > 1 and actual.isnan().all():
+                    return Check("wrong", None, f"{name} is all NaN")
+                void += [name] * name.startswith(OUTPUT)
+                continue
         elif type(actual) is not type(expected) or actual != expected:
             check = Check("wrong", None, f"is {_sketch(actual)}, and should be {_sketch(expected)}")
         else:
@@ -71,7 +87,48 @@ def judge(result: Leaves, reference: Leaves, truth: Leaves | None, allowance: Al
             checks.append(Check("incomparable", None, f"{name} {check.reason}"))
         elif check.status == "pass":
             checks.append(check)
-    return worst(checks)
+    return Check("wrong", None, f"{void[0]} {_NOTHING_FINITE}") if void and not checks else worst(checks)
+
+
+def _same_and_finite(actual: Tensor, expected: Tensor) -> bool:
+    """By far the most common outcome, and a hundred times quicker to see than an error is to work out."""
+    same = actual.dtype == expected.dtype and actual.numel() > 0 and torch.equal(actual, expected)
+    return same and (not actual.is_floating_point() or math.isfinite(actual[(0,) * actual.dim()]))
+
+
+def _gradient_scale(reference: Leaves) -> float:
+    gradients = (leaf for name, leaf in reference.items() if name.startswith(GRADIENT) and isinstance(leaf, Tensor))
+    return SHARE_OF_LARGEST_GRADIENT * max(_rms(_real(leaf).nan_to_num(0, 0, 0)) for leaf in gradients)
+
+
+def mismatch(result: Leaves, reference: Leaves, allowance: Allowance) -> str:
+    """How two runs of the same code differ beyond rounding, if they do."""
+    if result.keys() == reference.keys() and all(_same(result[name], reference[name]) for name in result):
+        return ""
+    check = judge(result, reference, None, allowance)
+    return check.reason if check.status == "wrong" else ""
+
+
+def _same(one: Leaf, other: Leaf) -> bool:
+    if isinstance(one, Tensor) and isinstance(other, Tensor):
+        return identical(one, other)
+    return type(one) is type(other) and one == other
+
+
+def scatter(one: Leaves, other: Leaves, allowance: Allowance) -> dict[str, float]:
+    """For each value in which two runs of the same code differ, the tolerance that it needs. Infinite if none does."""
+    found = dict.fromkeys(one.keys() ^ other.keys(), math.inf)
+    for name in one.keys() & other.keys() if mismatch(other, one, allowance) else ():
+        a, b = one[name], other[name]
+        if mismatch({name: b}, {name: a}, allowance):
+            found[name] = math.inf
+            if isinstance(a, Tensor) and isinstance(b, Tensor) and a.is_floating_point() and a.shape == b.shape:
+                error = (_real(a) - _real(b)) / max(_rms(_real(a)), torch.finfo(torch.float64).tiny)
+                needed = MULTIPLE * max(_rms(error), float(error.abs().max()) / WORST_ELEMENT)
+                # The distance between two draws is luck where it rests on a few numbers, such as one shift of all.
+                if a.numel() > FEW and float(error.std()) > _rms(error) / 2 and needed < MEANINGLESS:
+                    found[name] = needed
+    return found
 
 
 def worst(checks: list[Check]) -> Check:
@@ -113,7 +170,7 @@ def _judge_tensor(
             extent = f"in {int(differing.sum()):,} of {len(result):,} elements"
             return Check("wrong", None, f"has {result[first]:g} where {truth[first]:g} belongs, {extent}")
         if special.all():
-            return Check("incomparable", None, "holds only NaN or infinity, in the reference too")
+            return Check("incomparable", None, _NOTHING_FINITE)
         # Where the reference itself overflows, its error is no yardstick.
         reference = torch.where(reference.isfinite(), reference, truth)
         result, reference, truth = (values[~special] for values in (result, reference, truth))

@@ -1,5 +1,7 @@
 """One module for each kind of device, behind the interface of `base.Device`."""
 
+import os
+
 import torch
 
 from bench_ci.worker.devices.base import Device
@@ -17,3 +19,10 @@ def open_device(kind: str, xla: bool, threads: int) -> Device:
 
         return Cuda()
     return Device()
+
+
+def follow_thread_variable(threads: int) -> None:
+    """Code sets OMP_NUM_THREADS before it imports torch, which here was imported long before."""
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    if asked.isdigit() and 0 < int(asked) != threads == torch.get_num_threads():
+        torch.set_num_threads(int(asked))

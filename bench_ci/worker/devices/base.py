@@ -67,6 +67,10 @@ class Device:
         """Whether float32 products may run at a lower precision."""
         self.tf32 = allowed
 
+    def uses_tf32(self) -> bool:
+        """As it is now, which the measured code may have had a say in."""
+        return self.tf32
+
     def submitting(self, call: Call) -> Call:
         """The call, followed by whatever makes the device start on it."""
         return call
@@ -118,6 +122,10 @@ class Device:
         # its tensors may touch fresh pages, so only growth beyond all of them together is surely someone else's.
         explained = max(2 * counted, sum(change for change in changes if change > 0))
         return resident if resident > explained + _RESIDENT_SLACK else counted
+
+    def allocated(self) -> int:
+        """The bytes that tensors take now in the device's own memory."""
+        return 0
 
     def random_state(self) -> list[torch.Tensor]:
         return [torch.get_rng_state()]

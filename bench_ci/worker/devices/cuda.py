@@ -45,8 +45,15 @@ class Cuda(Device):
 
     def allow_tf32(self, allowed: bool) -> None:
         super().allow_tf32(allowed)
-        torch.backends.cuda.matmul.allow_tf32 = allowed
-        torch.backends.cudnn.allow_tf32 = allowed
+        # Even setting the default would take precedence over a later `torch.backends.fp32_precision`.
+        libraries: list[Any] = [torch.backends.cuda.matmul, torch.backends.cudnn]
+        for library in libraries:
+            if library.allow_tf32 != allowed:
+                library.allow_tf32 = allowed
+
+    def uses_tf32(self) -> bool:
+        libraries: list[Any] = [torch.backends.cuda.matmul, torch.backends.cudnn.conv]  # type: ignore[attr-defined]
+        return any(library.fp32_precision == "tf32" for library in libraries)
 
     def capture(self, call: Call) -> Call:
         # Libraries set up workspaces on a stream's first use, which a capture does not allow.
@@ -97,6 +104,9 @@ class Cuda(Device):
         call()
         self.synchronize()
         return torch.cuda.max_memory_allocated(self.torch) - before
+
+    def allocated(self) -> int:
+        return torch.cuda.memory_allocated(self.torch)
 
     def random_state(self) -> list[torch.Tensor]:
         return [*super().random_state(), torch.cuda.get_rng_state(self.torch)]

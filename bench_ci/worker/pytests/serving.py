@@ -33,7 +33,7 @@ class Serving(Invocation):
     ) -> None:
         super().__init__(checkout, scratch, case["file"], test["arguments"])
         self.name: str = test["name"]
-        self.asked = Asked(self.file, case["settings"], case["tolerance"] or 0.0, case["accuracy"] is not False)
+        self.asked = Asked(self.file, case["settings"], case["tolerance"] or 0.0)
         self.device, self.converse = device, converse
         self.fixtures = Fixtures(self._measure)
         self.session: FixtureSession | None = None
@@ -60,7 +60,7 @@ class Serving(Invocation):
         if not self.session:
             overridden = "" if self.fixtures.made else "; a conftest.py or plugin has put its own in that place"
             raise CaseError(f"the test takes the benchmark fixture, but never called it{overridden}")
-        return self._checked() | self.session.judge_outputs()
+        return self._checked()
 
     def _measure(self, call: Call) -> Any:
         if self.session:

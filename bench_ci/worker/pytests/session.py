@@ -1,20 +1,24 @@
-"""One test's call in one process: either its check, or its timing. Nothing is placed, cast or compiled."""
+"""One test's call in one process, as a `Session` has a benchmark's. Nothing is placed, cast or compiled."""
 
 import dataclasses
-import inspect
 import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from bench_ci.worker import compiler, memory, timing
 from bench_ci.worker.accuracy.rule import Check
+from bench_ci.worker.accuracy.series import Series
+from bench_ci.worker.accuracy.state import Rewind
 from bench_ci.worker.devices.base import Device
+from bench_ci.worker.errors import CaseError, describe
 from bench_ci.worker.pytests.fixture import Call
-from bench_ci.worker.pytests.outputs import Watched
 from bench_ci.worker.pytests.step import CheckedStep, FixtureStep
 from bench_ci.worker.session import Session
+from bench_ci.worker.step import Step, require_work
 
 # The test's assertions may count on `pedantic`'s number of calls, which is made up unless it takes longer than this.
 COUNTED_SECONDS = 2.0
@@ -29,24 +33,23 @@ class Asked:
     file: Path
     settings: dict[str, Any]
     tolerance: float
-    accuracy: bool
 
 
 class FixtureSession(Session):
     def __init__(self, device: Device, call: Call, asked: Asked, placeless: Callable[[str], str]) -> None:
         self.device, self.file, self.settings = device, asked.file, asked.settings
-        self.call, self.asked, self.placeless = call, asked, placeless
-        self.step = FixtureStep(call, asked.settings, device)
+        self.call, self.tolerance = call, asked.tolerance
+        self.step = FixtureStep(call, asked.settings, device, asked.file, placeless)
         self.timer = timing.Timer(self.step, cold_cache=False, cuda_graph=False)
         self.has_baseline = False
         self.result: Any = None
         """After the check, what the fixture returns to the test."""
 
-    def first_call(self) -> float:
-        self.device.begin_warm_up()
-        seconds = self.timer(1)
-        self.device.end_warm_up()
-        return seconds
+    def _require_settings(self, output: Any) -> None:
+        """None applies."""
+
+    def _float64_step(self) -> Step:
+        return self.step
 
     def profile(self, calls: int) -> dict[str, tuple[float, float]]:
         # A project may turn warnings into errors, and the profilers' are not its own.
@@ -54,59 +57,52 @@ class FixtureSession(Session):
             warnings.simplefilter("ignore")
             return super().profile(calls)
 
-    def check(self, accuracy: bool, save_outputs: str | None = None, base_outputs: str | None = None) -> dict[str, Any]:
-        """All that needs the test's state. `judge_outputs` follows, once the test has ended."""
-        wanted = accuracy and self.asked.accuracy
-        self.save_outputs, self.base_outputs = (save_outputs, base_outputs) if wanted else (None, None)
-        comparing = bool(self.save_outputs or self.base_outputs)
-        step, call = CheckedStep(self.call, self.settings, self.device), self.call
-        graphs = compiler.graphs_compiled()
-        self.watched = watched = Watched(step, self.file, self.placeless, recording=comparing)
-        report: dict[str, Any] = {"notes": self._notes(step.result), "work": {}}
+    def check(self, first: bool) -> dict[str, Any]:
+        """The rest of the test follows, and finds its tensors as after the calls that it asked for."""
+        call, graphs = self.call, compiler.graphs_compiled()
+        step = CheckedStep(call, self.settings, self.device, self.file, self.step.placeless)
+        held = step.inventory()
+        undo = Rewind(held) if call.count == 1 else None
+        step.once()
+        require_work(step.result)
+        report: dict[str, Any] = {"notes": self.device.notes(), "work": {}}
+        if call.count == 1 and not (call.setup or call.teardown):
+            report["notes"].append(
+                "asks for a single call and is timed over many; if later ones do less, give it a setup"
+            )
+        if held.tensors and self.device.torch.type not in {one.device.type for one in held.tensors.values()}:
+            report["notes"].append(f"holds no tensor on {self.device.torch.type}; a pytest test places its own")
         if compiler.graphs_compiled():
             report["graph_breaks"] = compiler.graph_breaks()
         # Only a later check times compilation, as for any library that compiles its own code.
-        if compiler.graphs_compiled() > graphs and not accuracy:
+        if compiler.graphs_compiled() > graphs and not first:
             report["first_call"] = call.seconds[0]
-        if comparing:
-            watched.repeat()
-        if call.count == 1:
-            watched.undo()
+        if undo:
+            undo()
         step.result = None
+        del undo, held
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            report["peak_memory"] = memory.peak_memory(step, watched.copies())
-        # The repeated call began where the first had, so the tensors have seen one call fewer than were made.
-        undone = comparing and bool(watched.changed) and not call.setup and call.count != 1
-        owed, allowed = (call.count + undone, COUNTED_SECONDS) if call.count else (UNCOUNTED_CALLS, UNCOUNTED_SECONDS)
+            report["peak_memory"] = memory.peak_memory(step, ())
+        report["resident_memory"] = memory.resident_memory()
+        owed, allowed = (call.count, COUNTED_SECONDS) if call.count else (UNCOUNTED_CALLS, UNCOUNTED_SECONDS)
         until = time.monotonic() + allowed
         while len(call.seconds) < owed and time.monotonic() < until:
             step.once()
         self.result = step.result
         return report
 
-    def judge_outputs(self) -> dict[str, Any]:
-        """For a test that has passed."""
-        reason = "a pytest test has no reference; the test itself passed"
-        own = Check("unchecked", None, self.watched.trouble or reason)
-        if not self.asked.accuracy:
-            own = Check("unchecked", None, "the check is switched off for this case")
-        report = {"accuracy": own.as_json()}
-        if self.save_outputs:
-            self.watched.save(self.save_outputs)
-        if self.base_outputs:
-            report["outputs"] = self.watched.compare(self.base_outputs, self.asked.tolerance).as_json()
-        return report
+    def check_outputs(self, folder: str, save: str | None = None) -> dict[str, Any]:
+        """What cannot be watched is no fault of the test's. A call that fails here fails when it is timed too."""
+        try:
+            return super().check_outputs(folder, save)
+        except CaseError:
+            raise
+        except Exception as error:
+            trouble = f"its values cannot be read: {describe(error)}"
+            if save:
+                torch.save({"trouble": trouble}, save)
+            return {"notes": [], "accuracy": Check("unchecked", None, trouble).as_json()}
 
-    def _notes(self, output: Any) -> list[str]:
-        call, watched, notes = self.call, self.watched, self.device.notes()
-        changed = [name for name in watched.changed if name.startswith(("args", "kwargs"))]
-        if changed and not (call.setup or call.teardown):
-            notes.append(f"changes its input {changed[0]} and has no setup, so each call sees different values")
-        elif call.count == 1 and not (call.setup or call.teardown):
-            notes.append("asks for a single call and is timed over many; if later ones do less, give it a setup")
-        if inspect.isgenerator(output) or inspect.iscoroutine(output) or inspect.isasyncgen(output):
-            notes.append("returns a generator or coroutine, whose work is not timed")
-        if watched.held and self.device.torch.type not in {one.device.type for one in watched.held.values()}:
-            notes.append(f"holds no tensor on {self.device.torch.type}; a pytest test places its own")
-        return notes
+    def _against_reference(self, series: Series) -> Check:
+        return Check("unchecked", None, "a pytest test has no reference; the test itself passed")

@@ -4,6 +4,7 @@ import contextlib
 import gc
 import time
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from bench_ci.worker.api import Workload
@@ -13,10 +14,13 @@ from bench_ci.worker.step import Step
 
 
 class FixtureStep(Step):
-    def __init__(self, call: Call, settings: dict[str, Any], device: Device) -> None:
+    def __init__(
+        self, call: Call, settings: dict[str, Any], device: Device, file: Path, placeless: Callable[[str], str]
+    ) -> None:
         workload = Workload(call.target, tuple(call.args), kwargs=call.kwargs, place=False)
-        super().__init__(call.target, workload, settings, device, placement=None)
-        self.call = call
+        super().__init__(call.target, workload, settings, device, None, file)
+        self.call, self._placeless = call, placeless
+        self.makes_arguments = call.setup is not None
         self.repeatable = not (call.setup or call.teardown)
         self._to_tear_down: Sequence[Any] | None = None
 
@@ -43,6 +47,9 @@ class FixtureStep(Step):
             args, kwargs = fresh
         self.workload.kwargs, self._to_tear_down = kwargs, args
         return args
+
+    def placeless(self, text: str) -> str:
+        return self._placeless(text)
 
     def _tear_down(self) -> None:
         args, self._to_tear_down = self._to_tear_down, None
