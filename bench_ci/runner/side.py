@@ -26,9 +26,6 @@ _WITHHELD = {
     *("ACTIONS_RUNTIME_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_URL"),
     *("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "GOOGLE_APPLICATION_CREDENTIALS"),
 }
-# By default an OpenMP thread spins for milliseconds. While other load holds up its peer, each operator then takes whole
-# time slices, on both sides alike, and no difference between them can be seen.
-_SHORT_SPIN = {"GOMP_SPINCOUNT": "5000"}
 _LOCAL_CACHES_ONLY = {
     f"TORCHINDUCTOR_{cache}_REMOTE_CACHE": "0" for cache in ("FX_GRAPH", "AUTOGRAD", "AUTOTUNE", "BUNDLED_AUTOTUNE")
 }
@@ -150,8 +147,6 @@ class Side:
     def _new_parent(self, launch: Launch, hash_seed: int) -> Parent:
         env = self.environment({"PYTHONHASHSEED": str(hash_seed)} | launch.variables)
         env |= allocator_variables(launch.allocator, self.paired, env)
-        if self.paired and env.keys().isdisjoint({"OMP_WAIT_POLICY", *_SHORT_SPIN}):
-            env |= _SHORT_SPIN
         log = self.scratch / f"parent-{hash_seed % 2}.log"
         preload = [
             *launch.preload,

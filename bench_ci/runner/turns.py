@@ -25,7 +25,7 @@ HARMLESS_COLD, ALIKE_COLD = 1.08, 0.015
 # Calls so slow that the fewest pairs would take longer than this get only SLOW_PAIRS.
 SLOW_ROUND_SECONDS, SLOW_PAIRS = 4.0, 4
 # A short pair is taken again if other processes had a core for this share of it, for up to so long in a round.
-DISTURBED, RETAKE_SECONDS = 0.2, 0.5
+DISTURBED, RETAKE_SECONDS = 0.2, 1.2
 WARM_UP_SECONDS = 0.015
 MOST_FORKS = 4
 
@@ -157,13 +157,18 @@ def _long_slices(seats: list[Seat], cost: float, fewest: int, seconds: float) ->
     # Time that the core spent on other processes is other load, unless those may be the side's own.
     alone = all(one["alone"] for some in readings for one in some)
     return [
-        Turns(
-            short=[one["seconds"] for one in some],
-            long=[max(one["undisturbed"], one["seconds"] / 10) if alone else one["seconds"] for one in some],
-            calls=calls * len(some),
-        )
+        Turns(short=[one["seconds"] for one in some], long=_undisturbed(some, alone), calls=calls * len(some))
         for some in readings
     ]
+
+
+def _undisturbed(slices: list[dict[str, float]], alone: bool) -> list[float]:
+    """Threads that wait for each other count a delay twice, so a slice is not put below the usual one."""
+    if not alone:
+        return [one["seconds"] for one in slices]
+    calmest = sorted(slices, key=lambda one: one["preempted"] / one["wall"])[: len(slices) // 4 + 1]
+    usual = statistics.median(max(one["undisturbed"], one["seconds"] / 2) for one in calmest)
+    return [max(one["undisturbed"], min(usual, one["seconds"])) for one in slices]
 
 
 def take_turns_again(players: list[Player], played: list[Turns], until: float) -> None:

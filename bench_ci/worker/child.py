@@ -9,11 +9,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from bench_ci.worker import background, building, compiler, devices, discovery, imports, linux, pytests
+from bench_ci.worker import building, compiler, devices, discovery, imports, linux, pytests
 from bench_ci.worker.accuracy import against_base
 from bench_ci.worker.errors import CaseError, Skip, describe
 from bench_ci.worker.probes import Probes
 from bench_ci.worker.session import Session
+from bench_ci.worker.threads import Threads
 
 
 class Tasks:
@@ -48,6 +49,7 @@ class Tasks:
         self.pytest_scratch = Path(cache).with_name("pytest")
         self.cores, self.toolchain = cores, toolchain
         self.device = devices.open_device(device, xla, threads)
+        self.threads = Threads(cores)
         self.asynchronous = xla or self.device.kind != "cpu"
 
     def describe(self) -> dict[str, Any]:
@@ -120,18 +122,17 @@ class Tasks:
 
     def warm_up(self, **options: Any) -> dict[str, Any]:
         linux.pin(self.cores)
-        linux.spread(self.cores)
+        self.threads.spread()
         return self.session.warm_up(**options)
 
     def turn(self, calls: int, reference: bool = False) -> float:
         return self.session.turn(calls, reference)
 
     def paired_turn(self, calls: int, lead_in: bool = False) -> dict[str, float]:
-        linux.spread(self.cores)
-        report = self.session.paired_turn(calls, lead_in)
+        report = self.session.paired_turn(calls, lead_in, self.threads)
         # Straight after the calls, since a thread that they started may soon be gone.
-        self.asynchronous = self.asynchronous or background.has_other_threads(len(self.cores))
-        return report | {"alone": not (self.asynchronous or background.has_subprocesses())}
+        self.asynchronous = self.asynchronous or not self.threads.are_torch_s()
+        return report | {"alone": not self.asynchronous}
 
     def leaked(self) -> int:
         return self.session.leaked()

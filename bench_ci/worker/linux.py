@@ -14,8 +14,6 @@ _LIBC = ctypes.CDLL(None, use_errno=True) if sys.platform == "linux" else None
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _SET_MEMPOLICY = {"x86_64": 238, "aarch64": 237}
 _MPOL_BIND = 2
-# Reading more threads would take longer than a slice does.
-_MOST_WATCHED = 8
 
 
 def die_with_parent() -> None:
@@ -44,7 +42,7 @@ def children() -> list[int]:
     return found
 
 
-def _threads() -> list[int]:
+def threads() -> list[int]:
     return sorted(int(thread.name) for thread in Path("/proc/self/task").iterdir()) if _LIBC else []
 
 
@@ -52,24 +50,9 @@ def pin(cores: list[int]) -> None:
     """Confines every thread; later ones inherit it. Code that has confined itself gets no more cores than it took."""
     if _LIBC and cores:
         cores = cores[: len(os.sched_getaffinity(0))]
-        for thread in _threads():
+        for thread in threads():
             with contextlib.suppress(ProcessLookupError):
                 os.sched_setaffinity(thread, cores)
-
-
-def spread(cores: list[int]) -> None:
-    """Gives each thread of torch's pool a core of its own, if the process has no other threads.
-
-    Threads that wake together often land on one core, where each spins away a time slice while it waits for the
-    other: calls then take a hundred times as long. The main thread is only moved, since new threads inherit its cores.
-    """
-    threads = _threads() if len(cores) > 1 else []
-    if len(threads) == len(cores) and len(sys._current_frames()) == 1 and len(allowed := os.sched_getaffinity(0)) > 1:
-        others = [thread for thread in threads if thread != os.getpid()]
-        for thread, core in zip([0, *others], cores, strict=True):
-            with contextlib.suppress(ProcessLookupError):
-                os.sched_setaffinity(thread, [core])
-        os.sched_setaffinity(0, allowed)
 
 
 def bind_memory(node: int) -> None:
@@ -104,23 +87,6 @@ def heap_in_use() -> int:
     _LIBC.mallinfo2.restype = _HeapInfo
     info = _LIBC.mallinfo2()
     return int(info.uordblks + info.hblkhd)
-
-
-class Preemption:
-    """The longest that any one thread was ready to run while its core ran something else."""
-
-    def __init__(self) -> None:
-        self._before = self._read()
-
-    def seconds(self) -> float:
-        return max((now - self._before.get(thread, now) for thread, now in self._read().items()), default=0) / 1e9
-
-    def _read(self) -> dict[int, int]:
-        waited = {}
-        for thread in _threads()[:_MOST_WATCHED]:
-            with contextlib.suppress(OSError):
-                waited[thread] = int(Path(f"/proc/self/task/{thread}/schedstat").read_bytes().split()[1])
-        return waited
 
 
 def reset_peak_resident() -> bool:

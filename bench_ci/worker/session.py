@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from bench_ci.worker import building, compiler, holdings, linux, memory, placement, profiling, timing
+from bench_ci.worker import building, compiler, holdings, memory, placement, profiling, timing
 from bench_ci.worker.accuracy import against_base, handover
 from bench_ci.worker.accuracy.leaves import flatten
 from bench_ci.worker.accuracy.observing import Conditions, random_state
@@ -22,6 +22,7 @@ from bench_ci.worker.devices.base import Device
 from bench_ci.worker.errors import CaseError, Skip
 from bench_ci.worker.growth import Growth
 from bench_ci.worker.step import Step, require_work
+from bench_ci.worker.threads import Threads
 
 # How long a process goes on checking late calls, when it is asked for many.
 LATE_CALLS_SECONDS = 2.0
@@ -215,12 +216,13 @@ class Session:
             raise CaseError("recompiled during timing; run with TORCH_LOGS=recompiles to see which guard failed")
         return seconds
 
-    def paired_turn(self, calls: int, lead_in: bool) -> dict[str, float]:
+    def paired_turn(self, calls: int, lead_in: bool, threads: Threads) -> dict[str, float]:
         """With `lead_in`, one call first wins back the caches from whoever ran before."""
-        started, preemption = time.perf_counter(), linux.Preemption()
+        threads.spread()
+        before, started = threads.preempted(), time.perf_counter()
         report = {"lead_in": self.turn(1, reference=False)} if lead_in else {}
         report["seconds"] = self.turn(calls, reference=False)
-        preempted, wall = preemption.seconds(), time.perf_counter() - started
+        wall, preempted = time.perf_counter() - started, max(threads.preempted() - before, 0.0)
         # What happened during an untimed setup cannot be told from the rest.
         whole = self.step.repeatable and len(self.step.shapes) == 1
         return report | {
