@@ -8,6 +8,7 @@ from bench_ci.gate.judge import Standards, judge
 from bench_ci.gate.sequential import FEWEST_ROUNDS, ratios
 from bench_ci.records.commits import short
 from bench_ci.records.results import CaseResult, Results
+from bench_ci.records.units import COMPARED_METRICS
 from bench_ci.records.verdict import WORST_FIRST, Report, Row
 from bench_ci.runner.bisect_steps import Steps, Unusable
 
@@ -104,11 +105,13 @@ class Bisecting:
             uneven = len(total) >= FEWEST_ROUNDS and needs_totals(typical, total, self.threshold)
             readings = [ratio for one in record.pairing.rounds if (ratio := ratios(one)[uneven]) is not None]
             return timing_evidence(readings, total if uneven else typical)
+        if row is None and symptom.metric in COMPARED_METRICS:
+            return -MOST_FOR_A_ROUND  # it has a row only where it differs
         if row is None or row.value is None or row.baseline is None:
             raise Unusable(f"it has no {symptom.metric}")
         assert symptom.value is not None and symptom.baseline is not None
         grown = row.value - row.baseline > (symptom.value - symptom.baseline) / 2
-        return math.copysign(MOST_FOR_A_ROUND if symptom.metric == "compilation_time" else CERTAIN, grown - 0.5)
+        return math.copysign(MOST_FOR_A_ROUND if row.unit == "s" else CERTAIN, grown - 0.5)
 
     def _confirm(self, before: int, after: int, symptoms: list[Row]) -> list[Row]:
         """Those that a full comparison of the two steps shows, each now naming its cause. None without the first."""
