@@ -101,6 +101,8 @@ def case_rows(record: CaseResult, results: Results, make: RowMaker, against_targ
 
 
 def _worse(own: Check, against_base: Check | None) -> Check:
+    if against_base and own.status == "pass":
+        return against_base if against_base.status != "pass" or against_base.reason else own
     return max(filter(None, (against_base, own)), key=lambda check: (check.severity, bool(check.reason)))
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Container
 from typing import Any, get_args
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer, model_validator
 from pydantic_core import PydanticSerializationError
 
 Scalar = bool | int | float | str
@@ -17,6 +17,15 @@ class Record(BaseModel):
     """Written by us. Unknown fields are kept, so passing through an older release loses nothing."""
 
     model_config = ConfigDict(extra="allow", allow_inf_nan=False)
+
+
+def left_out_while_unset(*names: str) -> Any:
+    """For fields added since a release. Stored objects and imported runs are known by a hash of their bytes."""
+
+    def serialize(self: BaseModel, usual: SerializerFunctionWrapHandler) -> Any:
+        return {name: value for name, value in usual(self).items() if value or name not in names}
+
+    return model_serializer(mode="wrap")(serialize)
 
 
 class Config(BaseModel):

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, AwareDatetime, Field, JsonValue
 
-from bench_ci.records.base import Record
+from bench_ci.records.base import Record, left_out_while_unset
 from bench_ci.records.case import Case
 from bench_ci.records.device import Device
 from bench_ci.records.units import Better
@@ -84,6 +84,8 @@ class Turns(Record):
     calls: int = 0
     """In all of the long slices together."""
 
+    _added = left_out_while_unset("calls")
+
 
 class PairedRound(Record):
     base: Turns
@@ -115,6 +117,8 @@ class Pairing(Record):
     alternated: bool = False
     """The device could not hold both sides, so whole processes took turns."""
     operators: list[OperatorChange] = []
+
+    _added = left_out_while_unset("new")
 
 
 class CaseResult(Outcome):
@@ -169,6 +173,8 @@ class Shard(Record):
     """The id of the plan that was followed, if any."""
     runners: list[str] = []
     """All that the matrix gives work to."""
+
+    _added = left_out_while_unset("runners")
 
 
 class Comparison(Record):

@@ -59,6 +59,7 @@ class Match:
     """The case as base's own file defines it, where head's file does not run there."""
     tried_on_base: frozenset[str] = frozenset()
     """The kinds of head's findings that base has been searched for."""
+    compared_late: bool = False
     bounded: bool = False
     """Whether a large slowdown has been ruled out."""
     closed: bool = False
@@ -159,19 +160,13 @@ class Comparing:
     def _derive(self, match: Match) -> None:
         match.base.derive()
         match.head.derive(match.base if match.base.ok else None)
-        outputs, shared = match.pairing.outputs, match.head.findings.keys() & match.base.findings.keys()
-        # The first calls agree with base's, but say nothing of the timed ones.
-        if outputs and outputs.status == "pass" and "late" in shared:
-            match.pairing.outputs = Check(
-                status="unchecked", reason=f"on base too, {match.base.findings['late'].reason}"
-            )
 
     def _players(self, launch: Launch, match: Match, cache: int, flip: int = 0) -> list[Player]:
         """Base then head, or the reverse when `flip` is odd."""
 
         def player(tally: Tally, side: Side, planned: Planned) -> Player:
             @contextlib.contextmanager
-            def start(seed: int = 0) -> Iterator[Child]:
+            def start(seed: int | None = None) -> Iterator[Child]:
                 if self.sides.definitions and side is self.sides.base:
                     self.sides.definitions.use(own=match.on_base is not None)
                 with self.bench.case_child(side, launch, planned, cache, seed) as child:
@@ -222,9 +217,8 @@ class Comparing:
         match.pairing.new = own is None or outcome.status == "skipped"
 
     def _check_outputs(self, launch: Launch, match: Match) -> None:
-        base, head = players = self._players(launch, match, cache=0)
-        found = [self.bench.outputs_folder(side, match.planned) for side in (self.sides.base, self.sides.head)]
-        if not (folders := [folder for folder in found if folder]):
+        players = self._players(launch, match, cache=0)
+        if not (folders := self._output_folders(match)):
             return
         wanted = match.planned.benchmark.compare_outputs
         if not wanted:
@@ -236,16 +230,36 @@ class Comparing:
             output_checks.check_outputs([players[at] for at in group], [folders[at] for at in group], save=wanted)
         if not match.head.ok:
             raise Failure(match.record.reason)
-        output_checks.record_changed_values(head)
+        output_checks.record_changed_values(players[1])
+        if wanted and match.base.ok:
+            match.pairing.outputs = self._against_base(launch, match)
 
+    def _against_base(self, launch: Launch, match: Match, after: int = 0) -> Check:
         def judge(files: list[Path]) -> dict[str, Any]:
             timeout = self.bench.request.timeout or match.planned.options.timeout or DEFAULT_TIMEOUT
             with self.sides.head.child(launch, timeout) as child:
-                files_named = list(map(str, files))
-                return dict(child.ask("compare_outputs", files=files_named, tolerance=match.planned.tolerance))
+                return dict(
+                    child.ask("compare_outputs", files=list(map(str, files)), tolerance=match.planned.tolerance)
+                )
 
-        if wanted and match.base.ok:
-            match.pairing.outputs = output_checks.against_base(base, head, folders, judge)
+        base, head = self._players(launch, match, match.cache)
+        return output_checks.against_base(base, head, self._output_folders(match), judge, after)
+
+    def _output_folders(self, match: Match) -> list[Path]:
+        """Base's and head's, or none."""
+        found = (self.bench.outputs_folder(side, match.planned) for side in (self.sides.base, self.sides.head))
+        return [folder for folder in found if folder]
+
+    def _follow_up_findings(self, launch: Launch, match: Match) -> None:
+        """Of calls that do not repeat each other."""
+        if untried := match.head.findings.keys() - match.base.findings.keys() - match.tried_on_base:
+            match.tried_on_base |= untried
+            output_checks.try_on_base(self._players(launch, match, match.cache)[0], match.head.most_calls)
+        # Where base's own calls drift, head's late call can only be held against base's.
+        drifts = match.head.findings.keys() & match.base.findings.keys() & {"varies", "late"}
+        if drifts and not match.compared_late and match.pairing.outputs and match.pairing.outputs.status == "pass":
+            match.compared_late = True
+            match.pairing.outputs = self._against_base(launch, match, after=match.head.most_calls)
 
     def _note_imports(self, match: Match) -> None:
         for tally in (match.base, match.head):
@@ -272,9 +286,7 @@ class Comparing:
             base, head = played if players[0].tally is match.base else played[::-1]
             pairing.rounds.append(PairedRound(base=base, head=head, build=int(match.cache > 0)))
             match.totals = self.always_totals
-            if untried := match.head.findings.keys() - match.base.findings.keys() - match.tried_on_base:
-                match.tried_on_base |= untried
-                output_checks.try_on_base(self._players(launch, match, match.cache)[0], match.head.most_calls)
+            self._follow_up_findings(launch, match)
 
     def _look(self, launch: Launch, match: Match) -> None:
         """The error rate allows for these looks only."""

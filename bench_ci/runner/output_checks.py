@@ -19,50 +19,60 @@ Judge = Callable[[list[Path]], dict[str, Any]]
 
 def check_outputs(players: list[Player], folders: list[Path], save: bool) -> None:
     """Side by side. One that fails has recorded the cause."""
-    with contextlib.ExitStack() as stack:
-        children = []
+    with contextlib.ExitStack() as everything:
+        started = []
         for player, folder in zip(players, folders, strict=True):
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(parents=True)
+            process = everything.enter_context(contextlib.ExitStack())
             with contextlib.suppress(Failure), player.blamed():
-                child = stack.enter_context(player.start())
+                child = process.enter_context(player.start(seed=0))
                 child.send("check_outputs", folder=str(folder), save=str(folder / "calls.pt") if save else None)
-                children.append((player, child, folder))
-        for player, child, folder in children:
-            with contextlib.suppress(Failure), player.blamed():
+                started.append((player, process, child, folder))
+        for player, process, child, folder in started:
+            with contextlib.suppress(Failure), player.blamed(), process:
                 player.tally.add_outputs(child.answer(), folder)
 
 
 def record_changed_values(player: Player) -> None:
     """In a process of its own, so that no cache can answer, and so that code which refuses them costs nothing."""
     if player.tally.can_change_values:
-        with contextlib.suppress(Failure), player.start() as child:
+        with contextlib.suppress(Failure), player.start(seed=0) as child:
             child.ask("record_changed_values", folder=str(player.tally.expected))
 
 
-def against_base(base: Player, head: Player, folders: list[Path], judge: Judge) -> Check:
-    """Nearly always the first recordings agree. Only where they do not is it worth finding out why."""
+def against_base(base: Player, head: Player, folders: list[Path], judge: Judge, after: int = 0) -> Check:
+    """Nearly always the first recordings agree. Only where they do not is it worth finding out why.
+
+    With `after`, those are made anew, and the second call that is compared follows that many others.
+    """
     first = [folder / "calls.pt" for folder in folders]
     later = {name: folders[0] / f"{name}.pt" for name in ("base", "head", "float64", "again")}
     given = folders[0] / "given.pt"
+
+    def record(player: Player, file: Path, seed: int = 0, **options: Any) -> None:
+        with player.start(seed=seed) as child:
+            child.ask("record_outputs", save=str(file), after=after, **options)
+
     try:
+        for player, file in zip((base, head), first, strict=True) if after else ():
+            record(player, file)
         found = judge(first)
         if "check" not in found:
             # Another seed shows which of base's tensors are drawn, and which are computed.
-            seed, handed = int(found["handover"]), str(given) if found["handover"] else None
-
-            def record(player: Player, name: str, **options: Any) -> None:
-                with player.start(seed=seed) as child:
-                    child.ask(
-                        "record_outputs", save=str(later[name]), dropout=not found["random"], given=handed, **options
-                    )
-
+            handed = found["handover"]
+            alike: dict[str, Any] = {
+                "seed": int(handed),
+                "given": str(given) if handed else None,
+                "dropout": not found["random"],
+            }
             if handed or found["random"]:
-                record(base, "base", unlike=handed and str(first[0]))
-                record(head, "head")
-            record(base, "again")
-            with contextlib.suppress(Failure):  # without float64, the sides are compared directly
-                record(base, "float64", float64=True)
+                record(base, later["base"], unlike=str(first[0]) if handed else None, **alike)
+                record(head, later["head"], **alike)
+            record(base, later["again"], **alike)
+            if not after:
+                with contextlib.suppress(Failure):  # without float64, the sides are compared directly
+                    record(base, later["float64"], float64=True, **alike)
             found = judge([*first, *later.values()])
         return as_check(found["check"])
     except Failure as failure:
@@ -73,8 +83,10 @@ def against_base(base: Player, head: Player, folders: list[Path], judge: Judge) 
 
 
 def try_on_base(base: Player, calls: int) -> None:
-    """What head's timed process has shown may be in base too, after as many calls or with changed values."""
-    record_changed_values(base)
-    with base.blamed(), base.start() as child:
-        child.send("first_call", outputs=base.tally.expected and str(base.tally.expected))
-        base.tally.add_findings(child.ask("finish", after=calls, repeats=CONFIRMING_CALLS))
+    """What head has shown may be in base too: by chance, after as many calls, or with changed values."""
+    if folder := base.tally.expected:
+        check_outputs([base], [folder], save=False)
+        record_changed_values(base)
+        with base.blamed(), base.start() as child:
+            child.send("first_call", outputs=str(folder))
+            base.tally.add_findings(child.ask("finish", after=calls, repeats=CONFIRMING_CALLS))

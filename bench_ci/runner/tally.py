@@ -13,9 +13,7 @@ from bench_ci.runner.processes import Failure
 
 GB = GFLOP = 1e9
 _SWITCHED_OFF = Check(status="unchecked", reason="the check is switched off for this case")
-_HOW_TO_CHECK = (
-    "seed it or reset its state in a setup, pick what to compare with check=, or opt out with accuracy=False"
-)
+_HOW_TO_CHECK = "seed it or reset its state in a setup, or switch its accuracy check off"
 
 
 @dataclass
@@ -96,8 +94,8 @@ class Tally:
             # A test need not be repeatable, and has assertions of its own.
             findings = {kind: check for kind, check in findings.items() if check.status == "wrong"}
         worst = max([own, *findings.values()], key=lambda check: check.severity)
-        if worst.status == "incomparable":
-            return Check(status=worst.status, reason=f"{worst.reason}; {_HOW_TO_CHECK}")
+        if worst.status == "incomparable" or worst in findings.values():
+            return Check(status=worst.status, reason=f"{worst.reason}. If that is meant, {_HOW_TO_CHECK}")
         return worst
 
     def add_warm_up(self, first_call: float, report: dict[str, Any]) -> None:

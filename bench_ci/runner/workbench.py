@@ -206,9 +206,12 @@ class Workbench(contextlib.ExitStack):
 
     @contextlib.contextmanager
     def case_child(
-        self, side: Side, launch: Launch, planned: Planned, build: int = 0, seed: int = 0
+        self, side: Side, launch: Launch, planned: Planned, build: int = 0, seed: int | None = None
     ) -> Iterator[Child]:
-        """A child that is building the case. Each `build` of a case has a compiler cache of its own."""
+        """A child that is building the case. Each `build` of a case has a compiler cache of its own.
+
+        One that only records outputs is given a `seed`, as a distance from the usual one.
+        """
         options, test = planned.options, planned.benchmark.test
         cache = f"{digest(planned.case.id)}-{build}"
         with side.child(launch, self.request.timeout or options.timeout or DEFAULT_TIMEOUT, cache) as child:

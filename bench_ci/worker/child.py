@@ -1,17 +1,16 @@
 """Answers the controller's requests, one JSON line each way, on a channel of its own."""
 
+import contextlib
 import faulthandler
 import json
 import socket
-import sys
-import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from bench_ci.worker import building, compiler, devices, discovery, imports, linux, pytests
 from bench_ci.worker.accuracy import against_base
-from bench_ci.worker.errors import CaseError, Skip, describe
+from bench_ci.worker.errors import CaseError, Skip, describe, log
 from bench_ci.worker.probes import Probes
 from bench_ci.worker.session import Session
 from bench_ci.worker.threads import Threads
@@ -23,6 +22,7 @@ class Tasks:
     def __init__(self, exchange: Callable[[Any], dict[str, Any]]) -> None:
         """`exchange` answers the request at hand with a value, and returns the next request."""
         self._exchange = exchange
+        self._to_the_end = contextlib.ExitStack()
 
     def enter(
         self,
@@ -67,10 +67,12 @@ class Tasks:
     def prepare_compiler(self, wrappers: list[str]) -> dict[str, bool]:
         return compiler.prepare_toolchain(self.device, wrappers)
 
-    def build(self, test: dict[str, Any] | None = None, seed: int = 0, **case: Any) -> dict[str, Any] | None:
+    def build(self, test: dict[str, Any] | None = None, seed: int | None = None, **case: Any) -> dict[str, Any] | None:
         """A pytest test takes further requests from in here, and what comes back answers the last of them."""
         compiler.recall_toolchain(self.toolchain)
-        building.seed_offset = seed
+        if seed is not None:  # the process records outputs, and times nothing
+            building.seed_offset = seed
+            self._to_the_end.enter_context(linux.marking_fresh_memory())
         if test is None:
             self._begin(Session(self.device, **case))
             return None
@@ -114,6 +116,7 @@ class Tasks:
         if not later:
             return against_base.at_first_sight(base, head, tolerance)
         new_base, new_head, truth, again = later
+        assert again
         check = against_base.in_the_end((base, head), new_base or base, new_head or head, truth, again, tolerance)
         return {"check": check.as_json()}
 
@@ -180,5 +183,5 @@ def _answer(tasks: Tasks, request: dict[str, Any]) -> tuple[str, bool]:
         return json.dumps({"skip": str(skip)}), True
     except BaseException as error:
         if not isinstance(error, CaseError | MemoryError):
-            traceback.print_exc(file=sys.__stderr__)
+            log(error)
         return json.dumps({"error": describe(error)}), True

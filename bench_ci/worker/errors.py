@@ -1,7 +1,10 @@
 """How a task ends when it does not succeed."""
 
+import sys
 import traceback
 from pathlib import Path
+
+_OURS = str(Path(__file__).parent)
 
 
 class CaseError(Exception):
@@ -21,11 +24,18 @@ def describe(error: BaseException) -> str:
     message = " ".join(lines[:2] if lines and lines[0].endswith(":") else lines[:1])
     if isinstance(error, SystemExit):
         message = f"the code called exit({error.code!r})"
-    ours = str(Path(__file__).parent)
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith((ours, "<")) and "/lib/python" not in frame.filename
+        if not frame.filename.startswith((_OURS, "<")) and "/lib/python" not in frame.filename
     ]
     place = f" ({Path(frames[-1].filename).name}:{frames[-1].lineno})" if frames else ""
     return f"{type(error).__name__}: {message[:400]}".rstrip(": ") + place
+
+
+def log(error: BaseException) -> None:
+    """From the first frame that is not ours, if there is one, since only the end of a log is kept."""
+    trace = error.__traceback__
+    while trace and trace.tb_frame.f_code.co_filename.startswith(_OURS):
+        trace = trace.tb_next
+    traceback.print_exception(type(error), error, trace or error.__traceback__, file=sys.__stderr__)

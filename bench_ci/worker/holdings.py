@@ -64,7 +64,8 @@ def _parts(name: str, value: Any, role: Role, file: str) -> Iterable[tuple[str, 
         return _captured(name, value, inside, file)
     if type(value).__module__.startswith(("torch._", "logging", "bench_ci.worker", "_pytest")):
         return ()
-    is_data = isinstance(value, Mapping) or dataclasses.is_dataclass(value)
+    own_class = bool(file) and getattr(sys.modules.get(type(value).__module__), "__file__", "") == file
+    is_data = own_class or isinstance(value, Mapping | types.SimpleNamespace) or dataclasses.is_dataclass(value)
     return [(f"{name}.{key}", item, role if is_data else inside) for key, item in attributes(value).items()]
 
 

@@ -6,6 +6,7 @@ import os
 import platform
 import signal
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from bench_ci.worker.errors import CaseError
@@ -14,6 +15,9 @@ _LIBC = ctypes.CDLL(None, use_errno=True) if sys.platform == "linux" else None
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _SET_MEMPOLICY = {"x86_64": 238, "aarch64": 237}
 _MPOL_BIND = 2
+# Fresh memory gets the complement of this byte, which as a float32 is 0.747.
+_M_PERTURB, _FREED_BYTE = -6, 0xC0
+_marking = False
 
 
 def die_with_parent() -> None:
@@ -87,6 +91,22 @@ def heap_in_use() -> int:
     _LIBC.mallinfo2.restype = _HeapInfo
     info = _LIBC.mallinfo2()
     return int(info.uordblks + info.hblkhd)
+
+
+@contextlib.contextmanager
+def marking_fresh_memory() -> Iterator[None]:
+    """Has glibc fill what it hands out, so that `torch.empty` gives the same in every process, and not zeros."""
+    global _marking
+    if _marking or not (_LIBC and hasattr(_LIBC, "mallopt")):
+        yield
+        return
+    _marking = True
+    _LIBC.mallopt(_M_PERTURB, _FREED_BYTE)
+    try:
+        yield
+    finally:
+        _LIBC.mallopt(_M_PERTURB, 0)
+        _marking = False
 
 
 def reset_peak_resident() -> bool:

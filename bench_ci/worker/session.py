@@ -7,13 +7,11 @@ import time
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from bench_ci.worker import building, compiler, holdings, memory, placement, profiling, timing
-from bench_ci.worker.accuracy import against_base, handover
-from bench_ci.worker.accuracy.leaves import flatten
-from bench_ci.worker.accuracy.observing import Conditions, random_state
+from bench_ci.worker.accuracy import against_base, handover, leaves
+from bench_ci.worker.accuracy.observing import Conditions
 from bench_ci.worker.accuracy.procedure import Procedure, Subject
 from bench_ci.worker.accuracy.rule import Check
 from bench_ci.worker.accuracy.series import Series
@@ -63,7 +61,7 @@ class Session:
         self.device.synchronize()
         self.device.begin_warm_up()
         self._timed = self._timed_outputs(outputs) if outputs else None
-        seconds = self._timed.first_call() if self._timed else self._unwatched_first_call()
+        seconds = self._timed.first_call() if self._timed else self._plain_first_call()
         self.device.end_warm_up()
         self._growth = Growth(self.step)
         self._leak: memory.Leak | None = None
@@ -73,7 +71,8 @@ class Session:
         # Freezing turns whatever is no argument into a constant.
         return TimedOutputs(self.step, Path(folder), self.tolerance, only_arguments=self.settings["freezing"])
 
-    def _unwatched_first_call(self) -> float:
+    def _plain_first_call(self) -> float:
+        """Also makes sure that the work is what the case's name says."""
         step = self.step
         started = time.perf_counter()
         with step.context():
@@ -87,7 +86,7 @@ class Session:
 
     def _require_settings(self, output: Any) -> None:
         self.compiler.require_graphs()
-        outputs = {name: leaf for name, leaf in flatten(output).items() if isinstance(leaf, Tensor)}
+        outputs = {name: leaf for name, leaf in leaves.flatten(output).items() if isinstance(leaf, Tensor)}
         placement.require_device(self.device.torch, self._measured_tensors(), outputs)
         if self.built.workload.place:
             placement.require_dtype(self.settings["dtype"], self._measured_tensors() | outputs)
@@ -116,12 +115,11 @@ class Session:
 
     def check_outputs(self, folder: str, save: str | None = None) -> dict[str, Any]:
         """Holds them against the reference, and leaves in `folder` what timed processes must give."""
-        generators = random_state(self.device)
         series = Series(self.step, self.tolerance, Conditions())
         findings = series.expect(Path(folder, EXPECTED), self.settings["cuda_graphs"])
         if save:
             varies = findings["varies"].reason if "varies" in findings else ""
-            torch.save(series.as_saved() | {"generators": generators, "varies": varies, "trouble": ""}, save)
+            leaves.save(series.as_saved() | {"varies": varies}, save)
         notes = []
         if series.changed_inputs and not self.step.makes_arguments and self.step.mode != "training":
             notes = [
@@ -147,13 +145,19 @@ class Session:
         return check
 
     def record_outputs(
-        self, save: str, dropout: bool, float64: bool = False, given: str | None = None, unlike: str | None = None
+        self,
+        save: str,
+        dropout: bool = True,
+        after: int = 0,
+        float64: bool = False,
+        given: str | None = None,
+        unlike: str | None = None,
     ) -> None:
         """For `against_base`. With `unlike`, a recording under another seed, this writes `given`; else it reads it."""
         step = self._float64_step() if float64 else self.step
         values = handover.Given(Path(given)) if given and not unlike else None
-        series = Series(step, self.tolerance, Conditions(dropout=dropout, float64=float64), values, bool(unlike))
-        torch.save(series.as_saved() | {"trouble": ""}, save)
+        series = Series(step, self.tolerance, Conditions(dropout=dropout, float64=float64), values, bool(unlike), after)
+        leaves.save(series.as_saved(), save)
         if given and unlike:
             handover.export(series.start, against_base.load(Path(unlike)) or {}, Path(given))
 

@@ -42,6 +42,8 @@ BACKWARD = """
     return Workload(functools.partial(y.backward, torch.ones(16), retain_graph=True))
 """
 DROPOUT = "def f(x): return nn.functional.dropout(x @ x, 0.5, training={})"
+PACKED = "return Workload(torch.sin, (lib.pack(torch.randn(9)),))"
+SPARSE = "def f(x): return torch.sparse_coo_tensor([[5], [7]], [FACTOR.0], (10**6, 10**6))"
 OWN_FUNCTION = "x = torch.randn(9)\ndef call():\n    y = lib.f(x)\nreturn Workload(call)"
 
 # Each has the library on base and on head, the benchmark, the verdict, and words of the reason.
@@ -64,10 +66,18 @@ STARTS = {
     "computed_buffer": (*(net(TABLE.format(n, n), **WITH_TABLE) for n in (1, 2)), MODEL, "wrong", "output is off"),
     "unseeded_input": (PLAIN, PLAIN, f"return Workload(lib.f, ({UNSEEDED},))", "pass", "on base's inputs"),
     "fresh_input": (
-        *pair("def f(x): return x @ x\ndef data(): return torch.randn(9) * FACTOR"),
-        "return Workload(lib.f, (lib.data(),), setup=lambda: (lib.data(),))",
+        *pair("def f(x): return x @ x\ndef data(): return torch.randn(9)\ndef more(): torch.rand(FACTOR)"),
+        "return Workload(lib.f, (lib.data(),), setup=lambda: (lib.more() or lib.data(),)) if not lib.more() else None",
         "pass",
         "on base's inputs",
+    ),
+    "other_first_weights": (net(), net(weight="w = nn.Parameter(torch.randn(16, 24) / 4)"), MODEL, "pass", ""),
+    "packed_wrongly": (*pair("def pack(w): return w * FACTOR"), PACKED, "incomparable", "given base's args[0]"),
+    "loaded_wrongly": (
+        *pair(net(weight="w = nn.Parameter(torch.ones(16, 24) * FACTOR)")),
+        MODEL,
+        "incomparable",
+        "fn.w",
     ),
     "other_size": (*pair("SIZE = FACTOR"), "return Workload(abs, (torch.ones(lib.SIZE),))", "incomparable", "inputs"),
     "other_number": (*pair("N = FACTOR"), "return Workload(abs, (lib.N,))", "incomparable", "different inputs"),
@@ -78,6 +88,16 @@ RANDOMNESS = {
     "same_dropout": (*[DROPOUT.format(True)] * 2, USUAL, "pass", ""),
     "new_dropout": (DROPOUT.format(False), DROPOUT.format(True), USUAL, "wrong", "dropout is active on head alone"),
     "other_numbers": (*pair("def f(x): return torch.rand(FACTOR, 9)[-1]"), USUAL, "incomparable", "random numbers"),
+    "other_rate": (*pair("def f(x): return torch.dropout(x, 0.FACTOR, True)"), USUAL, "incomparable", "rates of"),
+    "uninitialised": (*["def f(x): return torch.empty(999)"] * 2, USUAL, "pass", ""),
+    "no_longer_zeroed": (
+        "f = torch.zeros_like",
+        "def f(x): return torch.empty(999)[:256].view(16, 16)",
+        USUAL,
+        "wrong",
+        "",
+    ),
+    "other_form": (f"def f(x): return {UNSEEDED}", f"def f(x): return {UNSEEDED}[1:]", USUAL, "wrong", "shape"),
     "never_repeats": (*["def f(x): return time.time_ns()"] * 2, USUAL, "skipped", "on base too"),
     "repeats_in_part": (*pair("def f(x): return time.time_ns(), x * FACTOR"), USUAL, "wrong", "output[1] is off"),
     "jitters": (*pair(f"def f(x): return FACTOR + {UNSEEDED} / 100"), USUAL, "wrong", "output is off"),
@@ -95,6 +115,17 @@ KINDS = {
     "more_attributes": (*pair("def f(x): return types.SimpleNamespace(FACTOR)", "y=x", "y=x, n=1"), USUAL, "pass", ""),
     "more_items": (*pair("def f(x): return collections.deque([x] * FACTOR)"), USUAL, "wrong", "output[1]"),
     "long_list": (*pair("def f(x): return [1.0] * 5000 + [FACTOR.0]"), USUAL, "wrong", "output"),
+    "dotted_key": (*pair("def f(x): return {'a.b.c.d.e': types.SimpleNamespace(y=x * FACTOR)}"), USUAL, "wrong", ""),
+    "data_gone": (
+        *pair("def f(x): return types.SimpleNamespace(n=1, _y=FACTOR)", "x", "None"),
+        USUAL,
+        "incomparable",
+        "",
+    ),
+    "sparse": (*pair(SPARSE), USUAL, "wrong", "output's values"),
+    "nested": (*pair("def f(x): return torch.nested.nested_tensor([x[:FACTOR], x[FACTOR:]])"), USUAL, "wrong", "shape"),
+    "placeholder": (*["def f(x): return x, torch.full((4,), torch.nan)"] * 2, USUAL, "pass", ""),
+    "sorts": ("def f(x): x.sort()", "def f(x): ...", "return Workload(lib.f, ([3, 1, 2],))", "wrong", "args[0]"),
     "overwrites": ("f = torch.relu", "f = torch.relu_", USUAL, "wrong", "overwrites args[0]"),
     "forgets_to_write": (*pair("def f(x): x.mul_(FACTOR)", "2", "1"), USUAL, "wrong", "args[0] after the call"),
     "writes_an_array": (*pair("def f(x): x[0] = FACTOR"), "return Workload(lib.f, (numpy.zeros(9),))", "wrong", "args"),
@@ -118,14 +149,21 @@ FILLED = """
 ADAM = """
     net, x = lib.Net(), torch.randn(8, 16)
     optimizer = torch.optim.Adam(net.parameters())
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 50)
     @torch.enable_grad()
     def step():
         optimizer.zero_grad()
         (loss := net(x).square().mean()).backward()
         optimizer.step()
+        schedule.step()
         return loss
     return Workload(step)
 """
+DRIFTING = "n = itertools.count(1)\ndef f(x): return x * (call := next(n)) * (call < FACTOR)"
+LAST_ROW = "n = itertools.count()\ndef f(x):\n y = -x\n y[-1] *= next(n) < FACTOR\n return y"
+LARGE = "return Workload(lib.f, (torch.randn(8192, 512).bfloat16(),))"
+NAMESPACE = "batch = types.SimpleNamespace(x=torch.randn(16, 16))\nreturn Workload(lambda: lib.f(batch.x))"
+POSITIONS = "return Workload(lib.f, (torch.arange(9),))"
 STATE = {
     "late": (PLAIN, COUNTED.format("next(n) < 20"), USUAL, "wrong", "the timed process gives something else"),
     "first": (PLAIN, COUNTED.format("next(n)"), USUAL, "wrong", ""),
@@ -135,13 +173,17 @@ STATE = {
         net("self.out = torch.zeros(8, 24)", forward="self.out.addmm_(x, self.w)"),
         MODEL,
         "wrong",
-        "in the second call",
+        "in call 2",
     ),
     "keyed_on_shape": (PLAIN, CACHED.format("x.shape"), USUAL, "wrong", "other values in the same tensors"),
     "keyed_on_address": (PLAIN, CACHED.format("x.data_ptr()"), USUAL, "wrong", "other values in the same tensors"),
     "keyed_on_version": (PLAIN, CACHED.format("(x.data_ptr(), x._version)"), USUAL, "pass", ""),
     "stale_on_base_too": (*[CACHED.format("x.shape")] * 2, USUAL, "pass", ""),
-    "late_on_base_too": (*[COUNTED.format("next(n) < 20")] * 2, USUAL, "skipped", "on base too"),
+    "late_on_base_too": (*[COUNTED.format("next(n) < 20")] * 2, USUAL, "pass", ""),
+    "late_beside_a_drift": (*pair(DRIFTING, "10**9", "20"), USUAL, "wrong", "in call "),
+    "keyed_on_a_namespace": (PLAIN, CACHED.format("x.shape"), NAMESPACE, "wrong", "other values"),
+    "keyed_on_positions": ("f = abs", CACHED.format("0").replace("x @ x", "x + 0"), POSITIONS, "wrong", "other values"),
+    "late_in_one_row": (*pair(LAST_ROW, "10**9", "10"), LARGE, "wrong", "the timed process"),
     "filled_once": (net(weight="w = None", forward="x * torch.arange(16)"), FILLED, MODEL, "pass", ""),
     "adam": (net(), net(), ADAM, "pass", ""),
     "refuses_other_values": (

@@ -91,7 +91,8 @@ class TestAPullRequest:
         }
         assert verdicts == {
             **dict.fromkeys(("call[name=slowed,]", "call[name=hungry,]", "opted_out[]", "added[]", "edited[]"), "pass"),
-            **dict.fromkeys(("other_inputs[]", "random[]", "renamed[]", "mended[]"), "pass"),
+            **dict.fromkeys(("random[]", "renamed[]", "mended[]"), "pass"),
+            "other_inputs[]": "incomparable",
             "call[name=changed,]": "wrong",
         }
 
@@ -115,7 +116,7 @@ class TestAPullRequest:
     def test_the_terminal_says_how_to_accept_and_a_wrong_output_stays(self, pull_request):
         repository, done = pull_request
         assert "If the change is deliberate, add --accept " in done.err
-        flags = [f"--accept={name}" for name in ("call", "renamed", "mended", "gone", "nothing")]
+        flags = [f"--accept={name}" for name in ("call", "renamed", "mended", "gone", "other_inputs", "nothing")]
         again = bench_ci("gate", "cache", "--json", *flags, cwd=repository.parent)
         assert {row["verdict"] for row in again.json["rows"]} & set(FAILING) == {"wrong"}
         assert "--accept nothing found nothing to accept." in again.json["notes"]

@@ -114,7 +114,17 @@ def test_real_samples_survive_an_export(read, name):
     def content(found):
         return [(r.device.id, c.case.id, c.status, c.accuracy, summary(c)) for r in found for c in r.cases]
 
-    files = [path for path in (SAMPLES / "formats").rglob("*") if path.suffix in (".csv", ".json", ".jsonl")]
+    known = (
+        "dynamo",
+        "github-action-benchmark",
+        "google-benchmark",
+        "gpt-fast",
+        "pytest-benchmark",
+        "pytorch-v3",
+        "xla",
+    )
+    everything = (path for folder in known for path in (SAMPLES / "formats" / folder).rglob("*"))
+    files = [path for path in everything if path.suffix in (".csv", ".json", ".jsonl")]
     assert files
     for path in files:
         if path.name.startswith("expected"):

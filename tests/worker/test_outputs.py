@@ -40,6 +40,27 @@ def test_an_output_of_only_nan_is_wrong(accuracy):
     assert accuracy(case("lambda x: (x, torch.nan), (x,)"))["status"] == "pass"
 
 
+def test_an_optimiser_and_its_schedule_are_put_back_before_a_late_call(session, tmp_path):
+    source = """
+        @benchmark
+        def case():
+            table = nn.Embedding(9, 4, sparse=True)
+            optimizer = torch.optim.SparseAdam(table.parameters(), lr=0.1)
+            schedule = torch.optim.lr_scheduler.StepLR(optimizer, 5)
+            @torch.enable_grad()
+            def step(rows):
+                optimizer.zero_grad()
+                table(rows).square().sum().backward()
+                optimizer.step()
+                schedule.step()
+            return Workload(step, (torch.tensor([4, 2]),))
+    """
+    assert session(source).check_outputs(tmp_path)["findings"] == {}
+    built = session(source)
+    built.first_call(tmp_path)
+    assert built.finish(after=30)["findings"] == {}
+
+
 def timed(built, calls=50):
     built.first_call()
     built.warm_up(at_least=0, reference=False)

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from bench_ci.worker.accuracy.leaves import digest, on_host
-from bench_ci.worker.accuracy.state import Inventory, overwrite
+from bench_ci.worker.accuracy.state import Inventory, is_argument, overwrite
 
 
 class Entry(NamedTuple):
     kind: str
-    """input, weight or other."""
+    """input, weight, frozen or other."""
     shape: tuple[int, ...]
     digest: str
     transposed: str
@@ -29,13 +29,19 @@ def entries_of(held: Inventory) -> Entries:
     with torch._C.DisableTorchFunction():
         return {
             name: Entry(
-                "weight" if isinstance(tensor, nn.Parameter) else "input" if held.roles[name] == "input" else "other",
+                _kind(tensor, held.roles[name]),
                 tuple(tensor.shape),
                 digest(tensor),
                 digest(tensor.t()) if tensor.dim() == 2 and isinstance(tensor, nn.Parameter) else "",
             )
             for name, tensor in held.tensors.items()
         }
+
+
+def _kind(tensor: Tensor, role: str) -> str:
+    if isinstance(tensor, nn.Parameter):
+        return "weight" if tensor.requires_grad else "frozen"
+    return "input" if role == "input" else "other"
 
 
 def read_entries(saved: dict[str, Any]) -> Entries:
@@ -112,11 +118,15 @@ class Given:
     def __init__(self, path: Path) -> None:
         saved = torch.load(path, weights_only=True, mmap=True)
         self._entries, self._values = read_entries(saved), saved["values"]
+        self.own = Start(Inventory())
+        """What the process held before it was given anything."""
 
     def write(self, held: Inventory, only_arguments: bool = False) -> None:
         """`only_arguments` are those that a setup has just made."""
-        matches = match(self._entries, entries_of(held))
+        entries = entries_of(held)
+        self.own.entries |= {name: one for name, one in entries.items() if not only_arguments or is_argument(name)}
+        matches = match(self._entries, entries)
         for theirs, (ours, transposed) in matches.items():
-            if theirs in self._values and (not only_arguments or ours.startswith(("args", "kwargs"))):
+            if theirs in self._values and (not only_arguments or is_argument(ours)):
                 value = self._values[theirs]
                 overwrite(held.tensors[ours], value.t() if transposed else value)

@@ -7,6 +7,7 @@ import math
 import numbers
 import types
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set, ValuesView
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,6 +15,7 @@ from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
 from bench_ci.worker import holdings
+from bench_ci.worker.errors import CaseError, describe
 
 Leaf = Tensor | str | None
 Leaves = dict[str, Leaf]
@@ -24,6 +26,8 @@ _LONG_LIST = 16
 # A tensor with more elements is kept as a sketch, or checking it would take many times its memory.
 LARGEST = 2**26
 _PIECE = 2**22
+# Up to this size a sparse tensor is made dense, so that it equals any other way of storing its values.
+_LARGEST_SPARSE = 2**24
 
 
 def flatten(value: Any, name: str = "output", above: tuple[Any, ...] = ()) -> dict[str, Any]:
@@ -68,7 +72,9 @@ def _of_object(value: Any, name: str, above: tuple[Any, ...]) -> dict[str, Any]:
     attributes = holdings.attributes(value)
     if isinstance(value, enum.Enum) or not attributes:
         return {name: repr(value)} if " at 0x" not in repr(value) else {}
-    if name.count(".") >= _MAX_OBJECTS or type(value).__module__.startswith(("logging", "_pytest")):
+    if sum(hasattr(outer, "__dict__") for outer in above) >= _MAX_OBJECTS or type(value).__module__.startswith(
+        ("logging", "_pytest")
+    ):
         return {}
     leaves = {
         path: leaf
@@ -85,7 +91,18 @@ def _is_data(leaf: Any) -> bool:
 
 def record(value: Any, name: str = "output", most: int = LARGEST) -> Leaves:
     """Dense copies on the host, with numbers and arrays as tensors. What has no values to read is None."""
-    return {path: _recorded(leaf, most) for path, leaf in flatten(value, name).items()}
+    leaves = (part for path, leaf in flatten(value, name).items() for part in _dense_parts(path, leaf))
+    return {path: _recorded(leaf, most) for path, leaf in leaves}
+
+
+def _dense_parts(name: str, leaf: Any) -> Iterable[tuple[str, Any]]:
+    if isinstance(leaf, Tensor) and leaf.is_nested:
+        return ((f"{name}[{index}]", part) for index, part in enumerate(leaf.unbind()))
+    if isinstance(leaf, Tensor) and "sparse" in str(leaf.layout) and leaf.numel() > _LARGEST_SPARSE:
+        sparse = leaf.detach().to_sparse_coo().coalesce()
+        parts = {"shape": str(list(leaf.shape)), "indices": sparse.indices(), "values": sparse.values()}
+        return ((f"{name}'s {part}", value) for part, value in parts.items())
+    return [(name, leaf)]
 
 
 def _recorded(leaf: Any, most: int = LARGEST) -> Leaf:
@@ -104,8 +121,6 @@ def _recorded(leaf: Any, most: int = LARGEST) -> Leaf:
             return repr(leaf.tolist() if holdings.is_array(leaf) else leaf)
     if leaf.is_meta:
         return None
-    if leaf.is_nested:
-        leaf = torch.cat([part.flatten() for part in leaf.unbind()])
     if leaf.is_quantized:
         leaf = leaf.dequantize()
     dense: Tensor = leaf.detach().to_dense()
@@ -127,6 +142,13 @@ def shrunk(leaves: Leaves, most: int) -> Leaves:
         else leaf
         for name, leaf in leaves.items()
     }
+
+
+def save(recorded: dict[str, Any], path: str | Path) -> None:
+    try:
+        torch.save(recorded, path)
+    except (RuntimeError, OSError) as error:
+        raise CaseError(f"its outputs could not be saved for the check: {describe(error)}") from error
 
 
 def on_host(tensor: Tensor) -> Tensor:

@@ -81,12 +81,26 @@ _ATTENTION_RATE = _position(functional.multi_head_attention_forward, "dropout_p"
 class WithoutDropout(TorchFunctionMode):
     """Equal seeds do not give equal masks across backends or dtypes. Dynamo traces through this mode."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.rates: list[float] = []
+
+    def _note(self, rate: Any, active: Any) -> None:
+        # Compiled code would have to guard on the list.
+        if not torch.compiler.is_compiling() and active and rate:
+            self.rates.append(float(rate))
+
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if func in _DROPOUTS:
+            active = args[2] if len(args) > 2 else kwargs.get("training", kwargs.get("train"))
+            self._note(args[1] if len(args) > 1 else kwargs.get("p"), active)
             return args[0] if args else kwargs["input"]
         if func is functional.scaled_dot_product_attention or func is functional.multi_head_attention_forward:
             position = 4 if func is functional.scaled_dot_product_attention else _ATTENTION_RATE
+            self._note(
+                args[position] if len(args) > position else kwargs.get("dropout_p"), kwargs.get("training", True)
+            )
             if len(args) > position:
                 args = (*args[:position], 0.0, *args[position + 1 :])
             else:

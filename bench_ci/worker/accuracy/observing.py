@@ -5,7 +5,7 @@ import inspect
 import random
 import sys
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from types import FrameType
 from typing import Any
@@ -13,11 +13,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from bench_ci.worker import building, compiler, holdings
+from bench_ci.worker import building, compiler, holdings, linux
 from bench_ci.worker.accuracy import modes
 from bench_ci.worker.accuracy.leaves import LARGEST, Leaves, digest, record, shrunk
 from bench_ci.worker.accuracy.rule import CHANGED, GRADIENT, OUTPUT, VARIABLE, Allowance, Check
-from bench_ci.worker.accuracy.state import Inventory, Snapshot
+from bench_ci.worker.accuracy.state import Inventory, Snapshot, is_argument
 from bench_ci.worker.devices.base import Call, Device
 from bench_ci.worker.step import Step, require_work
 
@@ -46,6 +46,8 @@ class Observation:
     """For each gradient, a hash of its weight, by which other code's name for that weight is found."""
     created: frozenset[str] = frozenset()
     """Tensors that the call added to its arguments, and which have another name in each call if it appends them."""
+    dropout: list[float] = field(default_factory=list)
+    """The rates of those that were switched off."""
     seconds: float = 0.0
 
     @property
@@ -65,7 +67,6 @@ class Observation:
             "leaves": self.leaves,
             "overwritten": overwritten,
             "scratch": sorted(self.scratch),
-            "random": self.drew_random,
         }
 
     @property
@@ -103,7 +104,8 @@ class Observer:
             if conditions.float64:
                 stack.enter_context(compiler.eagerly())
                 stack.enter_context(modes.in_float64(held.tensors, self.stays_wide))
-            with contextlib.nullcontext() if conditions.dropout else modes.WithoutDropout():
+            without_dropout, lists = modes.WithoutDropout(), _plain_arguments(arguments) if thorough else {}
+            with contextlib.nullcontext() if conditions.dropout else without_dropout, linux.marking_fresh_memory():
                 step.device.synchronize()
                 with _frame_of(step) as frames:
                     started = time.perf_counter()
@@ -115,11 +117,19 @@ class Observer:
                 output = step.workload.check(output)
             with torch._C.DisableTorchFunction():
                 seen = Observation(record(output, OUTPUT, self.most), origins=origins, seconds=seconds)
+                seen.dropout = without_dropout.rates
                 seen.drew_random = generators != random_state(step.device)
                 if output is None and frames and not step.workload.check:
                     seen.leaves |= self._variables(frames.pop())
                 self._add_gradients(seen, held, trained)
                 self._add_writes(seen, held, held if self.watched == [] else step.inventory(arguments), before)
+        written = (
+            {name: text for name, text in _plain_arguments(arguments).items() if text != lists.get(name)}
+            if lists
+            else {}
+        )
+        seen.leaves |= written
+        seen.created |= written.keys()  # nothing puts them back
         seen.leaves = {
             step.placeless(name) if " at 0x" in name else name: step.placeless(leaf) if isinstance(leaf, str) else leaf
             for name, leaf in seen.leaves.items()
@@ -151,7 +161,7 @@ class Observer:
             stored = [
                 name
                 for name, tensor in after.tensors.items()
-                if (after.roles[name] == "input" or name.startswith(("args", "kwargs")))
+                if (after.roles[name] == "input" or is_argument(name))
                 and (name not in held.tensors or not _same_memory(tensor, held.tensors[name]))
             ]
             changed = list(dict.fromkeys([*before.changed(), *stored]))
@@ -166,8 +176,18 @@ class Observer:
         seen.scratch = frozenset(
             name + CHANGED
             for name in changed
-            if not name.startswith(("args", "kwargs")) and name not in inputs and id(tensors[name]) not in public
+            if not is_argument(name) and name not in inputs and id(tensors[name]) not in public
         )
+
+
+def _plain_arguments(arguments: Sequence[Any]) -> dict[str, str]:
+    """Lists and dictionaries of numbers and strings, which a call may fill or sort."""
+    return {
+        f"args[{index}]{CHANGED}": repr(one)
+        for index, one in enumerate(arguments)
+        if type(one) in (list, dict, bytearray)
+        if all(isinstance(item, holdings.PLAIN) for item in (one.values() if type(one) is dict else one))
+    }
 
 
 def _same_memory(one: Tensor, other: Tensor) -> bool:
@@ -244,7 +264,7 @@ def aligned(result: Observation, reference: Observation, same_code: bool) -> tup
             known[name] = known[twins[0]]
             renamed.remove(twins[0])
 
-    returns = any(name.startswith("output") and leaf is not None for name, leaf in reference.leaves.items())
+    returns = any(name.startswith(OUTPUT) and leaf is not None for name, leaf in reference.leaves.items())
 
     def shared(name: str) -> bool:
         if returns and name in result.scratch:
@@ -252,8 +272,8 @@ def aligned(result: Observation, reference: Observation, same_code: bool) -> tup
         ours, theirs = known.get(name), reference.leaves[name]
         return isinstance(ours, Tensor) and isinstance(theirs, Tensor) and ours.shape == theirs.shape
 
-    expected = {name: leaf for name, leaf in reference.leaves.items() if name.startswith("output") or shared(name)}
-    return {name: leaf for name, leaf in known.items() if name.startswith("output") or name in expected}, expected
+    expected = {name: leaf for name, leaf in reference.leaves.items() if name.startswith(OUTPUT) or shared(name)}
+    return {name: leaf for name, leaf in known.items() if name.startswith(OUTPUT) or name in expected}, expected
 
 
 def unmatched_gradients(result: Observation, compared: Leaves) -> list[Check]:

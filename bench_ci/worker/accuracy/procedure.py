@@ -16,7 +16,7 @@ from bench_ci.worker.accuracy.observing import (
     unmatched_gradients,
 )
 from bench_ci.worker.accuracy.rule import Allowance, Check, judge, worst
-from bench_ci.worker.accuracy.state import Inventory, Rewind, Snapshot, affordable
+from bench_ci.worker.accuracy.state import Inventory, Rewind, Snapshot, affordable, is_argument
 from bench_ci.worker.errors import CaseError, describe
 from bench_ci.worker.step import Step
 
@@ -41,7 +41,7 @@ def _halve(held: Inventory) -> None:
     """Catches a backend that replays an earlier answer."""
     with torch.no_grad():
         for name, tensor in affordable(held.inputs).items():
-            given = name.startswith(("args", "kwargs")) and not tensor.is_inference()
+            given = is_argument(name) and not tensor.is_inference()
             if given and tensor.is_floating_point() and tensor.is_contiguous():
                 tensor.mul_(0.5)
 

@@ -72,8 +72,8 @@ def judge(result: Leaves, reference: Leaves, truth: Leaves | None, allowance: Al
             if check.status == "wrong" and actual.is_floating_point() and actual.numel() and actual.isnan().all():
                 return Check("wrong", None, f"{name} is all NaN")
             if check.reason == _NOTHING_FINITE:
-                # One NaN may stand for "not computed" beside real values, and a mask may be all infinite.
-                if name.startswith(OUTPUT) and actual.numel() > 1 and actual.isnan().all():
+                # NaN may stand for "not computed" beside the main result, and a mask may be all infinite.
+                if name.startswith(OUTPUT) and actual.isnan().all() and actual.numel() >= max(_largest(reference), 2):
                     return Check("wrong", None, f"{name} is all NaN")
                 void += [name] * name.startswith(OUTPUT)
                 continue
@@ -96,17 +96,26 @@ def _same_and_finite(actual: Tensor, expected: Tensor) -> bool:
     return same and (not actual.is_floating_point() or math.isfinite(actual[(0,) * actual.dim()]))
 
 
+def _largest(leaves: Leaves) -> int:
+    outputs = (leaf for name, leaf in leaves.items() if name.startswith(OUTPUT) and isinstance(leaf, Tensor))
+    return max((leaf.numel() for leaf in outputs if leaf.is_floating_point()), default=0)
+
+
 def _gradient_scale(reference: Leaves) -> float:
     gradients = (leaf for name, leaf in reference.items() if name.startswith(GRADIENT) and isinstance(leaf, Tensor))
     return SHARE_OF_LARGEST_GRADIENT * max(_rms(_real(leaf).nan_to_num(0, 0, 0)) for leaf in gradients)
 
 
-def mismatch(result: Leaves, reference: Leaves, allowance: Allowance) -> str:
-    """How two runs of the same code differ beyond rounding, if they do."""
-    if result.keys() == reference.keys() and all(_same(result[name], reference[name]) for name in result):
+def mismatch(result: Leaves, reference: Leaves, allowance: Allowance, closely: bool = False) -> str:
+    """How two runs of the same code differ beyond rounding, if they do. `closely` is for code that repeats exactly."""
+    if is_same(result, reference):
         return ""
-    check = judge(result, reference, None, allowance)
+    check = judge(result, reference, reference if closely else None, allowance)
     return check.reason if check.status == "wrong" else ""
+
+
+def is_same(one: Leaves, other: Leaves) -> bool:
+    return one.keys() == other.keys() and all(_same(one[name], other[name]) for name in one)
 
 
 def _same(one: Leaf, other: Leaf) -> bool:
@@ -133,7 +142,7 @@ def scatter(one: Leaves, other: Leaves, allowance: Allowance) -> dict[str, float
 
 def worst(checks: list[Check]) -> Check:
     order = ("unchecked", "pass", "incomparable", "wrong")
-    nothing = Check("unchecked", None, "the workload returns and changes nothing that can be compared")
+    nothing = Check("unchecked", None, "the call returns and changes nothing that can be compared")
     return max(checks, key=lambda check: (order.index(check.status), check.share or 0.0), default=nothing)
 
 
@@ -187,9 +196,10 @@ def _judge_tensor(
     overall = _rms(error) / allowed
     single = float(error.max()) / (multiple * float(own.max()) + WORST_ELEMENT * max(floor, allowed / 2))
     share = min(max(overall, single), 1e300)
-    against = "the reference" if exact is None else "float64"
+    in_float64 = exact is not None and exact is not expected
+    against = "float64" if in_float64 else "the reference"
     if overall > 1:
-        own_error = "" if exact is None else f" (the reference's own error is {_rms(own):.1e})"
+        own_error = f" (the reference's own error is {_rms(own):.1e})" * in_float64
         return Check(
             "wrong",
             share,

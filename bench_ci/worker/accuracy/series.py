@@ -1,16 +1,16 @@
 """A workload's first calls in a fresh process: what base and head must agree on, and what timed calls must repeat."""
 
+import contextlib
 import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from bench_ci.worker.accuracy import handover
-from bench_ci.worker.accuracy.leaves import Leaves, shrunk
-from bench_ci.worker.accuracy.observing import Conditions, Observation, Observer, allowance
-from bench_ci.worker.accuracy.rule import CHANGED, OUTPUT, Allowance, Check, judge, mismatch, scatter
+from bench_ci.worker.accuracy.leaves import Leaves, save, shrunk
+from bench_ci.worker.accuracy.modes import WithoutDropout
+from bench_ci.worker.accuracy.observing import Conditions, Observation, Observer, allowance, random_state
+from bench_ci.worker.accuracy.rule import CHANGED, OUTPUT, Allowance, Check, is_same, judge, mismatch, scatter
 from bench_ci.worker.accuracy.state import Inventory, Rewind
 from bench_ci.worker.step import Step
 
@@ -28,8 +28,10 @@ class Series:
         conditions: Conditions,
         given: handover.Given | None = None,
         keep_values: bool = False,
+        after: int = 0,
     ) -> None:
-        """Makes two calls in a row, as timing does."""
+        """Makes two calls as timing does, with nothing put back, and `after` others between them."""
+        self._generators, self._after = random_state(step.device), after
         self.step, self._conditions, self._given = step, conditions, given
         self._observer = Observer(step, stays_wide=True)
         held = step.inventory()
@@ -40,9 +42,13 @@ class Series:
         with step.context():
             self.rewind = Rewind(held)
         self.first = self._call(starting=True)
-        changed, after = self.rewind.first.changed(), step.inventory()
-        own = {name for name, role in after.roles.items() if role != "library"}
-        self.rewind.add(after, own & {*changed, *(after.tensors.keys() - held.tensors.keys())})
+        changed, now = self.rewind.first.changed(), step.inventory()
+        own = {name for name, role in now.roles.items() if role != "library"}
+        self.rewind.add(now, own & {*changed, *(now.tensors.keys() - held.tensors.keys())})
+        with step.context(), contextlib.nullcontext() if conditions.dropout else WithoutDropout():
+            for _ in range(after):
+                for shape in range(len(step.shapes)):
+                    step.bind(step.arguments(shape))()
         self.second = self._call()
         self.changed_inputs = [name for name in changed if held.roles[name] == "input"]
         self.rewound = sorted(own & {*self.changed_inputs, *(name for one in self.second for name in one.written)})
@@ -86,12 +92,13 @@ class Series:
         # A recorded graph draws its random numbers in its own way.
         erratic = replays_graphs and any(one.drew_random for one in calls)
         differs = first_mismatch(first, steady, unstable, self.allowance)
-        self.rewinds = not (differs or erratic)
+        self.rewinds = not (differs or erratic or self.rewind.later.live)
         written = {name.removesuffix(CHANGED) for one in steady for name in one if name.endswith(CHANGED)}
         expected = {
             "first": first,
             "steady": None if erratic else steady,
             "rewinds": self.rewinds,
+            "exact": all(is_same(*pair) for other in (steady, again) for pair in zip(first, other, strict=True)),
             "unstable": sorted(unstable),
             "written": sorted(written),
             "rewound": self.rewound,
@@ -99,7 +106,7 @@ class Series:
             "hash_seed": os.environ.get("PYTHONHASHSEED"),
             "start": self.start.fingerprint,
         }
-        torch.save(expected, path)
+        save(expected, path)
         findings = {}
         if varying := sorted(name for name in unstable if name.startswith(OUTPUT)):
             findings["varies"] = Check("incomparable", None, f"{varying[0]} differs from one call to the next")
@@ -121,11 +128,19 @@ class Series:
         """For `against_base`."""
         return {
             "calls": [[one.as_saved() for one in some] for some in (self.first, self.second)],
+            "after": self._after,
             "precision": self.allowance.precision,
+            "random": any(one.drew_random for one in (*self.first, *self.second)),
+            "dropout": sorted(rate for one in self.first for rate in one.dropout),
+            "generators": self._generators,
+            "own_start": (self._given.own if self._given else self.start).as_saved(),
+            "trouble": "",
         } | self.start.as_saved()
 
 
-def first_mismatch(results: list[Leaves], expected: list[Leaves], unstable: set[str], allowed: Allowance) -> str:
+def first_mismatch(
+    results: list[Leaves], expected: list[Leaves], unstable: set[str], allowed: Allowance, closely: bool = False
+) -> str:
     """Between two calls of the same code. Only outputs must be there in both."""
     for result, reference in zip(results, expected, strict=True):
         names = result.keys() & reference.keys()
@@ -134,6 +149,6 @@ def first_mismatch(results: list[Leaves], expected: list[Leaves], unstable: set[
         ours, theirs = (
             {n: leaf for n, leaf in one.items() if n in names and n not in unstable} for one in (result, reference)
         )
-        if reason := mismatch(ours, theirs, allowed):
+        if reason := mismatch(ours, theirs, allowed, closely):
             return reason
     return ""

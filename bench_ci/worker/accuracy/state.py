@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,6 +16,12 @@ from bench_ci.worker.accuracy.leaves import digest, identical, on_host, pieces
 # Beyond this many bytes, tensors that are not known to change are not copied, so a large model is never held twice.
 COPY_BUDGET = 2**30
 
+_ARGUMENT = re.compile(r"(kw)?args\[")
+
+
+def is_argument(name: str) -> bool:
+    return bool(_ARGUMENT.match(name))
+
 
 @dataclass
 class Inventory:
@@ -24,6 +31,8 @@ class Inventory:
     plain_inputs: list[Any] = field(default_factory=list)
     modules: list[nn.Module] = field(default_factory=list)
     generators: list[Any] = field(default_factory=list)
+    schedules: list[dict[Any, Any]] = field(default_factory=list)
+    """Where optimisers and their schedulers keep step counts and learning rates."""
 
     @classmethod
     def of(cls, roots: Mapping[str, Any], file: str) -> "Inventory":
@@ -38,6 +47,10 @@ class Inventory:
                     found._add(name, torch.from_numpy(value), role)
             elif isinstance(value, nn.Module):
                 found.modules.append(value)
+            elif isinstance(value, torch.optim.Optimizer):
+                found.schedules += [*value.param_groups, *value.state.values()]
+            elif isinstance(value, torch.optim.lr_scheduler.LRScheduler):
+                found.schedules.append(vars(value))
             elif isinstance(value, torch.Generator | random.Random) or type(value).__module__.startswith(
                 "numpy.random"
             ):
@@ -96,7 +109,7 @@ def overwrite(tensor: Tensor, value: Tensor) -> None:
             return
         # The elements of an expanded tensor share their memory, and can only be written once.
         once = tuple(slice(None if stride else 1) for stride in tensor.stride())
-        (tensor if all(tensor.stride()) else tensor[once]).copy_(value[once])
+        (tensor.detach() if all(tensor.stride()) else tensor.detach()[once]).copy_(value[once])
 
 
 class Snapshot:
@@ -165,10 +178,18 @@ class Rewind:
         self.later = Snapshot({})
         self._gradients = [(one, None if one.grad is None else one.grad.clone()) for one in held.trainable.values()]
         self._generators = list(map(generator_reset, held.generators))
+        self._numbers: dict[int, tuple[dict[Any, Any], dict[Any, Any]]] = {}
+        self._keep_numbers(held)
+
+    def _keep_numbers(self, held: Inventory) -> None:
+        for table in held.schedules:
+            numbers = {key: value for key, value in table.items() if isinstance(value, int | float)}
+            self._numbers.setdefault(id(table), (table, numbers))
 
     def add(self, held: Inventory, names: Collection[str]) -> None:
         """What the first call has made, such as an optimiser's moments, or has shown to be worth a copy."""
         self.later = Snapshot(held.only(set(names) - self.first.live.keys()), everything=True)
+        self._keep_numbers(held)
 
     def keep_only(self, names: Collection[str]) -> None:
         self.first.keep_only(names)
@@ -182,7 +203,5 @@ class Rewind:
                 tensor.grad = None if gradient is None else gradient.clone()
         for reset in self._generators:
             reset()
-
-    def copies(self) -> list[Tensor]:
-        gradients = [gradient for _, gradient in self._gradients if gradient is not None]
-        return [*self.first.values.values(), *self.later.values.values(), *gradients]
+        for table, numbers in self._numbers.values():
+            table.update(numbers)

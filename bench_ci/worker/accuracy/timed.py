@@ -13,7 +13,7 @@ from bench_ci.worker.accuracy.leaves import Leaves
 from bench_ci.worker.accuracy.observing import Conditions, Observation, Observer
 from bench_ci.worker.accuracy.rule import Allowance, Check
 from bench_ci.worker.accuracy.series import EXPECTED_ELEMENTS, first_mismatch
-from bench_ci.worker.accuracy.state import Inventory, Rewind, affordable, overwrite
+from bench_ci.worker.accuracy.state import Inventory, Rewind, affordable, is_argument, overwrite
 from bench_ci.worker.devices.base import Call
 from bench_ci.worker.step import Step
 
@@ -55,7 +55,8 @@ class TimedOutputs:
         if expected["steady"] is not None and (expected["rewinds"] or self._as_expected):
             self._rewind()
             late = [one.leaves for one in self._call(None, bound)]
-            if differs := self._mismatch(late, self._first if expected["rewinds"] else expected["steady"]):
+            earlier = self._first if expected["rewinds"] else expected["steady"]
+            if differs := self._mismatch(late, earlier, closely=expected["exact"]):
                 reason = f"after {calls:,} calls, the timed process gives something else than at first: {differs}"
                 self.findings["late"] = Check("wrong", None, reason)
 
@@ -82,8 +83,8 @@ class TimedOutputs:
 
         def change(held: Inventory) -> None:
             for name, tensor in affordable(held.inputs).items():
-                wanted = name.startswith(("args", "kwargs")) or not self._only_arguments
-                if wanted and id(tensor) not in done and not tensor.grad_fn and not tensor.is_quantized:
+                wanted = is_argument(name) or not self._only_arguments
+                if wanted and id(tensor) not in done and not tensor.is_quantized:
                     done[id(tensor)] = tensor
                     overwrite(tensor, other_values(tensor.detach().cpu()))
 
@@ -95,8 +96,8 @@ class TimedOutputs:
         shapes = range(len(self.step.shapes))
         return [self._observer.observe(Conditions(shape, prepare), bound=bound(shape)) for shape in shapes]
 
-    def _mismatch(self, results: list[Leaves], expected: list[Leaves]) -> str:
-        return first_mismatch(results, expected, set(self._expected["unstable"]), self._allowance)
+    def _mismatch(self, results: list[Leaves], expected: list[Leaves], closely: bool = False) -> str:
+        return first_mismatch(results, expected, set(self._expected["unstable"]), self._allowance, closely)
 
 
 def other_values(tensor: Tensor) -> Tensor:
@@ -115,4 +116,6 @@ def other_values(tensor: Tensor) -> Tensor:
     if tensor.dim() == 0:
         return tensor
     axis = max(range(tensor.dim()), key=tensor.size)
-    return tensor if torch.equal(tensor.sort(axis).values, tensor) else tensor.roll(1, axis)
+    steps = tensor.long().diff(dim=axis)
+    are_offsets = bool((steps >= 0).all()) and not (steps == 1).all()
+    return tensor if are_offsets else tensor.roll(1, axis)
