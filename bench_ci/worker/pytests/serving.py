@@ -50,6 +50,8 @@ class Serving(Invocation):
         if self.last_task == "check" and self.faults and all(fault.assertion for fault in self.faults):
             wrong = Check("wrong", None, f"the test fails after the call: {self.faults[0].reason}")
             return self._checked() | {"accuracy": wrong.as_json()}
+        if self.faults and isinstance(self.raised, CaseError):
+            raise self.raised  # its message says it all, and pytest's traceback would be of our code
         self.raise_fault()
         if self.skipped is not None:
             raise Skip(self.skipped)
