@@ -225,6 +225,8 @@ class Comparing:
             match.head.note("opts out of comparing its outputs with base's")
         # The check holds several copies of what the calls return and change.
         roomy = not 0 < self.described["free_memory"] < CHECK_HEADROOM * sum(match.base.memories + match.head.memories)
+        # Two pools of threads on the same cores would spin away each other's time.
+        roomy &= len(spare_cpus(self.bench.topology, launch.cores)) >= len(launch.cores.cpus)
         together = match.base.ok and roomy and not match.pairing.alternated
         for group in [(0, 1)] if together else [(index,) for index, one in enumerate(players) if one.tally.ok]:
             output_checks.check_outputs([players[at] for at in group], [folders[at] for at in group], save=wanted)

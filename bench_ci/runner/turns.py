@@ -37,6 +37,10 @@ class Player:
     tally: Tally
     start: Callable[..., contextlib.AbstractContextManager[Child]]
 
+    @property
+    def expected(self) -> str | None:
+        return str(self.tally.expected) if self.tally.expected else None
+
     @contextlib.contextmanager
     def blamed(self) -> Iterator[None]:
         """A failure inside is this side's."""
@@ -60,14 +64,21 @@ def ready(players: list[Player]) -> Iterator[tuple[list[Child], float]]:
     """Built side by side, then warmed up one at a time, and stopped. Also gives the slowest one's time for a call."""
     with contextlib.ExitStack() as stack:
         children, first_calls, costs = [], [], []
+        # Two pools of threads on the same cores spin away each other's time. Loading compiled code needs no pool.
+        planned = players[0].tally.planned
+        together = planned.settings.threads == 1 or planned.imports_compiler
         for player in players:
             with player.blamed():
                 children.append(stack.enter_context(player.start()))
-                children[-1].send("first_call", outputs=player.tally.expected and str(player.tally.expected))
+                if together:
+                    children[-1].send("first_call", outputs=player.expected)
         for player, child in zip(players, children, strict=True):
             with player.blamed():
                 first_calls.append(child.answer())
                 child.stop()
+        if not together:
+            seats = zip(players, children, strict=True)
+            first_calls = [player.ask(child, "first_call", outputs=player.expected) for player, child in seats]
         for player, child, first_call in zip(players, children, first_calls, strict=True):
             with player.blamed(), child.running():
                 warm = child.ask("warm_up", at_least=WARM_UP_SECONDS, reference=False)
@@ -95,13 +106,7 @@ def take_turns(players: list[Player], totals: bool) -> list[Turns]:
             played = played if whole else [Turns(short=turns.short, long=[]) for turns in played]
         for player, child in seats:
             player.tally.add_state(player.ask(child, "state"), our_processes=len(players))
-        # Side by side, since nothing more is timed.
-        for _, child in seats:
-            child.resume()
-            child.send("finish")
-        for player, child in seats:
-            with player.blamed():
-                player.tally.add_findings(child.answer())
+            player.tally.add_findings(player.ask(child, "finish"))
     return played
 
 
