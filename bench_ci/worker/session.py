@@ -62,7 +62,6 @@ class Session:
         self.device.begin_warm_up()
         self._timed = self._timed_outputs(outputs) if outputs else None
         seconds = self._timed.first_call() if self._timed else self._plain_first_call()
-        self.device.end_warm_up()
         self._growth = Growth(self.step)
         self._leak: memory.Leak | None = None
         return seconds
@@ -86,6 +85,7 @@ class Session:
 
     def _require_settings(self, output: Any) -> None:
         self.compiler.require_graphs()
+        self.device.end_warm_up()
         outputs = {name: leaf for name, leaf in leaves.flatten(output).items() if isinstance(leaf, Tensor)}
         placement.require_device(self.device.torch, self._measured_tensors(), outputs)
         if self.built.workload.place:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from bench_ci.worker import compiler
 from bench_ci.worker.accuracy import handover
 from bench_ci.worker.accuracy.leaves import Leaves, save, shrunk
 from bench_ci.worker.accuracy.modes import WithoutDropout
@@ -110,7 +111,9 @@ class Series:
         findings = {}
         if varying := sorted(name for name in unstable if name.startswith(OUTPUT)):
             findings["varies"] = Check("incomparable", None, f"{varying[0]} differs from one call to the next")
-        if differs and self._starts_afresh and not erratic:
+        # A compiler may run the code on trial, and so use up random numbers. XLA's are not in `drew_random`.
+        tried = self.step.device.compiles or (compiler.graphs_compiled() and any(one.drew_random for one in calls))
+        if differs and self._starts_afresh and not (erratic or tried):
             findings["first"] = Check("wrong", None, f"the first call gives something else than later ones: {differs}")
         return findings
 

@@ -46,7 +46,7 @@ class FixtureSession(Session):
         """After the check, what the fixture returns to the test."""
 
     def _require_settings(self, output: Any) -> None:
-        """None applies."""
+        self.device.end_warm_up()
 
     def _float64_step(self) -> Step:
         return self.step
