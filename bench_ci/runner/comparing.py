@@ -79,7 +79,7 @@ class Comparing:
             devices = " and ".join(Device(**one["device"]).id for one in (of_base, self.described))
             raise InputError(f"base and head see different devices: {devices}")
         self.results = bench.new_results(self.described, sides.head_revision)
-        self.results.notes += sides.notes + (sides.definitions.notes if sides.definitions else [])
+        self.results.notes += sides.definitions.notes if sides.definitions else []
         self.results.comparison = Comparison(
             base=sides.base_revision,
             software=of_base["software"],

@@ -1,7 +1,7 @@
 """Sets up base and head so that they differ only in what is being compared."""
 
 import shutil
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from bench_ci.records.errors import InputError
 from bench_ci.records.results import Revision
@@ -38,7 +38,6 @@ class Sides:
     same_source: bool
     definitions: Definitions | None = None
     """None where the sides have no benchmark files of their own."""
-    notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.base.paired = self.head.paired = True
