@@ -12,7 +12,7 @@ from bench_ci.cli.main import app
 from bench_ci.cli.options import build_request
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 FENCED = re.compile(r"(?ms)^```(\w*)\n(.*?)^```$")
 TOP = typer.main.get_command(app)
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -123,6 +124,12 @@ def test_the_project_s_own_scripts_and_make_targets_exist(page):
 def test_every_key_is_described(page, models):
     text = (ROOT / "docs" / page).read_text()
     assert [name for model in models for name in model.model_fields if f"`{name}`" not in text] == []
+
+
+def test_the_generated_reference_is_current():
+    generator = runpy.run_path(str(ROOT / "docs/generate.py"))
+    current = generator["PAGE"].read_text(encoding="utf-8") == generator["render"]()
+    assert current, f"{generator['PAGE'].relative_to(ROOT)} is stale; run `{generator['COMMAND']}` and commit it"
 
 
 def anchors(page):
