@@ -15,7 +15,7 @@ from planted.kernels import KERNELS
 from planted.load import competing_load
 from planted.repository import Repository
 
-from bench_ci.records.verdict import FAILING
+from bench_ci.model.verdict import FAILING
 
 TOOLS = {"bench-ci": tools.bench_ci, "asv": tools.asv, "pytest-benchmark": tools.pytest_benchmark}
 UNEVEN = {"python_add": "periodic", "memory_sum": "sleep", "math_matmul": "thread"}

@@ -9,28 +9,28 @@ import tempfile
 import time
 from pathlib import Path
 
+from bench_ci.execute.containers import engine
 from bench_ci.gate import paired
-from bench_ci.gate.intervals import as_change, estimate
-from bench_ci.gate.sequential import ratios
-from bench_ci.runner.comparing import Comparing
-from bench_ci.runner.containers import engine
-from bench_ci.runner.measuring import Measuring
-from bench_ci.runner.request import NO_IMAGE, Request
-from bench_ci.runner.versions import Versions, check_out
-from bench_ci.runner.workbench import Workbench
+from bench_ci.measure.compare import Comparing
+from bench_ci.measure.context import RunContext
+from bench_ci.measure.request import NO_IMAGE, Request
+from bench_ci.measure.run import Measuring
+from bench_ci.measure.versions import Versions, check_out
+from bench_ci.stats.intervals import as_change, estimate
+from bench_ci.stats.sequential import ratios
 
 # Bound by memory, by arithmetic, by both, and by the interpreter.
 KERNELS = ["gemv", "matmul", "attention", "call_overhead"]
 
 
-def workbench(image: str, python: str | None, kernels: list[str]) -> Workbench:
+def workbench(image: str, python: str | None, kernels: list[str]) -> RunContext:
     """Our own interpreter and torch are mounted, so that a container can run the very same files."""
     matrix = {
         "runners": {"here": {"mounts": sorted({sys.prefix, sys.base_prefix})}},
         "benchmarks": [{"what": "micro", "select": kernels, "axes": {"threads": 1}}],
     }
     Path("matrix.yaml").write_text(json.dumps(matrix))
-    return Workbench(Request(["matrix.yaml"], python, image=image), say=lambda line: None)
+    return RunContext(Request(["matrix.yaml"], python, image=image), say=lambda line: None)
 
 
 def size(image: str) -> None:

@@ -53,7 +53,7 @@ def contenders(shape: Shape, new_tokens: int) -> dict[str, Callable[[], object]]
     return {"transformers": theirs, "float32": ours(plain), "int8": ours(quantised)}
 
 
-def take_turns(calls: dict[str, Callable[[], object]], turns: int) -> dict[str, list[float]]:
+def interleave(calls: dict[str, Callable[[], object]], turns: int) -> dict[str, list[float]]:
     for call in calls.values():
         call()
     seconds: dict[str, list[float]] = {name: [] for name in calls}
@@ -74,7 +74,7 @@ def main() -> int:
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
     with torch.no_grad():
-        seconds = take_turns(contenders(MODELS[options.model], options.new_tokens), options.turns)
+        seconds = interleave(contenders(MODELS[options.model], options.new_tokens), options.turns)
     print(f"{options.model} on {this_processor()[0]}, {options.threads} threads, torch {torch.__version__}")
     for name, readings in seconds.items():
         print(f"{name:>12}: {options.new_tokens / statistics.median(readings):7.1f} tokens/s")

@@ -15,8 +15,8 @@ from pathlib import Path
 from made_up_history import suite, write_csv
 
 import bench_ci
-from bench_ci.records.results import Results
-from bench_ci.records.results_file import dump_results
+from bench_ci.model.results import Results
+from bench_ci.model.results_file import dump_results
 from bench_ci.store import layout
 
 SERIES, NIGHTS, SAMPLE = 2000, 365, 500

@@ -14,10 +14,10 @@ from pathlib import Path
 import torch
 from torch.utils.benchmark import Timer
 
+from bench_ci.execute.allocators import allocator_variables
+from bench_ci.measure.run import BATCH_SECONDS
+from bench_ci.model.case import Settings
 from bench_ci.plan.what import SUITES
-from bench_ci.records.case import Settings
-from bench_ci.runner.allocators import allocator_variables
-from bench_ci.runner.measuring import SLICE_SECONDS
 from bench_ci.worker.devices import open_device
 from bench_ci.worker.discovery import load
 from bench_ci.worker.session import Session
@@ -59,7 +59,7 @@ def agreement() -> None:
             device, file=str(file), benchmark=definition.name, params=params, settings=settings.model_dump(), **options
         )
         session.first_call()
-        calls = math.ceil(SLICE_SECONDS / session.warm_up(at_least=0.05, reference=False)["cost"])
+        calls = math.ceil(BATCH_SECONDS / session.warm_up(at_least=0.05, reference=False)["cost"])
         timers = [functools.partial(session.turn, calls, False), functools.partial(their_latency, session, calls)]
         ratios = []
         with torch.no_grad():
@@ -85,7 +85,7 @@ def overhead_and_utilisation(folder: Path) -> None:
         # The first case also waits for each round's parent and its probes to start.
         for case in cases[1:]:
             samples = metric(case, "latency")["samples"]
-            timed = sum(math.ceil(SLICE_SECONDS / statistics.median(one)) * sum(one) for one in samples)
+            timed = sum(math.ceil(BATCH_SECONDS / statistics.median(one)) * sum(one) for one in samples)
             overheads.append((metric(case, "duration")["value"] - timed) / len(samples))
         highest = max(max(found["rounds"]) for case in cases if (found := metric(case, "flops_utilization")))
         print(

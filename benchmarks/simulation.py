@@ -9,10 +9,10 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from bench_ci.gate.intervals import FALSE_ALARM_RATE
 from bench_ci.gate.paired import THRESHOLD, TIMING_SHARE
-from bench_ci.gate.sequential import LOOKS, Ratios, decide, ratios
-from bench_ci.records.verdict import FAILING
+from bench_ci.model.verdict import FAILING
+from bench_ci.stats.intervals import FALSE_ALARM_RATE
+from bench_ci.stats.sequential import CHECKPOINTS, Ratios, decide, ratios
 
 RECORDINGS = Path(__file__).with_name("noise")
 
@@ -23,14 +23,14 @@ def record(name: str, rounds: int, load: int) -> None:
     from planted.repository import Repository
 
     from bench_ci.cli.options import build_request
-    from bench_ci.runner.comparing import Comparing
-    from bench_ci.runner.versions import Versions, check_out
-    from bench_ci.runner.workbench import Workbench
+    from bench_ci.measure.compare import Comparing
+    from bench_ci.measure.context import RunContext
+    from bench_ci.measure.versions import Versions, check_out
 
     with tempfile.TemporaryDirectory() as scratch:
         repository = Repository(Path(scratch), "")
         request = build_request([str(repository.folder / "eager.py")], device="cpu", threads=["1"])
-        with Workbench(request, print) as bench, competing_load(load, seed=0):
+        with RunContext(request, print) as bench, competing_load(load, seed=0):
             comparing = Comparing(bench, check_out(bench, Versions(base="HEAD")), THRESHOLD, THRESHOLD)
             comparing.run(math.inf, save=lambda: None, exact_rounds=rounds, totals=True)
     lines = []
@@ -57,14 +57,14 @@ def one_case(
     """
     shifts, rounds, totals = (math.log1p(slowdown), math.log1p(slowdown + periodic)), [], False
     blur = [math.hypot(*column) / math.sqrt(len(column)) / 10 for column in zip(*noise, strict=True)]
-    for look in LOOKS:
+    for look in CHECKPOINTS:
         while len(rounds) < look:
             sign, drawn = draw.choice((-1, 1)), draw.choice(noise)
             typical, total = (
                 shift + draw.gauss(sign * x, by) for shift, x, by in zip(shifts, drawn, blur, strict=False)
             )
             rounds.append(Ratios(typical, total, drawn.error) if totals or not rounds else Ratios(typical, None))
-        decision = decide(rounds, THRESHOLD, FALSE_ALARM_RATE / cases * TIMING_SHARE / len(LOOKS))
+        decision = decide(rounds, THRESHOLD, FALSE_ALARM_RATE / cases * TIMING_SHARE / len(CHECKPOINTS))
         totals = decision.needs_totals
         if not decision.open:
             break

@@ -17,7 +17,7 @@ from store.proxy import proxying
 from store.samples import keys, run
 from store.servers import ENDPOINT_VARIABLES, KEY, SECRET, new_bucket, serving
 
-from bench_ci.records.results_file import dump_results
+from bench_ci.model.results_file import dump_results
 from bench_ci.store.layout import entry_for
 from bench_ci.store.location import open_store
 from bench_ci.store.writing import rebuild, upload

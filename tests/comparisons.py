@@ -9,10 +9,10 @@ from helpers import PRELUDE, commit_all, write
 
 from bench_ci.cli.options import build_request
 from bench_ci.gate.judge import Standards, judge
-from bench_ci.runner import turns
-from bench_ci.runner.comparing import Comparing
-from bench_ci.runner.versions import Versions, check_out
-from bench_ci.runner.workbench import Workbench
+from bench_ci.measure import interleave
+from bench_ci.measure.compare import Comparing
+from bench_ci.measure.context import RunContext
+from bench_ci.measure.versions import Versions, check_out
 
 LIBRARY_PRELUDE = "import collections, dataclasses, itertools, os, time, types, numpy, torch\nfrom torch import nn\n"
 USUAL = "return Workload(lib.f, (torch.randn(16, 16),))"
@@ -43,10 +43,10 @@ def rows_by_case(results):
     return rows
 
 
-def compare(file, rounds=None, threshold=1.0, threads="1", total_seconds=turns.TOTAL_SECONDS):
+def compare(file, rounds=None, threshold=1.0, threads="1", total_seconds=interleave.TOTAL_SECONDS):
     with pytest.MonkeyPatch.context() as patches:
-        patches.setattr(turns, "TOTAL_SECONDS", total_seconds)
-        with Workbench(build_request([str(file)], device="cpu", threads=[threads]), print) as bench:
+        patches.setattr(interleave, "TOTAL_SECONDS", total_seconds)
+        with RunContext(build_request([str(file)], device="cpu", threads=[threads]), print) as bench:
             comparing = Comparing(bench, check_out(bench, Versions(base="HEAD")), threshold, 1.0)
             comparing.run(math.inf, save=lambda: None, exact_rounds=rounds)
     return comparing.results

@@ -2,10 +2,10 @@
 
 import statistics
 
-from bench_ci.records.case import Case
-from bench_ci.records.device import Device
-from bench_ci.records.results import CaseResult, Measurement, Results
-from bench_ci.records.units import METRICS
+from bench_ci.model.case import Case
+from bench_ci.model.device import Device
+from bench_ci.model.results import CaseResult, Measurement, Results
+from bench_ci.model.units import METRICS
 
 XEON = Device(kind="cpu", arch="x86_64", name="Xeon 1")
 

@@ -5,10 +5,10 @@ from datetime import datetime, timedelta, timezone
 import numpy as np
 from made_up import results
 
-from bench_ci.gate.history.analysis import analyse
-from bench_ci.records.nights import choose_runs, timelines
-from bench_ci.records.outline import outline_of
-from bench_ci.records.run_table import RunTable
+from bench_ci.history.analysis import analyse
+from bench_ci.history.timelines import choose_runs, timelines
+from bench_ci.model.run_summary import summary_of
+from bench_ci.model.run_table import RunTable
 
 START = datetime(2025, 1, 1, tzinfo=timezone.utc)
 
@@ -28,7 +28,7 @@ def night(number, *records, **fields):
 def analysed(everything, **options):
     run_table = RunTable()
     for one in everything:
-        run_table.add(outline_of(one))
+        run_table.add(summary_of(one))
     return analyse(timelines(run_table, choose_runs(run_table, None)), **options)
 
 

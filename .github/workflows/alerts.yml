@@ -1,4 +1,4 @@
-# The reusable workflow that follows a nightly: suspects, a job for each runner that confirms them, report, dashboard.
+# The reusable workflow that follows a nightly: candidates, a job for each runner that confirms them, report, dashboard.
 # docs/alerts.md describes it. As in bench.yml, the jobs that run none of the user's code have the caller's permissions.
 name: bench-ci alerts
 
@@ -62,14 +62,14 @@ on: # zizmor: ignore[excessive-permissions]
         description: The key that goes with it.
 
 jobs:
-  suspects:
+  candidates:
     runs-on: ${{ inputs.runs-on }}
     timeout-minutes: 60
     outputs:
-      jobs: ${{ steps.suspects.outputs.jobs }}
-      count: ${{ steps.suspects.outputs.count }}
-      artifacts: ${{ steps.suspects.outputs.artifacts }}
-      worklist: ${{ steps.suspects.outputs.artifacts }}-worklist-${{ github.run_attempt }}
+      jobs: ${{ steps.candidates.outputs.jobs }}
+      count: ${{ steps.candidates.outputs.count }}
+      artifacts: ${{ steps.candidates.outputs.artifacts }}
+      worklist: ${{ steps.candidates.outputs.artifacts }}-worklist-${{ github.run_attempt }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -87,8 +87,8 @@ jobs:
           workload_identity_provider: ${{ inputs.google-provider }}
           service_account: ${{ inputs.google-read-account }}
 
-      - name: Find the suspects
-        id: suspects
+      - name: Find the candidates
+        id: candidates
         env:
           BENCH_CI: ${{ steps.install.outputs.python }}
           BENCH_CI_INPUT_MATRIX: ${{ inputs.matrix }}
@@ -100,22 +100,22 @@ jobs:
           BENCH_CI_INPUT_S3_ENDPOINT: ${{ inputs.s3-endpoint }}
           BENCH_CI_INPUT_S3_ACCESS_KEY_ID: ${{ secrets.s3-access-key-id }}
           BENCH_CI_INPUT_S3_SECRET_ACCESS_KEY: ${{ secrets.s3-secret-access-key }}
-        run: exec "$BENCH_CI" -I -m bench_ci github suspects
-      - if: steps.suspects.outputs.file != ''
+        run: exec "$BENCH_CI" -I -m bench_ci github candidates
+      - if: steps.candidates.outputs.file != ''
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
-          name: ${{ steps.suspects.outputs.artifacts }}-worklist-${{ github.run_attempt }}
-          path: ${{ steps.suspects.outputs.file }}
+          name: ${{ steps.candidates.outputs.artifacts }}-worklist-${{ github.run_attempt }}
+          path: ${{ steps.candidates.outputs.file }}
           if-no-files-found: error
 
   confirm:
     name: confirm ${{ matrix.runner }}
-    needs: suspects
-    if: needs.suspects.outputs.count > 0 # an empty matrix would be an error
+    needs: candidates
+    if: needs.candidates.outputs.count > 0 # an empty matrix would be an error
     strategy:
       fail-fast: false
       matrix:
-        include: ${{ fromJSON(needs.suspects.outputs.jobs || '[]') }}
+        include: ${{ fromJSON(needs.candidates.outputs.jobs || '[]') }}
     runs-on: ${{ matrix.runs-on }}
     timeout-minutes: ${{ inputs.timeout-minutes }}
     permissions:
@@ -134,7 +134,7 @@ jobs:
         uses: $/.github/actions/install
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
-          name: ${{ needs.suspects.outputs.worklist }}
+          name: ${{ needs.candidates.outputs.worklist }}
           path: ${{ runner.temp }}/bench-ci-worklist
       - if: inputs.artifact != ''
         uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
@@ -158,27 +158,27 @@ jobs:
       - if: always()
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
-          name: ${{ needs.suspects.outputs.artifacts }}-answers-${{ matrix.number }}-${{ github.run_attempt }}
+          name: ${{ needs.candidates.outputs.artifacts }}-answers-${{ matrix.number }}-${{ github.run_attempt }}
           path: ${{ runner.temp }}/bench-ci-answers
 
   report:
-    needs: [suspects, confirm]
-    if: ${{ !cancelled() && needs.suspects.result == 'success' && needs.suspects.outputs.artifacts != '' }}
+    needs: [candidates, confirm]
+    if: ${{ !cancelled() && needs.candidates.result == 'success' && needs.candidates.outputs.artifacts != '' }}
     runs-on: ${{ inputs.runs-on }}
     timeout-minutes: 60
     # Two at once would each open the same issue.
-    concurrency: ${{ needs.suspects.outputs.artifacts }}
+    concurrency: ${{ needs.candidates.outputs.artifacts }}
     steps:
       - id: install
         uses: $/.github/actions/install
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
-          name: ${{ needs.suspects.outputs.worklist }}
+          name: ${{ needs.candidates.outputs.worklist }}
           path: ${{ runner.temp }}/bench-ci-worklist
-      - if: needs.suspects.outputs.count > 0
+      - if: needs.candidates.outputs.count > 0
         uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
-          pattern: ${{ needs.suspects.outputs.artifacts }}-answers-*
+          pattern: ${{ needs.candidates.outputs.artifacts }}-answers-*
           path: ${{ runner.temp }}/bench-ci-answers
 
       - name: Write the issues
@@ -192,12 +192,12 @@ jobs:
         run: exec "$BENCH_CI" -I -m bench_ci github report
 
   dashboard:
-    needs: suspects
-    if: ${{ !cancelled() && inputs.dashboard != '' && needs.suspects.outputs.artifacts != '' }}
+    needs: candidates
+    if: ${{ !cancelled() && inputs.dashboard != '' && needs.candidates.outputs.artifacts != '' }}
     runs-on: ${{ inputs.runs-on }}
     timeout-minutes: 60
     outputs:
-      artifact: ${{ needs.suspects.outputs.artifacts }}-dashboard-${{ github.run_attempt }}
+      artifact: ${{ needs.candidates.outputs.artifacts }}-dashboard-${{ github.run_attempt }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -232,13 +232,13 @@ jobs:
       - if: inputs.dashboard == 'artifact'
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
-          name: ${{ needs.suspects.outputs.artifacts }}-dashboard-${{ github.run_attempt }}
+          name: ${{ needs.candidates.outputs.artifacts }}-dashboard-${{ github.run_attempt }}
           path: ${{ steps.site.outputs.folder }}
           if-no-files-found: error
       - if: inputs.dashboard == 'pages'
         uses: actions/upload-pages-artifact@fc324d3547104276b827a68afc52ff2a11cc49c9 # v5.0.0
         with:
-          name: ${{ needs.suspects.outputs.artifacts }}-dashboard-${{ github.run_attempt }}
+          name: ${{ needs.candidates.outputs.artifacts }}-dashboard-${{ github.run_attempt }}
           path: ${{ steps.site.outputs.folder }}
 
   # A job of its own, since an environment changes the identity with which a job signs in to a cloud.

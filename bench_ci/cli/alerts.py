@@ -10,7 +10,7 @@ import typer
 
 from bench_ci.cli.job_steps import call, job_step, new_folder, ready_to_measure
 from bench_ci.cli.options import as_flags
-from bench_ci.records.errors import InputError, suggestion
+from bench_ci.util.errors import InputError, suggestion
 
 if TYPE_CHECKING:
     from bench_ci.github.alerts.issues import Tracker
@@ -33,16 +33,16 @@ def _tracker(inputs: "Inputs") -> "Tracker":
     return Tracker(Api.of_job(inputs["token"]), _key(inputs))
 
 
-def suspects() -> None:
+def candidates() -> None:
     """Reads the history, and fixes what is compared tonight and where."""
     from bench_ci.cli.compare import limits
-    from bench_ci.github.alerts.suspects import StoreHistory
-    from bench_ci.github.alerts.trials import choose_trials
+    from bench_ci.execute.provenance import current_job
+    from bench_ci.github.alerts.candidates import StoreHistory
+    from bench_ci.github.alerts.choosing import choose_confirmations
     from bench_ci.github.environment import sign_git_in
     from bench_ci.github.planning import matrix_jobs
     from bench_ci.plan.jobs import make_plan
-    from bench_ci.records.files import write_atomically
-    from bench_ci.runner.provenance import current_job
+    from bench_ci.util.files import write_atomically
 
     with job_step() as (step, event, inputs):
         branch = os.environ.get("GITHUB_REF", "").removeprefix("refs/heads/")
@@ -56,11 +56,15 @@ def suspects() -> None:
         worklist = StoreHistory(inputs["store"], branch, runners).worklist(
             threshold, current_job().run, int(time.time())
         )
-        worklist.trials = choose_trials(worklist.suspects, tracker, inputs["bisect"] == "true")
-        needed = {trial.runner for trial in worklist.trials}
+        worklist.confirmations = choose_confirmations(worklist.candidates, tracker, inputs["bisect"] == "true")
+        needed = {confirmation.runner for confirmation in worklist.confirmations}
         jobs = [job for job in matrix_jobs(plan) if job["runner"] in needed and job["shard"].startswith("1/")]
-        standing = sum(one.stands for one in worklist.suspects)
-        print(*worklist.notes, f"Suspects: {standing:,}. Commit ranges to compare: {len(worklist.trials)}.", sep="\n")
+        standing = sum(one.stands for one in worklist.candidates)
+        print(
+            *worklist.notes,
+            f"Candidates: {standing:,}. Commit ranges to compare: {len(worklist.confirmations)}.",
+            sep="\n",
+        )
         file = new_folder() / "worklist.json"
         write_atomically(file, worklist.model_dump_json().encode())
         step.output("file", file)
@@ -70,12 +74,12 @@ def suspects() -> None:
 
 
 def confirm(context: typer.Context) -> None:
-    """Compares, and bisects, one runner's suspects. Its results go to an artifact and never to the store."""
+    """Compares, and bisects, one runner's candidates. Its results go to an artifact and never to the store."""
+    from bench_ci.execute.provenance import current_job
     from bench_ci.github.alerts.confirming import Confirming
     from bench_ci.github.alerts.worklist import Answers, Worklist, read
     from bench_ci.github.environment import withhold_credentials
-    from bench_ci.records.files import write_atomically
-    from bench_ci.runner.provenance import current_job
+    from bench_ci.util.files import write_atomically
 
     with job_step() as (step, _, inputs):
         withhold_credentials()
@@ -84,7 +88,7 @@ def confirm(context: typer.Context) -> None:
         ready_to_measure(inputs["install"])
         attempt = current_job().attempt
         for answers in confirming.run(inputs["bisect"] == "true"):
-            document = Answers(worklist_time=worklist.time, attempt=attempt, by_suspect=answers).model_dump_json()
+            document = Answers(worklist_time=worklist.time, attempt=attempt, by_candidate=answers).model_dump_json()
             write_atomically(Path(inputs.required("results"), f"answers-{attempt}.json"), document.encode())
         for warning in confirming.warnings:
             step.annotate("warning", "bench-ci", warning)
@@ -92,12 +96,12 @@ def confirm(context: typer.Context) -> None:
 
 def report() -> None:
     """Opens, updates and closes the issues. It fails only when that fails."""
+    from bench_ci.execute.provenance import current_job
     from bench_ci.github.alerts import wording
     from bench_ci.github.alerts.reporting import Reporting, gather_answers
     from bench_ci.github.alerts.worklist import Worklist, read
     from bench_ci.github.event import run_url
     from bench_ci.github.step import SUMMARY_BYTES
-    from bench_ci.runner.provenance import current_job
 
     with job_step() as (step, _, inputs):
         worklist, tracker, run = read(Worklist, Path(inputs.required("worklist"))), _tracker(inputs), current_job().run
@@ -110,7 +114,7 @@ def report() -> None:
             step.annotate("warning", "bench-ci", warning)
         for action, issue in reporting.done:
             print(f"{action} issue {issue.number}: {issue.title}")
-        print(f"Suspects without an issue: {len(reporting.waiting):,}.")
+        print(f"Candidates without an issue: {len(reporting.waiting):,}.")
         notes = [*map(str, reporting.errors), *warnings, *worklist.notes]
         step.summarise(wording.summary(reporting.done, reporting.waiting, notes, reporting.links, SUMMARY_BYTES))
         if reporting.errors:

@@ -7,27 +7,27 @@ from bench_ci.cli.sources import load_sources
 
 if TYPE_CHECKING:
     from bench_ci.gate.judge import Standards
-    from bench_ci.records.outline import Outline
-    from bench_ci.records.results import Results
-    from bench_ci.records.run_table import RunTable
+    from bench_ci.model.results import Results
+    from bench_ci.model.run_summary import RunSummary
+    from bench_ci.model.run_table import RunTable
 
 
 def add_baseline(standards: "Standards", source: str, everything: "list[Results]") -> None:
     """The nearest earlier results, and for each series that has enough of them, its history."""
     from bench_ci.gate.selection import newest_commit
-    from bench_ci.records.commits import is_commit
-    from bench_ci.records.outline import outline_of
-    from bench_ci.records.run_table import RunTable
+    from bench_ci.model.run_summary import summary_of
+    from bench_ci.model.run_table import RunTable
     from bench_ci.store import find_baseline, is_store
     from bench_ci.store.baseline import read_ancestry
+    from bench_ci.util.commits import is_commit
 
     run_table = RunTable()
 
-    def take(outline: "Outline") -> None:
-        if not any(_belongs_with(outline, results) for results in everything):
-            run_table.add(outline)
+    def take(summary: "RunSummary") -> None:
+        if not any(_belongs_with(summary, results) for results in everything):
+            run_table.add(summary)
 
-    # Git cannot order commits that a foreign file has named in a way of its own.
+    # Git cannot order commits that an imported file has named in a way of its own.
     in_git = all(is_commit(one.revision.commit.lower()) or not one.revision.commit for one in everything)
     if is_store(source) and in_git:
         for results in {results.device: results for results in everything}.values():
@@ -39,11 +39,11 @@ def add_baseline(standards: "Standards", source: str, everything: "list[Results]
             earlier = [old for old in earlier if _precedes(old, everything)]
             standards.baseline = newest_commit(earlier)
         for results in earlier:
-            take(outline_of(results))
+            take(summary_of(results))
     _add_pasts(standards, run_table, everything)
 
 
-def _belongs_with(old: "Outline", new: "Results") -> bool:
+def _belongs_with(old: "RunSummary", new: "Results") -> bool:
     """Whether it is the run being judged, another part of it or a later one, none of which may count as a night."""
     if old["id"].startswith(new.id):
         return True
@@ -62,18 +62,18 @@ def _precedes(old: "Results", everything: "list[Results]") -> bool:
 
 
 def _add_pasts(standards: "Standards", run_table: "RunTable", everything: "list[Results]") -> None:
-    from bench_ci.gate.history.past import pasts
-    from bench_ci.gate.history.scan import LEARNING
-    from bench_ci.records.accepted import read_accepted
-    from bench_ci.records.nights import in_order, timelines
-    from bench_ci.records.outline import outline_of
+    from bench_ci.history.accepted import read_accepted
+    from bench_ci.history.past import pasts
+    from bench_ci.history.timelines import in_order, timelines
+    from bench_ci.model.run_summary import summary_of
+    from bench_ci.stats.change_points import LEARNING
 
     if len(run_table.runs.items) < LEARNING:
         return
     earlier = in_order(run_table)
     clean = [number for number in earlier if not run_table.runs.items[number].revision.dirty] or earlier
-    # Not as foreign rows, which would join an earlier run of the same commit.
-    newest = [run_table.add(outline_of(one) | {"imported_from": ""}) for one in everything]
+    # Not as imported rows, which would join an earlier run of the same commit.
+    newest = [run_table.add(summary_of(one) | {"imported_from": ""}) for one in everything]
     tests = max(sum(len(record.measurements) for one in everything for record in one.cases), 1)
     proposed = any(one.job.proposes or one.comparison or one.revision.dirty for one in everything)
     accepted = read_accepted()

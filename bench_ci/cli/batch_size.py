@@ -8,10 +8,10 @@ import typer
 
 from bench_ci.cli import verdicts
 from bench_ci.cli.options import takes_what
-from bench_ci.records.errors import InputError
+from bench_ci.util.errors import InputError
 
 if TYPE_CHECKING:
-    from bench_ci.runner.request import Request
+    from bench_ci.measure.request import Request
 
 # The rest is for the allocator's slack, and on the CPU for everything else that runs.
 SHARE_OF_FREE_MEMORY = 0.8
@@ -33,20 +33,20 @@ def batch_size(
     Example:
       bench-ci batch-size timm -k repvgg --size full --mode training
     """
+    from bench_ci.execute.fork_server import Failure
+    from bench_ci.execute.prepare.setup import set_up
     from bench_ci.gate.rows import RowMaker
-    from bench_ci.records.device import Device
-    from bench_ci.records.units import show
-    from bench_ci.records.verdict import Report
-    from bench_ci.runner.batch_search import largest_batch, measured_peak
-    from bench_ci.runner.processes import Failure
-    from bench_ci.runner.setup import set_up
-    from bench_ci.runner.workbench import Workbench
+    from bench_ci.measure.batch_search import largest_batch, measured_peak
+    from bench_ci.measure.context import RunContext
+    from bench_ci.model.device import Device
+    from bench_ci.model.units import show
+    from bench_ci.model.verdict import Report
 
     if "batch_size" in request.axes:
         raise InputError("--batch-size has no place here, since this command looks for one")
     asked = None if memory is None else _bytes(memory)
     report = Report()
-    with Workbench(request, verdicts.say) as bench:
+    with RunContext(request, verdicts.say) as bench:
         side = bench.side("head", request.python)
         set_up(side, bench.setups, "the working tree")
         bench.plan(side)
@@ -75,7 +75,7 @@ def batch_size(
 
 
 def _bytes(text: str) -> float:
-    from bench_ci.records.units import convert
+    from bench_ci.model.units import convert
 
     found = re.fullmatch(r"(\d+(?:\.\d+)?) ?([MG]i?B)", text)
     if not found or not float(found[1]):

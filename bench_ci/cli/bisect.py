@@ -8,11 +8,11 @@ import typer
 from bench_ci.cli import compare, verdicts
 from bench_ci.cli.options import as_flags, takes_what
 from bench_ci.cli.saving import require_writable
-from bench_ci.records.errors import InputError
-from bench_ci.records.places import default_comparisons
+from bench_ci.model.places import default_comparisons
+from bench_ci.util.errors import InputError
 
 if TYPE_CHECKING:
-    from bench_ci.runner.request import Request
+    from bench_ci.measure.request import Request
 
 
 @takes_what
@@ -37,10 +37,10 @@ def bisect(
     Example:
       bench-ci bisect benchmarks/ -k attention --good v1.2 --bad main
     """
-    from bench_ci.records.units import parse_duration
-    from bench_ci.runner.bisect_steps import Step, Steps, commits_between
-    from bench_ci.runner.bisecting import Bisecting
-    from bench_ci.runner.workbench import Workbench
+    from bench_ci.measure.bisect import Bisecting
+    from bench_ci.measure.bisect_steps import Step, Steps, commits_between
+    from bench_ci.measure.context import RunContext
+    from bench_ci.model.units import parse_duration
 
     if [bool(good), bool(pythons), bool(images)].count(True) != 1 or (bad and not good):
         raise InputError("say what to search: --good REF with --bad REF, or --pythons, or --images")
@@ -50,7 +50,7 @@ def bisect(
     limit, compile_limit = compare.limits(threshold, compile_threshold)
     folder = require_writable(out or default_comparisons())
     request.command += as_flags({"threshold": threshold, "compile_threshold": compile_threshold})
-    with Workbench(request, verdicts.say) as bench:
+    with RunContext(request, verdicts.say) as bench:
         if good and not bench.git_root:
             raise InputError(
                 f"{bench.repository} is not a git repository, so only --pythons or --images can be searched"

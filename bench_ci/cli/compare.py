@@ -9,10 +9,10 @@ import typer
 from bench_ci.cli import verdicts
 from bench_ci.cli.options import as_flags, takes_what
 from bench_ci.cli.saving import ResultsFile
-from bench_ci.records.places import default_comparisons
+from bench_ci.model.places import default_comparisons
 
 if TYPE_CHECKING:
-    from bench_ci.runner.request import Request
+    from bench_ci.measure.request import Request
 
 Threshold = Annotated[str | None, typer.Option(metavar="N%", help="The slowdown that matters; 3% by default.")]
 CompileThreshold = Annotated[str | None, typer.Option(metavar="N%", help="The same for compile time; 30% by default.")]
@@ -23,7 +23,7 @@ Out = Annotated[
 
 def limits(threshold: str | None, compile_threshold: str | None) -> tuple[float, float]:
     from bench_ci.gate import paired
-    from bench_ci.records.units import parse_percent
+    from bench_ci.model.units import parse_percent
 
     return (
         parse_percent(threshold) if threshold else paired.THRESHOLD,
@@ -58,15 +58,15 @@ def compare(
     from bench_ci.formats.target_files import load_targets, target_paths
     from bench_ci.gate import accepting
     from bench_ci.gate.judge import Standards, judge
-    from bench_ci.gate.targets import DeviceTargets
-    from bench_ci.records.units import parse_duration
-    from bench_ci.runner.comparing import Comparing
-    from bench_ci.runner.versions import Versions, check_out
-    from bench_ci.runner.workbench import Workbench
+    from bench_ci.measure.compare import Comparing
+    from bench_ci.measure.context import RunContext
+    from bench_ci.measure.versions import Versions, check_out
+    from bench_ci.model.units import parse_duration
+    from bench_ci.targets.matching import DeviceTargets
 
     seconds = parse_duration(budget)
     limit, compile_limit = limits(threshold, compile_threshold)
-    with Workbench(request, verdicts.say) as bench:
+    with RunContext(request, verdicts.say) as bench:
         standards = Standards(load_targets(target_paths(targets, bench.what.targets)))
         sides = check_out(bench, Versions(base, head, base_python, base_image))
         file = ResultsFile(out or default_comparisons())

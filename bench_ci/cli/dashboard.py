@@ -7,7 +7,7 @@ import typer
 
 from bench_ci.cli import verdicts
 from bench_ci.cli.history import Branch, Sources, SuiteWide, Threshold, analyse_sources
-from bench_ci.records.errors import InputError
+from bench_ci.util.errors import InputError
 
 
 def dashboard(
@@ -34,8 +34,8 @@ def dashboard(
         raise InputError(" ".join(["there is no history to show.", *notes]).removesuffix("."))
     for note in notes:
         verdicts.say(note)
-    # As in the gate, foreign results are not held to targets that merely lie in the default place.
-    foreign = not any(series.definition for timeline in analysis.timelines for series in timeline.series)
-    files = load_targets([] if foreign and not targets else target_paths(targets, []))
+    # As in the gate, imported results are not held to targets that merely lie in the default place.
+    imported = not any(series.definition for timeline in analysis.timelines for series in timeline.series)
+    files = load_targets([] if imported and not targets else target_paths(targets, []))
     index, blocks = site_data(analysis, [*notes, *analysis.silent_devices()], files)
     print(write_site(index, blocks, out))

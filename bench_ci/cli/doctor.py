@@ -26,15 +26,15 @@ def doctor(
     Example:
       bench-ci doctor --threads 1
     """
+    from bench_ci.execute import noise_advice
     from bench_ci.gate import paired
     from bench_ci.gate.sensitivity import judge_machine
+    from bench_ci.measure.compare import Comparing
+    from bench_ci.measure.context import RunContext
+    from bench_ci.measure.versions import Sides
+    from bench_ci.model.results import Revision
+    from bench_ci.model.units import parse_duration
     from bench_ci.plan.what import SUITES
-    from bench_ci.records.results import Revision
-    from bench_ci.records.units import parse_duration
-    from bench_ci.runner import noise_advice
-    from bench_ci.runner.comparing import Comparing
-    from bench_ci.runner.versions import Sides
-    from bench_ci.runner.workbench import Workbench
 
     seconds = parse_duration(budget)
     suite = str(SUITES / "_doctor.py")
@@ -42,7 +42,7 @@ def doctor(
         [suite], device=device, threads=[threads] if threads else None, python=python, image=image, pin=pin
     )
     other_load = noise_advice.idle_load_advice()
-    with Workbench(request, verdicts.say) as bench:
+    with RunContext(request, verdicts.say) as bench:
         base, head = (bench.side(name, python, bench.scratch) for name in ("base", "head"))
         sides = Sides(base, head, Revision(), Revision(), same_source=True)
         bench.plan(head)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from bench_ci.cli.sources import load_sources
-from bench_ci.records.errors import InputError, refusal, suggestion
+from bench_ci.util.errors import InputError, refusal, suggestion
 
 
 def export(
@@ -38,7 +38,7 @@ def export(
 
 
 def _save(out: Path, data: bytes) -> None:
-    from bench_ci.records.files import write_atomically
+    from bench_ci.util.files import write_atomically
 
     try:
         # Renaming a file over a link, a pipe or /dev/null would replace it.

@@ -12,12 +12,12 @@ from bench_ci.cli.baseline import add_baseline
 from bench_ci.cli.options import as_flags
 from bench_ci.cli.sources import load_sources
 from bench_ci.cli.started import last_start_without_results
-from bench_ci.records.errors import InputError
-from bench_ci.records.places import built_in_targets
+from bench_ci.model.places import built_in_targets
+from bench_ci.util.errors import InputError
 
 if TYPE_CHECKING:
-    from bench_ci.records.results import Results
-    from bench_ci.records.verdict import Row
+    from bench_ci.model.results import Results
+    from bench_ci.model.verdict import Row
 
 Sources = Annotated[list[str], typer.Argument(metavar="SOURCE...", help="Results files, folders or stores.")]
 
@@ -52,9 +52,9 @@ def gate(
     from bench_ci.gate.judge import Standards, judge
     from bench_ci.gate.plan_check import check_against_plan
     from bench_ci.gate.selection import lost_runners, lost_shards, newest_attempts
+    from bench_ci.model.plan import read_plan
+    from bench_ci.model.units import parse_percent
     from bench_ci.plan.what import is_built_in_matrix
-    from bench_ci.records.plan import read_plan
-    from bench_ci.records.units import parse_percent
 
     planned = read_plan(plan) if plan else None
     if planned and runner:
@@ -68,9 +68,9 @@ def gate(
     of_matrix = list(map(Path, planned.targets)) if planned else []
     if planned and is_built_in_matrix(planned.matrix):
         of_matrix = [built_in_targets()]
-    # A foreign file is not judged by targets that merely lie in the default place.
-    foreign = all(results.imported_from for results in everything)
-    paths = [] if foreign and not targets else target_paths(targets, of_matrix)
+    # An imported file is not judged by targets that merely lie in the default place.
+    imported = all(results.imported_from for results in everything)
+    paths = [] if imported and not targets else target_paths(targets, of_matrix)
     standards = Standards(load_targets(paths), own_targets=targets is None)
     standards.update_command = shlex.join(["bench-ci", "targets", "update", *sources, *as_flags({"targets": targets})])
     if threshold:
@@ -96,7 +96,7 @@ def _is_empty(source: str) -> bool:
 def _of_this_run(sources: list[str]) -> "tuple[list[Results], list[Row], list[str]]":
     """Leaves out results from before a run that died early. Gives a row where that leaves none, and else a note."""
     from bench_ci.gate.rows import run_error
-    from bench_ci.records.results import measured_at
+    from bench_ci.model.results import measured_at
     from bench_ci.store import is_store
 
     found: dict[str, Results] = {}

@@ -9,13 +9,13 @@ import typer
 
 from bench_ci.cli import alerts
 from bench_ci.cli.job_steps import call, job_step, new_folder, ready_to_measure
-from bench_ci.records.errors import BenchError, InputError
+from bench_ci.util.errors import BenchError, InputError
 
 if TYPE_CHECKING:
     from bench_ci.github.step import Step
 
 app = typer.Typer()
-app.command()(alerts.suspects)
+app.command()(alerts.candidates)
 app.command()(alerts.confirm)
 app.command()(alerts.report)
 app.command()(alerts.site)
@@ -33,7 +33,7 @@ def plan() -> None:
     from bench_ci.github.pull_request import current_labels, earlier_labels
     from bench_ci.plan.jobs import make_plan, read_matrix
     from bench_ci.plan.labels import known_labels
-    from bench_ci.records.files import write_atomically
+    from bench_ci.util.files import write_atomically
 
     with job_step() as (step, event, inputs):
         path = Path(inputs.required("matrix"))
@@ -116,23 +116,23 @@ def gate() -> None:
     with job_step() as (step, event, inputs):
         sign_git_in(inputs["token"])
         gating = Gating(event, inputs)
-        judgement = gating.judge()
+        result = gating.judge()
         if inputs["store"] and not event.proposes:
             _warn_if_lost(step, inputs["store"])
             with gating.reporting_failure("(upload)"):
                 upload_and_print(gating.results, inputs["store"], [inputs["results"]])
         api, labels = Api.of_job(inputs["token"]), (gating.plan.labels if gating.plan else None) or []
-        judgement = publish(step, event, api, judgement, inputs.comment_key, new_folder(), labels)
-    raise typer.Exit(gating.exit_code or int(judgement.fails))
+        result = publish(step, event, api, result, inputs.comment_key, new_folder(), labels)
+    raise typer.Exit(gating.exit_code or int(result.fails))
 
 
 @app.command()
 def repeat() -> None:
     """Stands in for the gate after an unrelated label."""
+    from bench_ci.execute.provenance import current_job
     from bench_ci.github.api import Api
     from bench_ci.github.event import run_url
     from bench_ci.github.repeating import conclusion_to_repeat
-    from bench_ci.runner.provenance import current_job
 
     with job_step() as (step, event, inputs):
         print("This label has nothing to do with the matrix. Waiting for the run that judges this commit.", flush=True)

@@ -9,10 +9,10 @@ import typer
 
 from bench_ci.cli import verdicts
 from bench_ci.cli.sources import load_timelines
-from bench_ci.records.units import counted
+from bench_ci.model.units import counted
 
 if TYPE_CHECKING:
-    from bench_ci.gate.history.analysis import Analysis
+    from bench_ci.history.analysis import Analysis
 
 Sources = Annotated[list[str], typer.Argument(metavar="SOURCE...", help="Stores, results files or folders.")]
 Branch = Annotated[
@@ -42,13 +42,13 @@ def history(
     """
     # The process ends with this command and makes no garbage in cycles, so looking for it only costs time.
     gc.disable()
-    from bench_ci.gate.history.analysis import count_series
+    from bench_ci.history.analysis import count_series
     from bench_ci.report.terminal_history import print_history
 
     found, notes = analyse_sources(sources, branch, threshold, suite_wide)
     report, alerts = found.report(replay), found.alerts()
     report.notes[:0] = notes
-    nights = max((len(timeline.nights) for timeline in found.timelines), default=0)
+    nights = max((len(timeline.points) for timeline in found.timelines), default=0)
     extent = f"{count_series(found.timelines):,} series over {counted(nights, 'night')}"
     print_history(report, alerts, extent, replay, sys.stderr if as_json else sys.stdout)
     if as_json:
@@ -61,10 +61,10 @@ def analyse_sources(
     sources: list[str], branch: str | None = None, threshold: str | None = None, suite_wide: bool = False
 ) -> "tuple[Analysis, list[str]]":
     """With notes on what was left out or damaged."""
-    from bench_ci.gate.history.analysis import analyse
-    from bench_ci.gate.history.changes import THRESHOLD
-    from bench_ci.records.accepted import read_accepted
-    from bench_ci.records.units import parse_percent
+    from bench_ci.history.accepted import read_accepted
+    from bench_ci.history.analysis import analyse
+    from bench_ci.history.changes import THRESHOLD
+    from bench_ci.model.units import parse_percent
 
     smallest = THRESHOLD if threshold is None else parse_percent(threshold)
     accepted = read_accepted()

@@ -32,10 +32,10 @@ def init(
     Example:
       bench-ci init --install 'pip install torch numpy scipy'
     """
+    from bench_ci.execute.repository import top_level
     from bench_ci.github.scaffold import EXAMPLE, FILES, Scaffold
     from bench_ci.plan.what import benchmark_files
-    from bench_ci.records.files import write_atomically
-    from bench_ci.runner.git import top_level
+    from bench_ci.util.files import write_atomically
 
     scaffold = Scaffold(action, store, install, s3_endpoint)
     root = top_level(Path.cwd()) or Path.cwd()
@@ -76,7 +76,7 @@ def _next_steps(scaffold: "Scaffold", written: list[str]) -> list[str]:
 
 
 def _ignore_results(path: Path) -> None:
-    from bench_ci.records.files import read_bytes, write_atomically
+    from bench_ci.util.files import read_bytes, write_atomically
 
     before = read_bytes(path, 2**24) if path.exists() else b""
     if _IGNORED.strip("/").encode() not in [line.strip(b"/ ") for line in before.splitlines()]:

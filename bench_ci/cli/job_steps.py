@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from bench_ci.records.errors import InputError
+from bench_ci.util.errors import InputError
 
 if TYPE_CHECKING:
     from bench_ci.github.event import Event
@@ -45,7 +45,7 @@ def new_folder() -> Path:
 def ready_to_measure(install: str) -> None:
     """Runs the `install` command, and makes the job's Python the one to measure with."""
     from bench_ci.github.environment import keep_lfs_pointers
-    from bench_ci.runner.request import DEFAULT_PYTHON
+    from bench_ci.measure.request import DEFAULT_PYTHON
 
     if install and (code := subprocess.call(["bash", "-eo", "pipefail", "-c", install], stdin=subprocess.DEVNULL)):
         raise InputError(f"the `install` command failed with exit code {code}")

@@ -7,7 +7,7 @@ from bench_ci.cli import verdicts
 from bench_ci.cli.options import takes_what
 
 if TYPE_CHECKING:
-    from bench_ci.runner.request import Request
+    from bench_ci.measure.request import Request
 
 
 @takes_what
@@ -18,10 +18,10 @@ def list_cases(request: "Request", as_json: verdicts.Json = False) -> None:
     Example:
       bench-ci list quickstart --shard 1/2
     """
-    from bench_ci.runner.setup import set_up
-    from bench_ci.runner.workbench import Workbench
+    from bench_ci.execute.prepare.setup import set_up
+    from bench_ci.measure.context import RunContext
 
-    with Workbench(request, verdicts.say) as bench:
+    with RunContext(request, verdicts.say) as bench:
         side = bench.side("head", request.python)
         set_up(side, bench.setups, "the working tree")
         bench.plan(side)

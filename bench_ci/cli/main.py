@@ -28,8 +28,8 @@ from bench_ci.cli.started import MarksItsStart
 from bench_ci.cli.streams import open_streams, use_utf8_names
 from bench_ci.cli.upload import upload
 from bench_ci.cli.verdicts import INTERRUPTED
-from bench_ci.records.errors import DISK_FAULTS, BenchError, refusal
-from bench_ci.records.secrets import redact
+from bench_ci.util.errors import DISK_FAULTS, BenchError, refusal
+from bench_ci.util.secrets import redact
 
 BUG = 4
 

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from bench_ci.cli.completion import complete_what
-from bench_ci.records.errors import InputError, suggestion
+from bench_ci.util.errors import InputError, suggestion
 
 if TYPE_CHECKING:
-    from bench_ci.runner.request import Request
+    from bench_ci.measure.request import Request
 
 _WHAT_HELP = "Matrices, Python files, folders, or the names of built-in suites and matrices."
 
@@ -60,12 +60,12 @@ def build_request(
 ) -> "Request":
     given = dict(locals())
     from bench_ci.cli.plan import load_history
+    from bench_ci.measure.request import Request
+    from bench_ci.model.case import DEFAULTS, Settings
+    from bench_ci.model.device import KINDS
+    from bench_ci.model.plan import read_plan
+    from bench_ci.model.units import parse_duration
     from bench_ci.plan.shards import parse_shard
-    from bench_ci.records.case import DEFAULTS, Settings
-    from bench_ci.records.device import KINDS
-    from bench_ci.records.plan import read_plan
-    from bench_ci.records.units import parse_duration
-    from bench_ci.runner.request import Request
 
     if device not in (None, *KINDS):
         raise InputError(f"--device: unknown value '{device}'; {suggestion(device, KINDS)}")

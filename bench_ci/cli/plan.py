@@ -8,11 +8,11 @@ import typer
 
 from bench_ci.cli import verdicts
 from bench_ci.cli.sources import load_sources
-from bench_ci.records.units import counted
+from bench_ci.model.units import counted
 
 if TYPE_CHECKING:
-    from bench_ci.records.plan import Plan
-    from bench_ci.records.results import Results
+    from bench_ci.model.plan import Plan
+    from bench_ci.model.results import Results
 
 
 def plan(
@@ -42,7 +42,7 @@ def plan(
 
 
 def checked_out() -> str:
-    from bench_ci.runner.git import ask
+    from bench_ci.execute.repository import ask
 
     return ask(Path(), "rev-parse", "--verify", "HEAD")
 

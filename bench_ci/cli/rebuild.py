@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from bench_ci.records.errors import InputError
-from bench_ci.records.secrets import redact
+from bench_ci.util.errors import InputError
+from bench_ci.util.secrets import redact
 
 
 def rebuild(store: Annotated[str, typer.Argument(help="A store in a folder or a bucket.")]) -> None:

@@ -11,11 +11,11 @@ from bench_ci.cli import verdicts
 from bench_ci.cli.options import as_flags, takes_what
 from bench_ci.cli.saving import ResultsFile, report_failure
 from bench_ci.cli.upload import STORE_HELP, upload_and_print
-from bench_ci.records.errors import BenchError
-from bench_ci.records.places import DEFAULT_RESULTS, MATRICES
+from bench_ci.model.places import DEFAULT_RESULTS, MATRICES
+from bench_ci.util.errors import BenchError
 
 if TYPE_CHECKING:
-    from bench_ci.runner.request import Request
+    from bench_ci.measure.request import Request
 
 OWN_FOLDER = DEFAULT_RESULTS.parent
 
@@ -40,13 +40,13 @@ def run(
     """
     from bench_ci.formats.target_files import load_targets, target_paths
     from bench_ci.gate.judge import Standards, doubts, judge
-    from bench_ci.gate.targets import DeviceTargets
-    from bench_ci.runner.measuring import Measuring
-    from bench_ci.runner.workbench import Workbench
+    from bench_ci.measure.context import RunContext
+    from bench_ci.measure.run import Measuring
+    from bench_ci.targets.matching import DeviceTargets
 
     request.command = ["bench-ci", "run", *request.command, *as_flags({"targets": targets})]
     exit_code = 0
-    with Workbench(request, verdicts.say) as bench:
+    with RunContext(request, verdicts.say) as bench:
         paths = target_paths(targets, bench.what.targets)
         standards = Standards(load_targets(paths))
         measuring = Measuring(bench)

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bench_ci.cli.started import has_results
-from bench_ci.records.errors import BenchError, refusal
+from bench_ci.util.errors import BenchError, refusal
 
 if TYPE_CHECKING:
-    from bench_ci.records.results import Results
-    from bench_ci.records.verdict import Report
+    from bench_ci.model.results import Results
+    from bench_ci.model.verdict import Report
 
 
 def require_writable(folder: Path) -> Path:
@@ -33,7 +33,7 @@ class ResultsFile:
 
     def save_progress(self, results: "Results") -> None:
         """A disk that fills up must not end the measuring. The last save reports it."""
-        from bench_ci.records.results_file import write_results
+        from bench_ci.model.results_file import write_results
 
         with contextlib.suppress(BenchError):
             write_results(results, self.path)
@@ -41,7 +41,7 @@ class ResultsFile:
 
     def save(self, results: "Results") -> None:
         """Where that fails, it tries to keep the results among the temporary files."""
-        from bench_ci.records.results_file import write_results
+        from bench_ci.model.results_file import write_results
 
         try:
             write_results(results, self.path)
@@ -64,7 +64,7 @@ class ResultsFile:
 
 def report_failure(report: "Report", step: str, results: "Results", error: BenchError) -> int:
     """Fails the report for a step that comes after measuring. Gives the exit code."""
-    from bench_ci.records.verdict import Row
+    from bench_ci.model.verdict import Row
 
     report.rows.append(Row(f"({step})", f"({step})", results.device.id, step, "error", reason=str(error)))
     return error.exit_code

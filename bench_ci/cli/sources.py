@@ -4,11 +4,11 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bench_ci.records.errors import InputError
+from bench_ci.util.errors import InputError
 
 if TYPE_CHECKING:
-    from bench_ci.records.results import Results
-    from bench_ci.records.timeline import Timeline
+    from bench_ci.model.results import Results
+    from bench_ci.model.timeline import Timeline
 
 
 def load_sources(sources: list[str]) -> list["Results"]:
@@ -27,31 +27,31 @@ def load_sources(sources: list[str]) -> list["Results"]:
 def load_timelines(sources: list[str], branch: str | None = None) -> "tuple[list[Timeline], list[str]]":
     """The same results as one branch's history on each device, with notes on what is left out."""
     from bench_ci.formats.reading import read_each, read_file, without_cycle_collection
-    from bench_ci.records.nights import choose_runs, timelines
-    from bench_ci.records.outline import Outline, outline_of
-    from bench_ci.records.run_table import RunTable
+    from bench_ci.history.timelines import choose_runs, timelines
+    from bench_ci.model.run_summary import RunSummary, summary_of
+    from bench_ci.model.run_table import RunTable
     from bench_ci.store import is_store
-    from bench_ci.store.reading import read_outlines
+    from bench_ci.store.reading import read_summaries
 
     run_table, proposed = RunTable(), set()
 
-    def take(outline: Outline) -> None:
-        if outline["comparison"] or outline["job"].proposes:
-            proposed.add(outline["id"])
+    def take(summary: RunSummary) -> None:
+        if summary["comparison"] or summary["job"].proposes:
+            proposed.add(summary["id"])
         else:
-            run_table.add(outline)
+            run_table.add(summary)
 
     def read(path: Path) -> None:
         from bench_ci.formats.plain_columns import read_columns
 
         for results in () if read_columns(path, run_table) else read_file(path):
-            take(outline_of(results))
+            take(summary_of(results))
 
     _refuse_empty(sources)
     with without_cycle_collection():
         for source in dict.fromkeys(sources):
             if is_store(source):
-                run_table.notes += read_outlines(source, take)
+                run_table.notes += read_summaries(source, take)
             else:
                 list(read_each(Path(source), read))
     if proposed:
@@ -66,7 +66,7 @@ def _refuse_empty(sources: list[str]) -> None:
 
 
 def _from_store(url: str) -> list["Results"]:
-    from bench_ci.records.results import measured_at
+    from bench_ci.model.results import measured_at
     from bench_ci.store import read_store
 
     found, damaged = read_store(url)

@@ -9,9 +9,9 @@ from typing import Any
 
 from typer.core import TyperCommand
 
-from bench_ci.records.digest import digest
-from bench_ci.records.errors import BenchError
-from bench_ci.records.places import DEFAULT_RESULTS, default_comparisons
+from bench_ci.model.places import DEFAULT_RESULTS, default_comparisons
+from bench_ci.util.digest import digest
+from bench_ci.util.errors import BenchError
 
 _TIME = "%Y%m%d-%H%M%S-%f"
 _ours: list[Path] = []

@@ -7,7 +7,7 @@ import os
 import sys
 from typing import Any
 
-from bench_ci.records.errors import refusal
+from bench_ci.util.errors import refusal
 
 _IN_ASCII = {"µ": "u", "μ": "u", "→": "->", "…": "...", "±": "+/-"}
 _ERRORS = "bench-ci"
@@ -54,7 +54,7 @@ def open_streams() -> None:
 
 def _respell(error: UnicodeError) -> tuple[bytes, int]:
     """Our own signs have a plain form. Users' names keep their bytes, so that a printed command still runs."""
-    from bench_ci.records.base import legible
+    from bench_ci.model.base import legible
 
     assert isinstance(error, UnicodeEncodeError)
     text = "".join(_IN_ASCII.get(sign, sign) for sign in error.object[error.start : error.end])

@@ -8,7 +8,7 @@ import typer
 
 from bench_ci.cli import verdicts
 from bench_ci.cli.gate import Sources, load_current
-from bench_ci.records.places import DEFAULT_TARGETS
+from bench_ci.model.places import DEFAULT_TARGETS
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 
@@ -40,10 +40,10 @@ def update(
       bench-ci targets update .bench-ci/results
     """
     from bench_ci.formats.target_files import load_targets
-    from bench_ci.gate.target_updates import updates_for
-    from bench_ci.records.errors import InputError
-    from bench_ci.records.files import locked
-    from bench_ci.records.targets_writing import write_targets
+    from bench_ci.targets.updating import updates_for
+    from bench_ci.targets.writing import write_targets
+    from bench_ci.util.errors import InputError
+    from bench_ci.util.files import locked
 
     measured = load_current(sources)
     # Two at once would each add the same targets, or write over the other's.

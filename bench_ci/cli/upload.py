@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from bench_ci.records.errors import BenchError, InputError
-from bench_ci.records.secrets import redact
-from bench_ci.records.units import counted
+from bench_ci.model.units import counted
+from bench_ci.util.errors import BenchError, InputError
+from bench_ci.util.secrets import redact
 
 if TYPE_CHECKING:
-    from bench_ci.records.results import Results
+    from bench_ci.model.results import Results
     from bench_ci.store.writing import Receipt
 
 STORE_HELP = "A folder, s3://BUCKET/PREFIX, gs://BUCKET/PREFIX, git:BRANCH (on origin) or git+URL#BRANCH."
@@ -50,8 +50,8 @@ def upload_and_print(results: "list[Results]", url: str, sources: list[str]) -> 
 
 
 def _upload_and_print(results: "list[Results]", url: str, sources: list[str]) -> "list[Receipt]":
-    from bench_ci.records.results import Revision
-    from bench_ci.runner.provenance import current_job, with_branch
+    from bench_ci.execute.provenance import current_job, with_branch
+    from bench_ci.model.results import Revision
     from bench_ci.store import is_store, writing
     from bench_ci.store.attribution import attributed
 

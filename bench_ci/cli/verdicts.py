@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from bench_ci.records.places import DEFAULT_TARGETS
+from bench_ci.model.places import DEFAULT_TARGETS
 
 if TYPE_CHECKING:
-    from bench_ci.records.verdict import Report
+    from bench_ci.model.verdict import Report
 
 INTERRUPTED = 130
 

@@ -1,4 +1,4 @@
-"""Gathers the rows of a foreign file into results."""
+"""Gathers the rows of an imported file into results."""
 
 import hashlib
 import itertools
@@ -12,13 +12,13 @@ from typing import Any
 
 from bench_ci.formats.metrics import Meaning, is_failure
 from bench_ci.formats.text import MAX_CASES
-from bench_ci.records.base import spell
-from bench_ci.records.case import DEFAULTS
-from bench_ci.records.device import Device
-from bench_ci.records.errors import InputError
-from bench_ci.records.ordering import agreed_order
-from bench_ci.records.results import Results
-from bench_ci.records.results_file import dump_results
+from bench_ci.model.base import spell
+from bench_ci.model.case import DEFAULTS
+from bench_ci.model.device import Device
+from bench_ci.model.results import Results
+from bench_ci.model.results_file import dump_results
+from bench_ci.util.errors import InputError
+from bench_ci.util.ordering import agreed_order
 
 _DEFAULTS = {name: spell(value) for name, value in DEFAULTS.items()}
 _CHECKS_WORST_LAST = ("pass", "unchecked", "incomparable", "wrong")

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta, timezone
 from functools import cached_property
 
-from bench_ci.records.errors import InputError
+from bench_ci.util.errors import InputError
 
 _YEAR_LAST = re.compile(r"(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d)\b(.*)")
 _UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)

@@ -13,9 +13,9 @@ from bench_ci.formats.cells import unprotect
 from bench_ci.formats.collect import given
 from bench_ci.formats.table import Header, Table, possible_headers
 from bench_ci.formats.text import read_text
-from bench_ci.records.device import KINDS
-from bench_ci.records.errors import InputError, suggestion
-from bench_ci.records.targets import DevicePattern, Target, TargetFile, TargetsDocument
+from bench_ci.model.device import KINDS
+from bench_ci.model.target import DevicePattern, Target, TargetFile, TargetsDocument
+from bench_ci.util.errors import InputError, suggestion
 
 _SPEEDUP_COLUMN = "perf_speedup_target"
 _SETTINGS = {"data_type": "dtype", "shape": "shapes", "wrapper": "wrapper", "backend": "backend"}
@@ -37,7 +37,7 @@ class _Found:
         self.lines.append(self.table.line)
 
 
-def read_foreign_targets(path: Path) -> TargetFile | None:
+def read_imported_targets(path: Path) -> TargetFile | None:
     """Targets from a dynamo file, or None for a folder or a file of another kind."""
     if not path.is_file():
         return None

@@ -7,8 +7,8 @@ from pathlib import Path
 from bench_ci.formats.collect import Collector, Draft, given
 from bench_ci.formats.json_file import JsonFile, Node
 from bench_ci.formats.metrics import Meaning, NoDirection, base_unit, direction_of_unit, meaning
-from bench_ci.records.errors import InputError
-from bench_ci.records.units import Better
+from bench_ci.model.units import Better
+from bench_ci.util.errors import InputError
 
 _METRICS = {"s": "latency", "B": "memory", "tokens/s": "token_per_sec"}
 _HIGHER_TOOLS = ("benchmarkjs", "pytest")

@@ -7,12 +7,12 @@ from bench_ci.formats.collect import Collector, given
 from bench_ci.formats.lines import Line, lines
 from bench_ci.formats.metrics import Meaning, meaning, split_unit
 from bench_ci.formats.table import Row, Table
-from bench_ci.records.base import spell
-from bench_ci.records.case import Case
-from bench_ci.records.device import Device
-from bench_ci.records.errors import InputError
-from bench_ci.records.results import Results
-from bench_ci.records.units import METRICS
+from bench_ci.model.base import spell
+from bench_ci.model.case import Case
+from bench_ci.model.device import Device
+from bench_ci.model.results import Results
+from bench_ci.model.units import METRICS
+from bench_ci.util.errors import InputError
 
 COLUMNS = ("name", "metric", "target", "actual", "dtype", "device", "arch", "is_model")
 V3_NAME = "PyTorch gpt-fast benchmark"

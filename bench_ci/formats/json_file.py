@@ -13,8 +13,8 @@ from bench_ci.formats.cells import tidy
 from bench_ci.formats.dates import Dates
 from bench_ci.formats.numbers import Numbers
 from bench_ci.formats.text import MAX_DEPTH, MAX_JSON_CONTAINERS, MAX_LINES, Unreadable
-from bench_ci.records.base import spell
-from bench_ci.records.errors import InputError
+from bench_ci.model.base import spell
+from bench_ci.util.errors import InputError
 
 # github-action-benchmark's data.js is JSON behind an assignment.
 _START = re.compile(r"\s*(?:window\.BENCHMARK_DATA\s*=\s*)?(?=\{|\[\s*(?:[\[\]{\"]|$))")

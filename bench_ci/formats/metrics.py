@@ -1,12 +1,12 @@
-"""What a foreign metric is called here, its unit, and which way is better."""
+"""What an imported metric is called here, its unit, and which way is better."""
 
 import re
 from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
-from bench_ci.records.errors import InputError
-from bench_ci.records.units import METRICS, Better, convert, direction
+from bench_ci.model.units import METRICS, Better, convert, direction
+from bench_ci.util.errors import InputError
 
 _BASE_UNITS = ("s", "B", "GB/s", "tokens/s")
 _SPELLINGS = {

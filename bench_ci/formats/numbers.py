@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
-from bench_ci.records.errors import InputError
+from bench_ci.util.errors import InputError
 
 _PLAIN = re.compile(r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")

@@ -24,14 +24,14 @@ from bench_ci.formats.metrics import Meaning, is_failure, meaning
 from bench_ci.formats.numbers import Numbers
 from bench_ci.formats.reading import read_table
 from bench_ci.formats.text import MAX_COLUMNS, MAX_LINES
-from bench_ci.records.base import spell
-from bench_ci.records.case import DEFAULTS
-from bench_ci.records.device import Device
-from bench_ci.records.errors import InputError
-from bench_ci.records.outline import CaseName, outline_of
-from bench_ci.records.results import Results, Revision
-from bench_ci.records.run_table import Column, Run, RunTable
-from bench_ci.records.timeline import State
+from bench_ci.model.base import spell
+from bench_ci.model.case import DEFAULTS
+from bench_ci.model.device import Device
+from bench_ci.model.results import Results, Revision
+from bench_ci.model.run_summary import CaseName, summary_of
+from bench_ci.model.run_table import Column, Run, RunTable
+from bench_ci.model.timeline import State
+from bench_ci.util.errors import InputError
 
 Array = NDArray[Any]
 MAX_BYTES = 2**31 - 2**20
@@ -161,7 +161,7 @@ class _File:
                     raise _Untidy
         if self.targets is not None:
             probe = RunTable()
-            runs = np.array([probe.foreign_run(run) for run in self.runs])[self.run_numbers]
+            runs = np.array([probe.imported_run(run) for run in self.runs])[self.run_numbers]
             cells = (numbers[self.kind_numbers] * len(self.runs) + runs)[self.targets == self.targets]
             if len(np.unique(cells)) < len(cells):
                 raise _Untidy
@@ -179,7 +179,7 @@ class _File:
                 raise InputError(re.sub(r"^:\d+: ", "", str(error))) from error
 
     def enter(self, run_table: RunTable) -> None:
-        runs = np.array([run_table.foreign_run(run) for run in self.runs], np.int32)[self.run_numbers]
+        runs = np.array([run_table.imported_run(run) for run in self.runs], np.int32)[self.run_numbers]
         cases = [run_table.case(name) for name in self.names]
         series = [
             run_table.one_series(case, meant.metric, meant.unit, meant.better) if meant else -1
@@ -194,7 +194,7 @@ class _File:
         if self.targets is not None:
             _extend(run_table.targets, measured & (self.targets == self.targets), runs, numbers, self.targets * scales)
         for results in self.others:
-            run_table.add(outline_of(results))
+            run_table.add(summary_of(results))
 
 
 def _extend(column: Column, wanted: Array, *parts: Array) -> None:

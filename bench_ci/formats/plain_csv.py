@@ -9,11 +9,11 @@ from bench_ci.formats.collect import CHECKS, Collector, Draft
 from bench_ci.formats.lines import Line, lines
 from bench_ci.formats.metrics import NoDirection, meaning
 from bench_ci.formats.table import Row, Table, fold
-from bench_ci.records.base import spell
-from bench_ci.records.case import DEFAULTS
-from bench_ci.records.errors import InputError
-from bench_ci.records.results import Results
-from bench_ci.records.units import Better, direction
+from bench_ci.model.base import spell
+from bench_ci.model.case import DEFAULTS
+from bench_ci.model.results import Results
+from bench_ci.model.units import Better, direction
+from bench_ci.util.errors import InputError
 
 REQUIRED = ("benchmark", "metric", "value", "unit")
 _OPTIONAL = ("device", "commit", "timestamp", "target")

@@ -10,9 +10,9 @@ from bench_ci.formats.cells import respell
 from bench_ci.formats.collect import CHECKS, Collector, Draft, Run, device_id, given
 from bench_ci.formats.json_file import JsonFile, Node
 from bench_ci.formats.metrics import Meaning, NoDirection, meaning, needs_unit, split_unit
-from bench_ci.records.device import KINDS, canonical_arch
-from bench_ci.records.errors import InputError
-from bench_ci.records.units import Better
+from bench_ci.model.device import KINDS, canonical_arch
+from bench_ci.model.units import Better
+from bench_ci.util.errors import InputError
 
 OUR_NAME = "bench-ci"
 _NOT_SETTINGS = ("device", "arch", "description")

@@ -6,7 +6,7 @@ from typing import Any
 from bench_ci.formats.collect import given
 from bench_ci.formats.lines import Line, lines
 from bench_ci.formats.pytorch_v3 import OUR_NAME
-from bench_ci.records.results import Results
+from bench_ci.model.results import Results
 
 
 def write(all_results: list[Results]) -> str:

@@ -22,9 +22,9 @@ from bench_ci.formats.collect import Collector
 from bench_ci.formats.json_file import JsonFile, is_json
 from bench_ci.formats.table import Table, possible_headers
 from bench_ci.formats.text import MAX_CASES, Unreadable, Unrecognised, read_text
-from bench_ci.records.errors import InputError
-from bench_ci.records.results import FORMAT, Results
-from bench_ci.records.results_file import STORE_MARKER, is_results, parse_results
+from bench_ci.model.results import FORMAT, Results
+from bench_ci.model.results_file import STORE_MARKER, is_results, parse_results
+from bench_ci.util.errors import InputError
 
 File = TypeVar("File", Table, JsonFile)
 Read = TypeVar("Read")

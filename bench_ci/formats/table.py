@@ -13,7 +13,7 @@ from bench_ci.formats.cells import is_protected, respell, unprotect
 from bench_ci.formats.dates import Dates
 from bench_ci.formats.numbers import Numbers
 from bench_ci.formats.text import MAX_COLUMNS, MAX_LINES
-from bench_ci.records.errors import InputError
+from bench_ci.util.errors import InputError
 
 _TITLE_LINES = 50
 _HEADER_CHARACTERS = 100_000

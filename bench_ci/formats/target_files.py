@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from bench_ci.formats.dynamo_targets import read_foreign_targets
-from bench_ci.records.places import DEFAULT_TARGETS
-from bench_ci.records.targets import TargetFile, read_targets
+from bench_ci.formats.dynamo_targets import read_imported_targets
+from bench_ci.model.places import DEFAULT_TARGETS
+from bench_ci.model.target import TargetFile, read_targets
 
 
 def target_paths(given: Path | None, of_matrix: list[Path]) -> list[Path]:
@@ -16,8 +16,8 @@ def target_paths(given: Path | None, of_matrix: list[Path]) -> list[Path]:
 def load_targets(paths: list[Path]) -> list[TargetFile]:
     files = []
     for path in paths:
-        foreign = (
-            read_foreign_targets(path) if path.is_file() and path.suffix.lower() not in (".yaml", ".yml") else None
+        imported = (
+            read_imported_targets(path) if path.is_file() and path.suffix.lower() not in (".yaml", ".yml") else None
         )
-        files += [foreign] if foreign else read_targets(path)
+        files += [imported] if imported else read_targets(path)
     return files

@@ -5,8 +5,8 @@ import io
 import zlib
 from pathlib import Path
 
-from bench_ci.records.errors import InputError
-from bench_ci.records.files import decode, read_bytes
+from bench_ci.util.errors import InputError
+from bench_ci.util.files import decode, read_bytes
 
 MAX_BYTES = 256 * 2**20
 MAX_CASES = 1_000_000

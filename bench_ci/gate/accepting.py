@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bench_ci.records.verdict import ACCEPTABLE, Report
+from bench_ci.model.verdict import ACCEPTABLE, Report
 
 _MOST_NAMED = 5
 

@@ -5,17 +5,17 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from bench_ci.gate import paired, selection
-from bench_ci.gate.expectation import Expectation, Past, hold
 from bench_ci.gate.rows import RowMaker, excuse_known_failure
 from bench_ci.gate.selection import Slot
 from bench_ci.gate.suite_summary import summarise_suites
-from bench_ci.gate.targets import DeviceTargets, Located, default_tolerance
-from bench_ci.records.case import Case
-from bench_ci.records.device import Device
-from bench_ci.records.results import CaseResult, Measurement, Results
-from bench_ci.records.targets import TargetFile
-from bench_ci.records.units import convert
-from bench_ci.records.verdict import NOTHING_MEASURED, WORST_FIRST, Report, Row
+from bench_ci.model.case import Case
+from bench_ci.model.device import Device
+from bench_ci.model.results import CaseResult, Measurement, Results
+from bench_ci.model.target import TargetFile
+from bench_ci.model.units import convert
+from bench_ci.model.verdict import NOTHING_MEASURED, WORST_FIRST, Report, Row
+from bench_ci.targets.expectation import Expectation, Past, hold
+from bench_ci.targets.matching import DeviceTargets, Located, default_tolerance
 
 BASELINE_THRESHOLD = 0.10
 _MOST_NAMED = 4
@@ -27,7 +27,7 @@ class Standards:
 
     targets: list[TargetFile] = field(default_factory=list)
     own_targets: bool = True
-    """Whether a target that came with a foreign row counts."""
+    """Whether a target that came with an imported row counts."""
     baseline: list[Results] = field(default_factory=list)
     pasts: dict[tuple[str, str], dict[tuple[str, str], Past]] = field(default_factory=dict)
     """By device and runner, then by case and metric. Where a series has one, it stands in for the baseline."""
@@ -150,7 +150,7 @@ class _DeviceJudge:
             probes = {
                 name: rate for name in record.probes for kind, rate in past.probes.items() if name.startswith(kind)
             }
-            source = f"last {past.nights} runs' median"
+            source = f"last {past.points} runs' median"
             expectations.append(Expectation(past.level, tolerance, source, probes, past=past))
         elif earlier and old and record.definition and earlier.definition not in ("", record.definition):
             rows.append(make.measured(measured))
@@ -182,7 +182,7 @@ class _DeviceJudge:
         listed = self.expected.keys() - {slot.case.benchmark for slot in self.slots}
         absent += [(Case(benchmark=name), "accuracy", "is expected by the targets") for name in sorted(listed)]
         if all(results.imported_from for results in self.runs):
-            # Foreign results have no plan, so this is the only sign of a case that vanished.
+            # Imported results have no plan, so this is the only sign of a case that vanished.
             for case, metric, why in absent:
                 report.rows.append(RowMaker(case, self.device)(metric, "missing", reason=f"{why}, but has no result"))
         elif absent:

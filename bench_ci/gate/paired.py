@@ -2,13 +2,16 @@
 
 import statistics
 
-from bench_ci.gate import intervals
-from bench_ci.gate.intervals import FALSE_ALARM_RATE, Estimate, as_change
 from bench_ci.gate.rows import RowMaker
-from bench_ci.gate.sequential import (
+from bench_ci.model.results import CaseResult, Check, Comparison, Measurement, OperatorChange, Pairing, Results
+from bench_ci.model.units import METRICS, show
+from bench_ci.model.verdict import GeometricMean, Report, Row, Verdict
+from bench_ci.stats import intervals
+from bench_ci.stats.intervals import FALSE_ALARM_RATE, Estimate, as_change
+from bench_ci.stats.sequential import (
+    CHECKPOINTS,
     FEWEST_ROUNDS,
     LARGE,
-    LOOKS,
     PASS_ERROR_RATE,
     REPEATS,
     Decision,
@@ -16,9 +19,6 @@ from bench_ci.gate.sequential import (
     decide_timing,
     ratios,
 )
-from bench_ci.records.results import CaseResult, Check, Comparison, Measurement, OperatorChange, Pairing, Results
-from bench_ci.records.units import METRICS, show
-from bench_ci.records.verdict import GeometricMean, Report, Row, Verdict
 
 THRESHOLD = 0.03
 COMPILE_THRESHOLD = 0.30
@@ -60,8 +60,8 @@ def decisions(record: CaseResult, results: Results) -> dict[str, Decision]:
     for metric, (threshold, negligible) in limits.items():
         new, old = record.measurement(metric), pairing.base.measurement(metric)
         if new and old:
-            looks = len(LOOKS) if metric in EACH_ROUND else len(REPEATS) - 1
-            level = rate * _REPEATED_SHARE / looks
+            checkpoints = len(CHECKPOINTS) if metric in EACH_ROUND else len(REPEATS) - 1
+            level = rate * _REPEATED_SHARE / checkpoints
             decided[metric] = decide_repeats(old.rounds, new.rounds, threshold, negligible, level)
     return decided
 

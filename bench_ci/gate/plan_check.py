@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from bench_ci.gate.rows import run_error
-from bench_ci.records.plan import Plan, PlannedRunner
-from bench_ci.records.results import Results, measured_at
-from bench_ci.records.verdict import Row, Verdict
+from bench_ci.model.plan import Plan, PlannedRunner
+from bench_ci.model.results import Results, measured_at
+from bench_ci.model.verdict import Row, Verdict
 
 
 def check_against_plan(

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from bench_ci.records.case import Case
-from bench_ci.records.results import CaseResult, Check, Measurement
-from bench_ci.records.verdict import Row, Verdict
+from bench_ci.model.case import Case
+from bench_ci.model.results import CaseResult, Check, Measurement
+from bench_ci.model.verdict import Row, Verdict
 
 
 @dataclass

@@ -4,11 +4,11 @@ from collections import defaultdict
 from dataclasses import dataclass
 from itertools import islice
 
-from bench_ci.records.case import Case
-from bench_ci.records.device import Device
-from bench_ci.records.plan import MAX_JOBS
-from bench_ci.records.results import CaseResult, Results, measured_at
-from bench_ci.records.verdict import Row
+from bench_ci.model.case import Case
+from bench_ci.model.device import Device
+from bench_ci.model.plan import MAX_JOBS
+from bench_ci.model.results import CaseResult, Results, measured_at
+from bench_ci.model.verdict import Row
 
 
 @dataclass

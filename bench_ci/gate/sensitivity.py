@@ -3,11 +3,11 @@
 import math
 
 from bench_ci.gate import paired
-from bench_ci.gate.intervals import FALSE_ALARM_RATE, Estimate, as_change, estimate
 from bench_ci.gate.rows import RowMaker
-from bench_ci.gate.sequential import FEWEST_ROUNDS, LEAST_SPREAD, LOOKS, ratios
-from bench_ci.records.results import Results
-from bench_ci.records.verdict import Report
+from bench_ci.model.results import Results
+from bench_ci.model.verdict import Report
+from bench_ci.stats.intervals import FALSE_ALARM_RATE, Estimate, as_change, estimate
+from bench_ci.stats.sequential import CHECKPOINTS, FEWEST_ROUNDS, LEAST_SPREAD, ratios
 
 # The comparison that the answer is about.
 CASES, ROUNDS, POWER = 12, 24, 0.95
@@ -44,5 +44,5 @@ def judge_machine(results: Results) -> Report:
 def _detectable(found: Estimate, rounds: int) -> float:
     error = max(found.error * math.sqrt(rounds), LEAST_SPREAD) / math.sqrt(ROUNDS)
     projected = Estimate(0.0, error, estimate(range(ROUNDS)).degrees)
-    level = FALSE_ALARM_RATE * paired.TIMING_SHARE / CASES / len(LOOKS)
+    level = FALSE_ALARM_RATE * paired.TIMING_SHARE / CASES / len(CHECKPOINTS)
     return as_change(projected.margin(level) + projected.margin(1 - POWER))

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from bench_ci.gate.selection import Slot
-from bench_ci.records.case import DEFAULTS, Case
-from bench_ci.records.results import CaseResult
-from bench_ci.records.verdict import Mean, SuiteSummary
+from bench_ci.model.case import DEFAULTS, Case
+from bench_ci.model.results import CaseResult
+from bench_ci.model.verdict import Mean, SuiteSummary
 
 _OF_THE_COMPILER = ("backend", "wrapper", "freezing", "cuda_graphs", "compile_cache")
 

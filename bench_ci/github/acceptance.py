@@ -5,17 +5,17 @@ from datetime import datetime
 from urllib.parse import quote
 
 from bench_ci.github.api import Api, ApiError
+from bench_ci.model.gate_result import GateResult
+from bench_ci.model.results import PolicyChange
+from bench_ci.model.verdict import ACCEPTABLE, Row
 from bench_ci.plan.labels import ACCEPT
-from bench_ci.records.digest import digest
-from bench_ci.records.judgement import Judgement
-from bench_ci.records.results import Loosening
-from bench_ci.records.verdict import ACCEPTABLE, Row
+from bench_ci.util.digest import digest
 
-MOST_SIGHTINGS = 800
+MOST_SEEN = 800
 # Another measurement of the same code may fall a little outside the first one's interval.
 _SLACK = 1.05
 
-Sighting = tuple[str, float, int]
+SeenFinding = tuple[str, float, int]
 """A finding's hash, the largest size that still counts as the same, and when it was first reported."""
 
 
@@ -54,48 +54,50 @@ def find_approval(api: Api, number: int) -> tuple[Approval | None, list[str]]:
     return Approval(login, given.timestamp()), []
 
 
-def accept(judgement: Judgement, seen: list[Sighting], approval: Approval | None) -> Judgement:
+def accept(result: GateResult, seen: list[SeenFinding], approval: Approval | None) -> GateResult:
     """Moves what the label covers out of the verdict. Errors, wrong outputs and lost shards never are covered."""
     if approval is None:
-        return judgement
-    covering = _limits([sighting for sighting in seen if sighting[2] <= approval.at])
+        return result
+    covering = _limits([one for one in seen if one[2] <= approval.at])
 
     def covered(finding: _Finding) -> bool:
         return finding.least <= covering.get(finding.key, -1)
 
     rows, accepted = [], []
-    for row in judgement.report.rows:
+    for row in result.report.rows:
         if row.verdict in ACCEPTABLE and covered(_of_row(row)):
             accepted.append(row)
             row = replace(row, verdict="pass")
         rows.append(row)
-    left = [one for one in judgement.loosened if not covered(_of_loosening(one))]
-    return judgement.model_copy(
+    left = [one for one in result.loosened if not covered(_of_policy_change(one))]
+    return result.model_copy(
         update={
-            "report": replace(judgement.report, rows=rows),
+            "report": replace(result.report, rows=rows),
             "loosened": left,
             "accepted_rows": accepted,
-            "accepted_loosenings": [one for one in judgement.loosened if covered(_of_loosening(one))],
+            "accepted_loosenings": [one for one in result.loosened if covered(_of_policy_change(one))],
             "accepted_by": approval.by,
         }
     )
 
 
-def sightings(judgement: Judgement, seen: list[Sighting], approval: Approval | None, now: float) -> list[Sighting]:
-    """What the next comment remembers: all that is accepted, and whatever it shows. `judgement` has been to `accept`.
+def seen_findings(
+    result: GateResult, seen: list[SeenFinding], approval: Approval | None, now: float
+) -> list[SeenFinding]:
+    """What the next comment remembers: all that is accepted, and whatever it shows. `result` has been to `accept`.
 
     A finding that has dropped out of the comment is forgotten, as a maintainer who labels now cannot see it.
     """
-    kept = [sighting for sighting in seen if approval and sighting[2] <= approval.at]
-    earlier = {sighting[0]: sighting for sighting in seen}
-    acceptable = [row for row in judgement.report.rows if row.verdict in ACCEPTABLE]
-    for finding in [*map(_of_loosening, judgement.loosened), *map(_of_row, acceptable)]:
+    kept = [one for one in seen if approval and one[2] <= approval.at]
+    earlier = {one[0]: one for one in seen}
+    acceptable = [row for row in result.report.rows if row.verdict in ACCEPTABLE]
+    for finding in [*map(_of_policy_change, result.loosened), *map(_of_row, acceptable)]:
         known = earlier.get(finding.key)
         kept.append(known if known and finding.least <= known[1] else (finding.key, finding.most, int(now)))
-    return list(dict.fromkeys(kept))[-MOST_SIGHTINGS:]
+    return list(dict.fromkeys(kept))[-MOST_SEEN:]
 
 
-def _limits(seen: list[Sighting]) -> dict[str, float]:
+def _limits(seen: list[SeenFinding]) -> dict[str, float]:
     return {key: most for key, most, _ in sorted(seen)}
 
 
@@ -103,8 +105,8 @@ def _key(*parts: str) -> str:
     return digest(*parts, length=16)
 
 
-def _of_loosening(loosening: Loosening) -> _Finding:
-    return _Finding(_key("loosened", loosening.subject, loosening.change))
+def _of_policy_change(policy_change: PolicyChange) -> _Finding:
+    return _Finding(_key("loosened", policy_change.subject, policy_change.change))
 
 
 def _of_row(row: Row) -> _Finding:

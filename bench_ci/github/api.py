@@ -9,8 +9,8 @@ from typing import Any
 import requests
 
 from bench_ci import __version__
-from bench_ci.records.errors import ServiceError
-from bench_ci.records.secrets import redact
+from bench_ci.util.errors import ServiceError
+from bench_ci.util.secrets import redact
 
 TRIES = 4
 TIMEOUT_SECONDS = 30

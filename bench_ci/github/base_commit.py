@@ -3,11 +3,11 @@
 import os
 from pathlib import Path
 
+from bench_ci.execute.repository import ask
 from bench_ci.github.event import Event
-from bench_ci.records.commits import is_commit
-from bench_ci.records.errors import InputError, ServiceError
-from bench_ci.records.git import GitError, run_git
-from bench_ci.runner.git import ask
+from bench_ci.util.commits import is_commit
+from bench_ci.util.errors import InputError, ServiceError
+from bench_ci.util.git import GitError, run_git
 
 _DEPTHS = ("--depth=100", "--depth=2000", "--unshallow")
 

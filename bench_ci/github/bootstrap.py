@@ -15,7 +15,7 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 # The job's settings for its own installs, which would send ours elsewhere or forbid our dependencies.
-_FOREIGN = {"PYTHONPATH", "PYTHONHOME"} | {
+_OF_THE_JOB = {"PYTHONPATH", "PYTHONHOME"} | {
     f"PIP_{name}" for name in ("USER", "TARGET", "PREFIX", "ROOT", "CONSTRAINT", "REQUIRE_HASHES", "NO_DEPS", "PYTHON")
 }
 
@@ -36,7 +36,7 @@ def install(folder: Path) -> None:
     python = str(folder / "bin/python")
     pip = [sys.executable, "-m", "pip", "--python", python] if borrowed else [python, "-m", "pip"]
     options = ["--quiet", "--no-compile", "--no-input", "--disable-pip-version-check", "--no-warn-script-location"]
-    env = {name: value for name, value in os.environ.items() if name not in _FOREIGN} | {"PIP_USER": "0"}
+    env = {name: value for name, value in os.environ.items() if name not in _OF_THE_JOB} | {"PIP_USER": "0"}
     subprocess.run([*pip, "install", *options, str(CHECKOUT)], cwd=folder, env=env, check=True)
 
 

@@ -5,15 +5,15 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from bench_ci.github.acceptance import Sighting
+from bench_ci.github.acceptance import SeenFinding
 from bench_ci.github.api import Api, ApiError, Unanswered
-from bench_ci.records.digest import digest
+from bench_ci.util.digest import digest
 
 COMMENT_BYTES = 65_536
 
 
 class Memory(BaseModel):
-    seen: list[Sighting] = []
+    seen: list[SeenFinding] = []
     head: str = ""
     labels: list[str] = []
     """Those that `head` has been measured with. They are hashed, since a name could end the hidden line."""

@@ -6,9 +6,9 @@ import os
 import tempfile
 from pathlib import Path
 
-from bench_ci.records.errors import InputError
-from bench_ci.records.secrets import is_secret
-from bench_ci.runner import git
+from bench_ci.execute.repository import ask
+from bench_ci.util.errors import InputError
+from bench_ci.util.secrets import is_secret
 
 # Beside those that are named like secrets: ways to credentials, and the files that steer later steps.
 _WITHHELD_PREFIXES = (
@@ -37,7 +37,7 @@ def withhold_credentials() -> None:
 def trust_workspace() -> None:
     """In a `container:` job the checkout belongs to another user, and git refuses to read it."""
     workspace = os.environ.get("GITHUB_WORKSPACE")
-    if not workspace or git.ask(Path(workspace), "rev-parse", "--git-dir"):
+    if not workspace or ask(Path(workspace), "rev-parse", "--git-dir"):
         return
     # Before 2.38, git takes this setting only from the system's or the user's file.
     xdg = f"{os.environ.get('XDG_CONFIG_HOME') or _home('.config')}/git/config"
@@ -57,7 +57,7 @@ def _home(name: str) -> str:
 
 def keep_lfs_pointers() -> None:
     """Where the checkout has only pointers, so have the copies of other commits: no token is left to fetch more."""
-    names = git.ask(Path(), "ls-files", "-z", ":(top,attr:filter=lfs)").split("\0")
+    names = ask(Path(), "ls-files", "-z", ":(top,attr:filter=lfs)").split("\0")
     files = [file for file in map(Path, filter(None, names)) if file.is_file() and file.stat().st_size]
     if files and all(file.stat().st_size < 1024 and file.read_bytes().startswith(_LFS_POINTER) for file in files):
         os.environ["GIT_LFS_SKIP_SMUDGE"] = "1"
@@ -66,7 +66,7 @@ def keep_lfs_pointers() -> None:
 def sign_git_in(token: str) -> None:
     """For this process only, and only where the checkout has not kept credentials of its own."""
     server = f"{os.environ.get('GITHUB_SERVER_URL') or 'https://github.com'}/"
-    if token and not git.ask(Path(), "config", "--get-urlmatch", "http.extraheader", server):
+    if token and not ask(Path(), "config", "--get-urlmatch", "http.extraheader", server):
         basic = base64.b64encode(f"x-access-token:{token}".encode()).decode()
         _configure_git(f"http.{server}.extraheader", f"Authorization: Basic {basic}")
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from bench_ci.records.errors import InputError
-from bench_ci.records.files import read_bytes
+from bench_ci.util.errors import InputError
+from bench_ci.util.files import read_bytes
 
 _MAX_BYTES = 32 * 2**20
 

@@ -15,8 +15,8 @@ from bench_ci.gate.rows import run_error
 from bench_ci.github.api import Api
 from bench_ci.github.event import Event
 from bench_ci.github.pull_request import PullRequest, WorkflowRun
-from bench_ci.records.errors import InputError
-from bench_ci.records.judgement import Judgement
+from bench_ci.model.gate_result import GateResult
+from bench_ci.util.errors import InputError
 
 PENDING_FILE = "comment.json"
 MOST_COMMENTS = 20
@@ -28,7 +28,7 @@ _REMARK = "The pull request's own workflow produced these numbers."
 class PendingComment(BaseModel):
     """What the run would have said, before any label is applied."""
 
-    judgement: Judgement
+    result: GateResult
     pull_request: int
     labels: list[str] = []
 
@@ -51,14 +51,14 @@ def post_for(api: Api, event: Event) -> Iterator[str]:
         pending = _open(api.download(f"actions/artifacts/{artifact}/zip", _MAX_BYTES))
         # One branch may be proposed to several bases. The artifact may only choose among those.
         pull = PullRequest(api, pending.pull_request if pending.pull_request in numbers else numbers[0], key)
-        judgement = pull.accept(_cleaned(pending.judgement))
+        result = pull.accept(_cleaned(pending.result))
         remark = _REMARK
-        if not judgement.fails and run["conclusion"] != "success":
+        if not result.fails and run["conclusion"] != "success":
             if len(artifacts) == 1:
-                judgement = _contradicted(judgement, run["conclusion"])
+                result = _contradicted(result, run["conclusion"])
             remark += " The run as a whole did not succeed."
         yield pull.tell(
-            judgement, WorkflowRun(run["id"], run.get("run_attempt", 1), run["head_sha"]), remark, pending.labels
+            result, WorkflowRun(run["id"], run.get("run_attempt", 1), run["head_sha"]), remark, pending.labels
         )
 
 
@@ -96,12 +96,12 @@ def _open(archive: bytes) -> PendingComment:
         raise InputError(f"the run's artifact holds no valid {PENDING_FILE}, so nothing is posted") from error
 
 
-def _cleaned(claimed: Judgement) -> Judgement:
+def _cleaned(claimed: GateResult) -> GateResult:
     """Only a label can accept anything, and a command to rerun is one call of ours."""
     rows = [replace(row, rerun=_one_call(row.rerun)) for row in claimed.report.rows]
     suites = [one for one in claimed.report.suites if one.models > 0 and 0 <= one.passed <= one.models]
     report = replace(claimed.report, rows=rows, suites=suites)
-    return Judgement(
+    return GateResult(
         report=report, loosened=claimed.loosened, strict=claimed.strict, asked=claimed.asked, proposed=True
     )
 
@@ -114,7 +114,7 @@ def _one_call(command: str) -> str:
     return shlex.join(words) if words[:1] == ["bench-ci"] else ""
 
 
-def _contradicted(judgement: Judgement, conclusion: str) -> Judgement:
+def _contradicted(result: GateResult, conclusion: str) -> GateResult:
     reason = f"the run reported no failure, but its conclusion is '{conclusion}'"
-    rows = [*judgement.report.rows, run_error("(run)", reason)]
-    return judgement.model_copy(update={"report": replace(judgement.report, rows=rows)})
+    rows = [*result.report.rows, run_error("(run)", reason)]
+    return result.model_copy(update={"report": replace(result.report, rows=rows)})

@@ -1,33 +1,33 @@
-"""From the files that the measuring steps left to a judgement. Whatever goes wrong on the way is part of it."""
+"""From the files that the measuring steps left to a gate result. Whatever goes wrong on the way is part of it."""
 
 import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from bench_ci.execute.provenance import current_job
 from bench_ci.formats.reading import read_path, without_repeats
 from bench_ci.formats.target_files import load_targets
 from bench_ci.gate.judge import Standards, judge
-from bench_ci.gate.loosened import newly_skipped
 from bench_ci.gate.paired import REMOVED
 from bench_ci.gate.plan_check import check_against_plan
+from bench_ci.gate.policy.targets import newly_skipped
 from bench_ci.gate.rows import run_error
 from bench_ci.github.base_commit import fetch_base
 from bench_ci.github.event import Event
 from bench_ci.github.inputs import Inputs
-from bench_ci.github.loosened_files import loosened_files
+from bench_ci.github.policy_review import changes_to_files
+from bench_ci.model.gate_result import GateResult
+from bench_ci.model.places import DEFAULT_TARGETS, built_in_targets
+from bench_ci.model.plan import Plan, read_plan
+from bench_ci.model.results import Results
+from bench_ci.model.target import TargetFile
+from bench_ci.model.verdict import Report
 from bench_ci.plan.jobs import read_matrix
 from bench_ci.plan.what import is_built_in_matrix, is_matrix
-from bench_ci.records.errors import BenchError, InputError
-from bench_ci.records.files import read_bytes, write_atomically
-from bench_ci.records.judgement import Judgement
-from bench_ci.records.places import DEFAULT_TARGETS, built_in_targets
-from bench_ci.records.plan import Plan, read_plan
-from bench_ci.records.results import Results
-from bench_ci.records.secrets import redact
-from bench_ci.records.targets import TargetFile
-from bench_ci.records.verdict import Report
-from bench_ci.runner.provenance import current_job
+from bench_ci.util.errors import BenchError, InputError
+from bench_ci.util.files import read_bytes, write_atomically
+from bench_ci.util.secrets import redact
 
 _LONGEST_CAUSE = 2000
 
@@ -41,7 +41,7 @@ def leave_cause(inputs: Inputs, cause: str) -> None:
 class Gating:
     def __init__(self, event: Event, inputs: Inputs) -> None:
         self.event, self.inputs = event, inputs
-        self.judgement = Judgement(report=Report(), proposed=event.proposes)
+        self.result = GateResult(report=Report(), proposed=event.proposes)
         self.results: list[Results] = []
         self.plan: Plan | None = None
         self.exit_code = 0
@@ -56,29 +56,29 @@ class Gating:
             self.exit_code = self.exit_code or error.exit_code
 
     def _fail(self, subject: str, cause: str) -> None:
-        self.judgement.report.rows.append(run_error(subject, cause))
+        self.result.report.rows.append(run_error(subject, cause))
 
-    def judge(self) -> Judgement:
+    def judge(self) -> GateResult:
         with self.reporting_failure("(gate)"):
-            self.judgement.strict = self.inputs.arguments.strict
+            self.result.strict = self.inputs.arguments.strict
             self._gather()
             if self.results:
                 self._judge_results()
             if self.event.proposes:
                 self._review()
         outcome = self.inputs["outcome"]
-        failing = any(row.verdict in ("error", "missing") for row in self.judgement.report.rows)
-        if self.judgement.asked and outcome != "success" and not failing:
+        failing = any(row.verdict in ("error", "missing") for row in self.result.report.rows)
+        if self.result.asked and outcome != "success" and not failing:
             # The results may be those of an attempt before the one that broke.
             self._fail("(run)", f"measuring did not succeed, but ended as '{outcome}'; see its log")
-        return self.judgement
+        return self.result
 
     def _gather(self) -> None:
         if self.inputs["matrix"]:
             if not Path(self.inputs["plan"]).is_file():
                 raise InputError("there is no plan, so nothing was measured; the plan job's log tells why")
             self.plan = read_plan(Path(self.inputs["plan"]))
-        folder, report = Path(self.inputs.required("results")), self.judgement.report
+        folder, report = Path(self.inputs.required("results")), self.result.report
         # How deep they lie depends on how many artifacts there were.
         for file in sorted(folder.rglob("results-*.json")):
             try:
@@ -93,24 +93,24 @@ class Gating:
             self.results, absent = check_against_plan(self.plan, self.results, causes)
             report.rows += absent
             report.notes += self.plan.notes
-            self.judgement.asked = bool(self.plan.runners)
+            self.result.asked = bool(self.plan.runners)
         elif causes or not self.results:
             self._fail("(run)", next(iter(causes.values()), "there are no results"))
 
     def _judge_results(self) -> None:
         standards = Standards(self._targets_in(Path()), update_command="bench-ci targets update, on the run's artifact")
-        before, report = self.judgement.report, judge(self.results, standards)
+        before, report = self.result.report, judge(self.results, standards)
         report.rows += before.rows
         report.notes += before.notes
-        self.judgement.report = report
+        self.result.report = report
 
     def _review(self) -> None:
         found = [*(one for results in self.results for one in results.loosened), *newly_skipped(self.results)]
         base = fetch_base(self.event, Path.cwd())
         labels, measured = self.plan.labels if self.plan else None, {one.shard.runner for one in self.results}
-        in_files, notes = loosened_files(base, self._matrices, labels, measured, self._targets_in)
-        self.judgement.loosened = list({(one.subject, one.change): one for one in (*found, *in_files)}.values())
-        report, listed = self.judgement.report, {one.subject for one in self.judgement.loosened}
+        in_files, notes = changes_to_files(base, self._matrices, labels, measured, self._targets_in)
+        self.result.loosened = list({(one.subject, one.change): one for one in (*found, *in_files)}.values())
+        report, listed = self.result.report, {one.subject for one in self.result.loosened}
         report.rows = [row for row in report.rows if not (row.reason == REMOVED and row.case in listed)]
         report.notes += notes
 

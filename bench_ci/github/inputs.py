@@ -9,8 +9,8 @@ from typing import NoReturn
 
 from bench_ci.github.event import workflow_path
 from bench_ci.plan.labels import ACCEPT
-from bench_ci.records.digest import digest
-from bench_ci.records.errors import InputError
+from bench_ci.util.digest import digest
+from bench_ci.util.errors import InputError
 
 _COMPARE_ONLY = ("base", "head", "base-python", "base-image", "budget", "threshold", "compile-threshold")
 _RUN_ONLY = ("rounds",)

@@ -3,10 +3,10 @@
 from typing import Any
 
 from bench_ci.github.event import Event
+from bench_ci.model.plan import Plan, PlannedRunner
 from bench_ci.plan.labels import ACCEPT, known_labels
 from bench_ci.plan.matrix import Matrix
-from bench_ci.records.errors import InputError
-from bench_ci.records.plan import Plan, PlannedRunner
+from bench_ci.util.errors import InputError
 
 _HOSTED = {"": "ubuntu-24.04", "x86_64": "ubuntu-24.04", "arm64": "ubuntu-24.04-arm"}
 

@@ -1,15 +1,15 @@
-"""A judgement meets its pull request: the accepting label is applied, and the comment is brought up to date."""
+"""A gate result meets its pull request: the accepting label is applied, and the comment is brought up to date."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from bench_ci.execute.provenance import current_job
 from bench_ci.github import acceptance
 from bench_ci.github.api import Api, ApiError
 from bench_ci.github.comment import COMMENT_BYTES, Comment, Memory, label_hash
 from bench_ci.github.event import Event, run_url
-from bench_ci.records.judgement import Judgement
+from bench_ci.model.gate_result import GateResult
 from bench_ci.report.markdown import render
-from bench_ci.runner.provenance import current_job
 
 _MOST_LABELS = 200
 
@@ -62,23 +62,21 @@ class PullRequest:
         except ApiError as error:
             self.approval, self.notes = None, [f"The labels' history cannot be read, so nothing is accepted: {error}"]
 
-    def accept(self, judgement: Judgement) -> Judgement:
-        report = replace(judgement.report, notes=[*judgement.report.notes, *self.notes])
-        return acceptance.accept(
-            judgement.model_copy(update={"report": report}), self.comment.memory.seen, self.approval
-        )
+    def accept(self, result: GateResult) -> GateResult:
+        report = replace(result.report, notes=[*result.report.notes, *self.notes])
+        return acceptance.accept(result.model_copy(update={"report": report}), self.comment.memory.seen, self.approval)
 
-    def tell(self, judgement: Judgement, run: WorkflowRun, remark: str = "", labels: Iterable[str] = ()) -> str:
+    def tell(self, result: GateResult, run: WorkflowRun, remark: str = "", labels: Iterable[str] = ()) -> str:
         """Takes what `accept` gave, and says what became of it."""
-        if judgement.verdict == "skipped" and self.comment.id is None:
+        if result.verdict == "skipped" and self.comment.id is None:
             return "There is nothing to comment on."
         # Of several runs on one commit the last to end has the word, since it has outlived the others.
         if self._has_moved_on(run.head):
             return "The pull request has moved on, so this run leaves the comment alone."
-        seen = acceptance.sightings(judgement, self.comment.memory.seen, self.approval, self.api.now)
+        seen = acceptance.seen_findings(result, self.comment.memory.seen, self.approval, self.api.now)
         hashes = dict.fromkeys([*self.comment.memory.labels_of(run.head), *map(label_hash, labels)])
         first = self.comment.first_line(Memory(seen=seen, head=run.head, labels=list(hashes)[:_MOST_LABELS]))
-        self.comment.write(first + render(judgement, COMMENT_BYTES - len(first.encode()), f"{run.footer} {remark}"))
+        self.comment.write(first + render(result, COMMENT_BYTES - len(first.encode()), f"{run.footer} {remark}"))
         return f"Commented on pull request {self.number}."
 
     def _has_moved_on(self, head: str) -> bool:

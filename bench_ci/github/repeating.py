@@ -9,7 +9,7 @@ from typing import Any
 
 from bench_ci.github.api import Api, ApiError
 from bench_ci.github.event import Event
-from bench_ci.records.errors import ServiceError
+from bench_ci.util.errors import ServiceError
 
 REPEATING_STEP = "Repeat the verdict"
 POLL_SECONDS = 60

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench_ci.records.errors import InputError
-from bench_ci.records.secrets import redact
+from bench_ci.util.errors import InputError
+from bench_ci.util.secrets import redact
 
 TEMPLATES = Path(__file__).resolve().parent.parent / "templates"
 MATRIX = "matrices/bench.yaml"

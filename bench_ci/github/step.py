@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
-from bench_ci.records.errors import BenchError, ServiceError
-from bench_ci.records.secrets import redact
+from bench_ci.util.errors import BenchError, ServiceError
+from bench_ci.util.secrets import redact
 
 SUMMARY_BYTES = 2**20
 MOST_ANNOTATIONS = 10

@@ -9,14 +9,14 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from bench_ci.model.base import Scalar, spell
+from bench_ci.model.case import DEFAULTS, Case, Settings
 from bench_ci.plan.matrix import Entry, Options
 from bench_ci.plan.support import as_written, is_compiled, why_unsupported
 from bench_ci.plan.what import Selection
-from bench_ci.records.base import Scalar, spell
-from bench_ci.records.case import DEFAULTS, Case, Settings
-from bench_ci.records.digest import digest
-from bench_ci.records.errors import InputError, suggestion
-from bench_ci.records.secrets import redact
+from bench_ci.util.digest import digest
+from bench_ci.util.errors import InputError, suggestion
+from bench_ci.util.secrets import redact
 
 MAX_CASES = 100_000
 

@@ -4,10 +4,10 @@ import statistics
 from collections import defaultdict
 from collections.abc import Mapping
 
-from bench_ci.records.case import Case
-from bench_ci.records.errors import InputError
-from bench_ci.records.results import Results, measured_at
-from bench_ci.records.units import convert
+from bench_ci.model.case import Case
+from bench_ci.model.results import Results, measured_at
+from bench_ci.model.units import convert
+from bench_ci.util.errors import InputError
 
 RECENT_RUNS = 5
 

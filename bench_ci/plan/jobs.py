@@ -3,15 +3,15 @@
 import math
 from pathlib import Path
 
+from bench_ci.model.plan import MAX_JOBS, Plan, PlannedRunner
+from bench_ci.model.results import Results
 from bench_ci.plan.balance import balance
 from bench_ci.plan.durations import recorded_durations
 from bench_ci.plan.labels import Labels, chosen_runners, known_labels
 from bench_ci.plan.matrix import Matrix, Runner
 from bench_ci.plan.what import is_built_in_matrix, matrix_file, resolve
-from bench_ci.records.errors import InputError
-from bench_ci.records.plan import MAX_JOBS, Plan, PlannedRunner
-from bench_ci.records.results import Results
-from bench_ci.records.yaml_file import YamlFile
+from bench_ci.util.errors import InputError
+from bench_ci.util.yaml_file import YamlFile
 
 
 def read_matrix(path: Path) -> Matrix:

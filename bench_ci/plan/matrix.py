@@ -16,10 +16,10 @@ from pydantic import (
     model_validator,
 )
 
-from bench_ci.records.base import Config, Scalar, spell
-from bench_ci.records.case import Count, Settings
-from bench_ci.records.targets import parsed_by
-from bench_ci.records.units import parse_duration
+from bench_ci.model.base import Config, Scalar, spell
+from bench_ci.model.case import Count, Settings
+from bench_ci.model.target import parsed_by
+from bench_ci.model.units import parse_duration
 
 
 def one_or_more(item: Any) -> Any:

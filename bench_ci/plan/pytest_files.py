@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench_ci.records.errors import InputError
+from bench_ci.util.errors import InputError
 
 _FIXTURES = frozenset({"benchmark", "benchmark_weave"})
 # Tests that are inherited, imported or generated, and whose parameters the file's own text does not show.

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from bench_ci.model.plan import Plan
+from bench_ci.model.results import Shard
 from bench_ci.plan.balance import balance
 from bench_ci.plan.cases import Planned
 from bench_ci.plan.durations import expected_seconds
-from bench_ci.records.digest import digest
-from bench_ci.records.errors import InputError
-from bench_ci.records.plan import Plan
-from bench_ci.records.results import Shard
+from bench_ci.util.digest import digest
+from bench_ci.util.errors import InputError
 
 
 @dataclass

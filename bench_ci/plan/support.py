@@ -1,6 +1,6 @@
 """Which combinations cannot run, known before any time is spent on them."""
 
-from bench_ci.records.case import Settings
+from bench_ci.model.case import Settings
 
 XLA_BACKENDS = ("xla-lazy", "openxla")
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from bench_ci.model.device import canonical_arch
+from bench_ci.model.places import MATRICES, PACKAGE, built_in_targets
 from bench_ci.plan.labels import Labels, chosen_runners, runs_on
 from bench_ci.plan.matrix import Entry, Matrix, Runner
 from bench_ci.plan.pytest_files import holds_tests, imports_us
-from bench_ci.records.device import canonical_arch
-from bench_ci.records.errors import InputError, suggestion
-from bench_ci.records.places import MATRICES, PACKAGE, built_in_targets
-from bench_ci.records.yaml_file import YamlFile
+from bench_ci.util.errors import InputError, suggestion
+from bench_ci.util.yaml_file import YamlFile
 
 SUITES = PACKAGE / "suites"
 _NOT_SOURCE = {"__pycache__", "node_modules", "site-packages", "build"}

@@ -8,9 +8,9 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from bench_ci.records.errors import InputError
-from bench_ci.records.files import write_atomically
-from bench_ci.records.secrets import redact
+from bench_ci.util.errors import InputError
+from bench_ci.util.files import write_atomically
+from bench_ci.util.secrets import redact
 
 _MARK = b'<meta name="generator" content="bench-ci">'
 _ASSETS = "bench-ci"
@@ -19,12 +19,12 @@ _ASSETS = "bench-ci"
 def check_folder(out: Path) -> None:
     """Somebody's own site must not lose its first page."""
     try:
-        foreign = _MARK not in (out / "index.html").read_bytes()
+        is_another_site = _MARK not in (out / "index.html").read_bytes()
     except FileNotFoundError:
         return
     except OSError as error:
         raise InputError(f"cannot write the dashboard to {out}: {error.strerror}") from error
-    if foreign:
+    if is_another_site:
         raise InputError(f"{out / 'index.html'} is not a dashboard of ours; choose another --out, or delete that file")
 
 

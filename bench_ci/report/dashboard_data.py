@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from bench_ci.gate.history.analysis import Analysis
-from bench_ci.gate.history.changes import is_judged, last_nights
-from bench_ci.gate.history.finding import Finding
-from bench_ci.gate.history.noise import Floats
-from bench_ci.gate.history.scan import LASTING, LEARNING
-from bench_ci.gate.targets import DeviceTargets
-from bench_ci.records.errors import InputError
-from bench_ci.records.results import Measurement
-from bench_ci.records.targets import TargetFile
-from bench_ci.records.timeline import Series, State, Timeline
+from bench_ci.history.analysis import Analysis
+from bench_ci.history.changes import is_judged, last_points
+from bench_ci.history.finding import Finding
+from bench_ci.model.results import Measurement
+from bench_ci.model.target import TargetFile
+from bench_ci.model.timeline import Series, State, Timeline
+from bench_ci.stats.change_points import LASTING, LEARNING
+from bench_ci.stats.noise import Floats
+from bench_ci.targets.matching import DeviceTargets
+from bench_ci.util.errors import InputError
 
 Json = dict[str, Any]
 SERIES_IN_A_BLOCK = 200
@@ -45,28 +45,28 @@ def site_data(analysis: Analysis, notes: list[str], targets: list[TargetFile]) -
 
 
 def _change(finding: Finding) -> Json:
-    place = {"night": finding.night, "wholeCase": finding.series is None}
+    place = {"night": finding.point, "wholeCase": finding.series is None}
     return vars(finding.change) | place | {"bisect": finding.change.bisect}
 
 
 def _device(timeline: Timeline) -> Json:
     states = timeline.states
     failures: dict[str, list[tuple[int, str]]] = defaultdict(list)
-    for case, night in np.argwhere(np.isin(states, list(_FAILED))).tolist():
-        failures[timeline.ids[case]].append((night, _FAILED[states[case, night]]))
+    for case, point in np.argwhere(np.isin(states, list(_FAILED))).tolist():
+        failures[timeline.ids[case]].append((point, _FAILED[states[case, point]]))
     speedups, compile_times = (_of_metric(timeline, metric) for metric in ("speedup", "compilation_time"))
     return {
         "name": timeline.name,
-        "commits": [timeline.commit(night) for night in range(len(timeline.nights))],
-        "times": [night.time.isoformat() if night.time else "" for night in timeline.nights],
-        "software": timeline.nights[-1].software,
+        "commits": [timeline.commit(point) for point in range(len(timeline.points))],
+        "times": [point.time.isoformat() if point.time else "" for point in timeline.points],
+        "software": timeline.points[-1].software,
         "failures": failures,
         "reruns": {name: command for name, command in zip(timeline.ids, timeline.reruns, strict=True) if command},
         "attempted": np.count_nonzero((states != State.ABSENT) & (states != State.SKIPPED), axis=0).tolist(),
         "passed": np.count_nonzero(timeline.ran, axis=0).tolist(),
         "unchecked": int(np.count_nonzero(states[:, -1] == State.UNCHECKED)),
-        "speedup": _nightly_mean(speedups, geometric=True),
-        "compileTime": _nightly_mean(compile_times, geometric=False),
+        "speedup": _mean_by_point(speedups, geometric=True),
+        "compileTime": _mean_by_point(compile_times, geometric=False),
     }
 
 
@@ -74,7 +74,7 @@ def _of_metric(timeline: Timeline, metric: str) -> Floats:
     return timeline.values[[row for row, one in enumerate(timeline.series) if one.metric == metric]]
 
 
-def _nightly_mean(values: Floats, geometric: bool) -> Json:
+def _mean_by_point(values: Floats, geometric: bool) -> Json:
     known = values > 0
     counts = known.sum(axis=0)
     terms = np.log(np.where(known, values, 1)) if geometric else np.where(known, values, 0)
@@ -85,7 +85,7 @@ def _nightly_mean(values: Floats, geometric: bool) -> Json:
 
 def _series(timeline: Timeline, files: list[TargetFile]) -> list[tuple[Json, Floats]]:
     """One for each case and metric. A new definition continues the chart, behind a mark."""
-    last = last_nights(timeline)
+    last = last_points(timeline)
     versions: dict[tuple[int, str], list[int]] = defaultdict(list)
     for row, one in enumerate(timeline.series):
         if is_judged(one) and last[row] >= 0:
@@ -97,8 +97,8 @@ def _series(timeline: Timeline, files: list[TargetFile]) -> list[tuple[Json, Flo
         one = timeline.series[newest]
         parts = timeline.values[[row for row in rows if timeline.series[row].unit == one.unit]]
         values = np.fmax.reduce(parts)
-        nights = np.flatnonzero(values == values)
-        version = np.isnan(parts[:, nights]).argmin(axis=0)
+        points = np.flatnonzero(values == values)
+        version = np.isnan(parts[:, points]).argmin(axis=0)
         fields = {
             "case": timeline.ids[case],
             "metric": metric,
@@ -107,7 +107,7 @@ def _series(timeline: Timeline, files: list[TargetFile]) -> list[tuple[Json, Flo
             "last": last[newest],
             "value": float(values[last[newest]]),
             "target": _target(one, timeline.ids[case], targets),
-            "redefined": nights[1:][np.diff(version) != 0].tolist(),
+            "redefined": points[1:][np.diff(version) != 0].tolist(),
         }
         found.append((fields, values))
     return sorted(found, key=lambda item: str(item[0]["case"]))

@@ -1,12 +1,12 @@
-"""A judgement as a comment or a step summary: the verdict, the worst rows, and the rest folded. It always fits."""
+"""A gate result as a comment or a step summary: the verdict, the worst rows, and the rest folded. It always fits."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
+from bench_ci.model.gate_result import GateResult
+from bench_ci.model.units import counted
+from bench_ci.model.verdict import ACCEPTABLE, FAILING, UNSURE, WORST_FIRST, Report, Row
 from bench_ci.plan.labels import ACCEPT
-from bench_ci.records.judgement import Judgement
-from bench_ci.records.units import counted
-from bench_ci.records.verdict import ACCEPTABLE, FAILING, UNSURE, WORST_FIRST, Report, Row
 from bench_ci.report.markdown_text import block, code, text
 from bench_ci.report.row_text import amount, change, describe, interval, worst_first
 from bench_ci.report.suite_summary import suite_line
@@ -20,30 +20,30 @@ _COLUMNS = "| Verdict | Case | Metric | Value | Against | Change | Interval |"
 _RULE = "| --- | --- | --- | --: | --: | --: | --: |"
 
 
-def render(judgement: Judgement, limit: int, footer: str = "") -> str:
+def render(result: GateResult, limit: int, footer: str = "") -> str:
     """At most `limit` bytes, and so at most that many characters. `footer` is Markdown of our own."""
-    report, ending = judgement.report, f"\n\n<sub>{footer.strip()}</sub>\n" if footer.strip() else "\n"
+    report, ending = result.report, f"\n\n<sub>{footer.strip()}</sub>\n" if footer.strip() else "\n"
     urgent = worst_first([row for row in report.rows if row.verdict in (*FAILING, *UNSURE)])
-    parts = [f"## {_MARKS[judgement.verdict]} bench-ci: {judgement.verdict}", _tally(judgement)]
+    parts = [f"## {_MARKS[result.verdict]} bench-ci: {result.verdict}", _headline(result)]
 
     def room(share: float = 1.0) -> int:
         return int(share * (limit - _size(ending) - sum(_size(part) + 2 for part in parts) - 2))
 
     shown = next((count for count in range(WORST_ROWS, 0, -1) if _size(_worst(urgent[:count])) <= room(0.5)), 0)
     parts.append(_worst(urgent[:shown]))
-    loosened = (f"- {code(one.subject)} {text(one.change)}" for one in judgement.loosened)
-    parts.append(_fitted("### This change loosens the gate\n", loosened, len(judgement.loosened), room(0.7)))
-    if judgement.proposed and (judgement.loosened or any(row.verdict in ACCEPTABLE for row in urgent)):
+    loosened = (f"- {code(one.subject)} {text(one.change)}" for one in result.loosened)
+    parts.append(_fitted("### This change loosens the gate\n", loosened, len(result.loosened), room(0.7)))
+    if result.proposed and (result.loosened or any(row.verdict in ACCEPTABLE for row in urgent)):
         broken = any(row.verdict in ("wrong", "error", "missing") for row in urgent)
-        parts.append((_ACCEPT_AGAIN if judgement.accepted_by else _ACCEPT) + _NOT_ACCEPTABLE * broken)
-    parts.append(_accepted(judgement, room(0.5)))
+        parts.append((_ACCEPT_AGAIN if result.accepted_by else _ACCEPT) + _NOT_ACCEPTABLE * broken)
+    parts.append(_accepted(result, room(0.5)))
     notes = [*map(suite_line, report.suites), *report.notes]
     lines = (f"- {text(note)}" for note in notes)
-    if judgement.asked:
+    if result.asked:
         folded_notes = _folded("Notes", "", lines, len(notes), room(0.3))
     else:
         folded_notes = _fitted("", lines, len(notes), room(0.3))
-    rest = [*urgent[shown:], *worst_first(_quiet_rows(judgement))]
+    rest = [*urgent[shown:], *worst_first(_quiet_rows(result))]
     table = f"{_COLUMNS} Device | Remark |\n{_RULE} --- | --- |"
     rows = (f"{_cells(row)} {code(row.device, True)} | {text(row.reason, 200)} |" for row in rest)
     title = counted(len(rest), "more row" if urgent[:shown] else "row")
@@ -75,12 +75,12 @@ def _folded(title: str, header: str, lines: Iterable[str], count: int, room: int
     return _fitted(opening, lines, count, room, "\n\n</details>")
 
 
-def _tally(judgement: Judgement) -> str:
+def _headline(result: GateResult) -> str:
     worst: dict[tuple[str, str], str] = {}
-    for row in worst_first([row for row in judgement.report.rows if (row.metric, row.verdict) != ("accuracy", "pass")]):
+    for row in worst_first([row for row in result.report.rows if (row.metric, row.verdict) != ("accuracy", "pass")]):
         worst.setdefault((row.device, row.case), row.verdict)
     counts = Counter(worst.values())
-    for place in {(row.device, row.case) for row in judgement.accepted_rows}:
+    for place in {(row.device, row.case) for row in result.accepted_rows}:
         if worst.get(place) not in (*FAILING, *UNSURE):
             counts.subtract([worst.get(place, "")])
             counts["accepted"] += 1
@@ -88,13 +88,13 @@ def _tally(judgement: Judgement) -> str:
         f"{counts[name]:,} {name}" for name in (*FAILING, "accepted", *WORST_FIRST[len(FAILING) :]) if counts[name]
     )
     sentences = [f"Cases: {cases}."] if cases else []
-    if not judgement.report.measured:
+    if not result.report.measured:
         sentences.append("**Nothing was measured.**")
-    if judgement.loosened:
-        sentences.append(f"The gate is loosened in {counted(len(judgement.loosened), 'place')}.")
-    if judgement.strict and judgement.verdict == "inconclusive":
+    if result.loosened:
+        sentences.append(f"The gate is loosened in {counted(len(result.loosened), 'place')}.")
+    if result.strict and result.verdict == "inconclusive":
         sentences.append("With `--strict`, that fails the run.")
-    return " ".join([*sentences, *_means(judgement.report)])
+    return " ".join([*sentences, *_means(result.report)])
 
 
 def _means(report: Report) -> list[str]:
@@ -146,18 +146,18 @@ def _explanations(rows: list[Row]) -> Iterator[str]:
             yield block([rerun], "sh")
 
 
-def _accepted(judgement: Judgement, room: int) -> str:
-    lines = [f"- {code(row.case)} on {text(row.device, 100)}: {text(describe(row))}" for row in judgement.accepted_rows]
-    lines += [f"- {code(one.subject)} {text(one.change)}" for one in judgement.accepted_loosenings]
-    return _fitted(f"### Accepted by {text(judgement.accepted_by)}\n", lines, len(lines), room)
+def _accepted(result: GateResult, room: int) -> str:
+    lines = [f"- {code(row.case)} on {text(row.device, 100)}: {text(describe(row))}" for row in result.accepted_rows]
+    lines += [f"- {code(one.subject)} {text(one.change)}" for one in result.accepted_policy_changes]
+    return _fitted(f"### Accepted by {text(result.accepted_by)}\n", lines, len(lines), room)
 
 
-def _quiet_rows(judgement: Judgement) -> list[Row]:
+def _quiet_rows(result: GateResult) -> list[Row]:
     """Each case's first row, and those of its others that have something to say."""
     rows = []
-    told = {(row.device, row.case, row.metric) for row in judgement.accepted_rows}
+    told = {(row.device, row.case, row.metric) for row in result.accepted_rows}
     cases = set()
-    for row in judgement.report.rows:
+    for row in result.report.rows:
         notable = (row.device, row.case) not in cases or row.reason or row.baseline is not None
         cases.add((row.device, row.case))
         if notable and row.verdict not in (*FAILING, *UNSURE) and (row.device, row.case, row.metric) not in told:

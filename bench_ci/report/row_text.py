@@ -1,7 +1,7 @@
 """Rows in plain words, and in order of urgency."""
 
-from bench_ci.records.units import show
-from bench_ci.records.verdict import WORST_FIRST, GeometricMean, Row
+from bench_ci.model.units import show
+from bench_ci.model.verdict import WORST_FIRST, GeometricMean, Row
 
 
 def worst_first(rows: list[Row]) -> list[Row]:

@@ -1,7 +1,7 @@
 """A suite's summary in words."""
 
-from bench_ci.records.units import show
-from bench_ci.records.verdict import SuiteSummary
+from bench_ci.model.units import show
+from bench_ci.model.verdict import SuiteSummary
 
 
 def suite_line(summary: SuiteSummary, name_device: bool = False) -> str:

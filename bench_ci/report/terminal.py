@@ -7,11 +7,11 @@ from typing import TextIO
 from rich.console import Console
 from rich.text import Text
 
-from bench_ci.records.commits import short
-from bench_ci.records.units import show
-from bench_ci.records.verdict import FAILING, UNSURE, WORST_FIRST, GeometricMean, Report, Row
+from bench_ci.model.units import show
+from bench_ci.model.verdict import FAILING, UNSURE, WORST_FIRST, GeometricMean, Report, Row
 from bench_ci.report.row_text import change_with_interval
 from bench_ci.report.suite_summary import suite_line
+from bench_ci.util.commits import short
 
 MOST_CASES = 200
 MOST_FINDINGS = 100
@@ -52,8 +52,8 @@ def print_report(report: Report, stream: TextIO) -> None:
     closing = [*suites, *map(_geometric_mean, report.geomeans), *report.notes]
     lines += [Text(), *map(plain, closing), *([Text()] if closing else [])]
     counts = Counter(_overall(rows) for cases in by_device.values() for rows in cases.values())
-    tally = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in WORST_FIRST if counts[verdict])
-    lines.append(Text.assemble((report.verdict.upper(), STYLES[report.verdict]), f": {tally or 'no cases'}"))
+    counts_text = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in WORST_FIRST if counts[verdict])
+    lines.append(Text.assemble((report.verdict.upper(), STYLES[report.verdict]), f": {counts_text or 'no cases'}"))
     console.print(Text("\n").join([*lines, Text()]), end="")
 
 
@@ -77,8 +77,8 @@ def _table(device: str, cases: dict[str, list[Row]]) -> list[Text]:
     if len(shown) > MOST_CASES:
         shown = sorted(shown, key=lambda item: WORST_FIRST.index(_overall(item[1])))[:MOST_CASES]
     present = dict.fromkeys(row.metric for _, rows in shown for row in rows if row.value is not None)
-    foreign = [metric for metric in present if metric not in (*_HEADINGS, "accuracy", "duration")]
-    metrics = [*(metric for metric in _HEADINGS if metric in present), *foreign[:6]]
+    imported = [metric for metric in present if metric not in (*_HEADINGS, "accuracy", "duration")]
+    metrics = [*(metric for metric in _HEADINGS if metric in present), *imported[:6]]
     changes = any(_change(row) for _, rows in shown for row in rows if row.metric == next(iter(metrics), None))
     checked = any(row.metric == "accuracy" for _, rows in shown for row in rows)
     headings = [_HEADINGS.get(metric, metric) for metric in metrics]

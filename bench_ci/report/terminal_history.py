@@ -6,11 +6,11 @@ from typing import TextIO
 from rich.console import Console
 from rich.text import Text
 
-from bench_ci.records.accepted import ACCEPTED_FILE, entries_for
-from bench_ci.records.alert import Alert
-from bench_ci.records.commits import short
-from bench_ci.records.verdict import FAILING, UNSURE, WORST_FIRST, Report, Row
+from bench_ci.history.accepted import ACCEPTED_FILE, entries_for
+from bench_ci.model.alert import Alert
+from bench_ci.model.verdict import FAILING, UNSURE, WORST_FIRST, Report, Row
 from bench_ci.report.terminal import STYLES, finding, plain
+from bench_ci.util.commits import short
 
 MOST_GROUPS = 30
 MOST_ROWS = 8
@@ -18,17 +18,17 @@ MOST_ROWS = 8
 
 def print_history(report: Report, alerts: list[Alert], extent: str, replay: bool, stream: TextIO) -> None:
     several = len({row.device for row in report.rows}) > 1
-    lines = _by_night(report, several) if replay else _by_alert(report, alerts, several)
+    lines = _as_replayed(report, several) if replay else _by_alert(report, alerts, several)
     entries = [] if replay else entries_for(change for alert in alerts[:MOST_GROUPS] for change in alert.changes)
     if entries:
         lines += [plain(f"To accept a change that is intended, add its line to {ACCEPTED_FILE}:")]
         lines += [*map(plain, entries), Text()]
     is_open = sum(alert.status == "open" for alert in alerts)
     counts = Counter[str](row.verdict for row in report.rows)
-    tally = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in WORST_FIRST if counts[verdict])
+    counts_text = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in WORST_FIRST if counts[verdict])
     totals = f"{extent}. Alerts: {is_open:,} open, {len(alerts) - is_open:,} closed."
     lines += [*map(plain, report.notes), plain(totals)]
-    lines.append(Text.assemble((report.verdict.upper(), STYLES[report.verdict]), f": {tally or 'no series'}"))
+    lines.append(Text.assemble((report.verdict.upper(), STYLES[report.verdict]), f": {counts_text or 'no series'}"))
     Console(file=stream, soft_wrap=True, highlight=False).print(Text("\n").join(lines))
 
 
@@ -55,7 +55,7 @@ def _by_alert(report: Report, alerts: list[Alert], several: bool) -> list[Text]:
     )
 
 
-def _by_night(report: Report, several: bool) -> list[Text]:
+def _as_replayed(report: Report, several: bool) -> list[Text]:
     nights = defaultdict(list)
     for row in report.rows:
         if row.raised_at and row.verdict != "pass":

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from bench_ci.records.results import Job, Results, Revision
+from bench_ci.model.results import Job, Results, Revision
 from bench_ci.store.layout import tag
 
 
@@ -19,7 +19,7 @@ def attributed(all_results: list[Results], job: Job, checkout: Revision) -> list
             return results
         named = results.revision.commit.lower()
         if results.imported_from and (commit.startswith(named) if named else not is_history):
-            # A foreign file's id comes from its content, and two jobs may well write the same numbers.
+            # An imported file's id comes from its content, and two jobs may well write the same numbers.
             own_id = f"{results.id}-{tag(commit, job.repository, job.run, job.name)}"
             branch = results.revision.branch or checkout.branch
             revision = Revision(commit=commit, branch=branch, dirty=results.revision.dirty)

@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from bench_ci.records.commits import is_commit
-from bench_ci.records.errors import InputError
-from bench_ci.records.git import GitError, git_text
-from bench_ci.records.outline import Outline
-from bench_ci.records.results import Results
+from bench_ci.model.results import Results
+from bench_ci.model.run_summary import RunSummary
 from bench_ci.store.layout import Entry, device_tag, tag
 from bench_ci.store.location import open_store
 from bench_ci.store.objects import Objects
-from bench_ci.store.reading import fetch_all, fetch_outlines, list_history
+from bench_ci.store.reading import fetch_all, fetch_summaries, list_history
+from bench_ci.util.commits import is_commit
+from bench_ci.util.errors import InputError
+from bench_ci.util.git import GitError, git_text
 
 ANCESTORS = 90
 _FULL_CLONE = "fetch more history (`git fetch --unshallow`, or `fetch-depth: 0` for actions/checkout)"
@@ -40,7 +40,7 @@ def find_baseline(url: str, results: Results, repository: Path) -> list[Results]
     return []
 
 
-def read_ancestry(url: str, results: Results, repository: Path, take: Callable[[Outline], object]) -> None:
+def read_ancestry(url: str, results: Results, repository: Path, take: Callable[[RunSummary], object]) -> None:
     """Hands over the runs of the nearest ancestors on the same device. `find_baseline` reports what is in the way."""
     with open_store(url) as objects:
         by_commit = _on_same_device(objects, results)
@@ -50,7 +50,7 @@ def read_ancestry(url: str, results: Results, repository: Path, take: Callable[[
                 wanted += entries
                 if count == ANCESTORS:
                     break
-        for message in fetch_outlines(objects, wanted, take):
+        for message in fetch_summaries(objects, wanted, take):
             logging.getLogger(__name__).warning("warning: %s", message)
 
 
@@ -87,7 +87,7 @@ def _nearest_first(
             f"a baseline comes from the ancestors of {commit}, and git cannot list them in {repository}: {error}; "
             f"run this in a clone that has the commit, or {_FULL_CLONE}"
         ) from error
-    lengths = {len(name) for name in stored}  # foreign files may abbreviate commits
+    lengths = {len(name) for name in stored}  # imported files may abbreviate commits
 
     def entries_of(full: str) -> list[Entry]:
         return [entry for length in lengths if length <= len(full) for entry in stored.get(full[:length], [])]

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from bench_ci.records.errors import InputError, ServiceError
-from bench_ci.records.git import GitError, git_text, run_git
-from bench_ci.records.scratch import require_room, scratch_folder
-from bench_ci.records.secrets import redact
 from bench_ci.store.layout import MARKER
 from bench_ci.store.objects import Answer, Objects
+from bench_ci.util.errors import InputError, ServiceError
+from bench_ci.util.git import GitError, git_text, run_git
+from bench_ci.util.scratch import require_room, scratch_folder
+from bench_ci.util.secrets import redact
 
 TRIES = 4
 RACES = 60

@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from bench_ci.records.commits import is_commit
-from bench_ci.records.device import Device
-from bench_ci.records.results import Results
-from bench_ci.records.results_file import STORE_MARKER
+from bench_ci.model.device import Device
+from bench_ci.model.results import Results
+from bench_ci.model.results_file import STORE_MARKER
+from bench_ci.util.commits import is_commit
 
 FORMAT = "bench-ci-store"
 VERSION = 1

@@ -6,11 +6,11 @@ from contextlib import closing
 from pathlib import Path
 from urllib.parse import unquote
 
-from bench_ci.records.errors import InputError
-from bench_ci.records.secrets import redact
 from bench_ci.store.folder import Folder
 from bench_ci.store.layout import MARKER
 from bench_ci.store.objects import Objects
+from bench_ci.util.errors import InputError
+from bench_ci.util.secrets import redact
 
 _BUCKET = re.compile(r"(s3|gs)://([^/]*)/?(.*)", re.I | re.S)
 _GIT = re.compile(r"git:(?!//)|git\+")

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from bench_ci.records.errors import ServiceError
-from bench_ci.records.secrets import redact
+from bench_ci.util.errors import ServiceError
+from bench_ci.util.secrets import redact
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")

@@ -14,10 +14,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from bench_ci.records.errors import ServiceError
-from bench_ci.records.results import CaseResult, Results
+from bench_ci.model.results import CaseResult, Results
 from bench_ci.store.layout import PARQUET, Entry, tag
 from bench_ci.store.objects import Objects
+from bench_ci.util.errors import ServiceError
 
 SCHEMA = pa.schema(
     {

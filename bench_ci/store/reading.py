@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable
 
 from pydantic_core import from_json
 
-from bench_ci.records.errors import InputError
-from bench_ci.records.outline import Outline, outline_of, read_outline
-from bench_ci.records.results import Results, measured_at
-from bench_ci.records.results_file import parse_results
+from bench_ci.model.results import Results, measured_at
+from bench_ci.model.results_file import parse_results
+from bench_ci.model.run_summary import RunSummary, read_summary, summary_of
 from bench_ci.store.layout import FORMAT, MARKER, RUNS, VERSION, Entry, checksum, current, parse_key
 from bench_ci.store.location import open_store
 from bench_ci.store.objects import Objects
+from bench_ci.util.errors import InputError
 
 
 def read_store(url: str) -> tuple[list[Results], list[str]]:
@@ -95,14 +95,14 @@ def fetch_all(objects: Objects, entries: Iterable[Entry]) -> tuple[dict[Entry, R
     return {entry: found[entry] for entry in in_order}, sorted(damaged)
 
 
-def fetch_outlines(objects: Objects, entries: Iterable[Entry], take: Callable[[Outline], object]) -> list[str]:
+def fetch_summaries(objects: Objects, entries: Iterable[Entry], take: Callable[[RunSummary], object]) -> list[str]:
     """Hands over one run at a time, so that a long history is never held whole. Names the damaged ones."""
     damaged = []
 
-    def collect(entry: Entry) -> Outline | None:
+    def collect(entry: Entry) -> RunSummary | None:
         try:
             data = _download(objects, entry)
-            return read_outline(data) or outline_of(_parse(data, objects.address(entry.key)))
+            return read_summary(data) or summary_of(_parse(data, objects.address(entry.key)))
         except InputError as error:
             damaged.append(str(error))
             return None
@@ -110,13 +110,13 @@ def fetch_outlines(objects: Objects, entries: Iterable[Entry], take: Callable[[O
     ordered = sorted(entries, key=lambda entry: entry.key)
     batch = 2 * objects.requests_at_once
     for first in range(0, len(ordered), batch):
-        for outline in filter(None, objects.map(collect, ordered[first : first + batch])):
-            take(outline)
+        for summary in filter(None, objects.map(collect, ordered[first : first + batch])):
+            take(summary)
     return sorted(damaged)
 
 
-def read_outlines(url: str, take: Callable[[Outline], object]) -> list[str]:
+def read_summaries(url: str, take: Callable[[RunSummary], object]) -> list[str]:
     """As `read_store`, for a reader that needs no samples."""
     with open_store(url) as objects:
         entries, strays = list_history(objects)
-        return strays + fetch_outlines(objects, entries, take)
+        return strays + fetch_summaries(objects, entries, take)

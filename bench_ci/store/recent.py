@@ -3,11 +3,11 @@
 from collections import defaultdict
 from pathlib import Path
 
-from bench_ci.records.errors import BenchError
-from bench_ci.records.git import git_text
-from bench_ci.records.results import Results
+from bench_ci.model.results import Results
 from bench_ci.store.location import open_store
 from bench_ci.store.reading import fetch_all, list_history
+from bench_ci.util.errors import BenchError
+from bench_ci.util.git import git_text
 
 
 def read_recent(url: str, repository: Path, commits: int) -> list[Results]:

@@ -7,11 +7,9 @@ from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import Any
 
-from bench_ci.records.base import Record
-from bench_ci.records.errors import InputError, ServiceError
-from bench_ci.records.results import Results
-from bench_ci.records.results_file import dump_results, parse_results
-from bench_ci.records.secrets import HIDDEN, is_secret, redact, redactor
+from bench_ci.model.base import Record
+from bench_ci.model.results import Results
+from bench_ci.model.results_file import dump_results, parse_results
 from bench_ci.store.layout import (
     DATES,
     FORMAT,
@@ -28,6 +26,8 @@ from bench_ci.store.layout import (
 from bench_ci.store.location import open_store
 from bench_ci.store.objects import Objects
 from bench_ci.store.reading import check_marker, fetch_all, list_history
+from bench_ci.util.errors import InputError, ServiceError
+from bench_ci.util.secrets import HIDDEN, is_secret, redact, redactor
 
 _FIXED_WORDS = ("format", "status", "better")
 

@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 
 import torch
 
-from bench_ci.worker import discovery, holdings
-from bench_ci.worker.api import Definition, Workload
+from bench_ci.api import Definition, Workload
+from bench_ci.worker import discovery, tensors
 from bench_ci.worker.compiler import Compiler
 from bench_ci.worker.devices.base import Device
 from bench_ci.worker.errors import CaseError, Skip
@@ -59,7 +59,7 @@ class Built:
         return {part: getattr(self.workload, part) for part in parts}
 
     def tensors(self) -> dict[str, torch.Tensor]:
-        return holdings.tensors(**self.roots())
+        return tensors.named(**self.roots())
 
 
 def find(file: Path, name: str) -> Definition:

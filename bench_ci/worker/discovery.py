@@ -11,8 +11,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from bench_ci.worker import api, compiler, imports
-from bench_ci.worker.api import Definition
+from bench_ci import api
+from bench_ci.api import Definition
+from bench_ci.worker import compiler, imports
 from bench_ci.worker.errors import CaseError
 
 Label = bool | int | float | str

@@ -13,7 +13,7 @@ from types import ModuleType
 from bench_ci.worker.errors import CaseError
 from bench_ci.worker.origins import Origins
 
-# What a subprocess needs to import as we do. The handover's sitecustomize.py looks for the first.
+# What a subprocess needs to import as we do. The bundle's sitecustomize.py looks for the first.
 _CHECKOUT, _MODULES = "BENCH_CI_CHECKOUT", "BENCH_CI_MODULES"
 _STARTUP = Path(__file__).parents[2] / "startup"
 # A wheel may ship its tests by mistake, and pytest has to find the ones that it was given.

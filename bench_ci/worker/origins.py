@@ -7,7 +7,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-_HANDOVER = str(Path(__file__).parents[2])
+_BUNDLE = str(Path(__file__).parents[2])
 
 
 @dataclass
@@ -27,7 +27,7 @@ class Origins:
     def __post_init__(self) -> None:
         self.own = tuple(f"{path}/" for path in (self.root, *self.built))
         # A virtual environment often sits inside a working tree, and is no part of it.
-        prefixes = {sys.prefix, sys.base_prefix, "/usr/lib", _HANDOVER}
+        prefixes = {sys.prefix, sys.base_prefix, "/usr/lib", _BUNDLE}
         self._environments = {*prefixes, *map(os.path.realpath, prefixes)} - {self.root, *self.copies}
         self._ordinary = tuple(f"{path}/" for path in self._environments if not self.root.startswith(f"{path}/"))
         self._watched = tuple(path for path in (*self.copies, *self.refused) if self._is_installed(f"{path}/"))

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
-from bench_ci.worker import holdings
-from bench_ci.worker.api import Workload
+from bench_ci.api import Workload
+from bench_ci.worker import tensors
 from bench_ci.worker.errors import CaseError
 
 CASTS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16, "float64": torch.float64}
@@ -35,7 +35,7 @@ class Placement:
 
     def workload(self, workload: Workload) -> Workload:
         # Modules are found wherever they are held: `lambda x: model(x)` is as common as `model`.
-        for _, held in holdings.reachable(
+        for _, held in tensors.reachable(
             fn=workload.fn, reference=workload.reference, loss=workload.loss, args=(workload.args, workload.kwargs)
         ):
             if isinstance(held, nn.Module):
@@ -68,10 +68,10 @@ def require_device(device: torch.device, held: Mapping[str, Tensor], outputs: Ma
     """An accelerator's work may keep indices on the host and send a result there, but not the bulk of its data."""
     everything = {**held, **outputs}
     strays = {name: tensor for name, tensor in everything.items() if tensor.device.type != device.type}
-    stray_bytes = sum(map(holdings.size, strays.values()))
+    stray_bytes = sum(map(tensors.size, strays.values()))
     left_host = device.type == "cpu" and strays.keys() & outputs.keys()
-    if left_host or 2 * stray_bytes > sum(map(holdings.size, everything.values())):
-        name = max(strays, key=lambda name: holdings.size(strays[name]))
+    if left_host or 2 * stray_bytes > sum(map(tensors.size, everything.values())):
+        name = max(strays, key=lambda name: tensors.size(strays[name]))
         raise CaseError(
             f"work on the wrong device: {name} is on {strays[name].device}, and the case runs on {device.type}; "
             "pass tensors in args, or create them on ctx.device"

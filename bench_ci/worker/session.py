@@ -9,8 +9,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from bench_ci.worker import building, compiler, holdings, memory, placement, profiling, timing
-from bench_ci.worker.accuracy import against_base, handover, leaves
+from bench_ci.worker import building, compiler, leaves, placement, tensors
+from bench_ci.worker.accuracy import against_base, initial_values
 from bench_ci.worker.accuracy.observing import Conditions
 from bench_ci.worker.accuracy.procedure import Procedure, Subject
 from bench_ci.worker.accuracy.rule import Check
@@ -18,9 +18,10 @@ from bench_ci.worker.accuracy.series import Series
 from bench_ci.worker.accuracy.timed import EXPECTED, TimedOutputs
 from bench_ci.worker.devices.base import Device
 from bench_ci.worker.errors import CaseError, Skip
-from bench_ci.worker.growth import Growth
+from bench_ci.worker.measure import memory, profiling, timing
+from bench_ci.worker.measure.growth import Growth
+from bench_ci.worker.measure.threads import Threads
 from bench_ci.worker.step import Step, require_work
-from bench_ci.worker.threads import Threads
 
 # How long a process goes on checking late calls, when it is asked for many.
 LATE_CALLS_SECONDS = 2.0
@@ -93,7 +94,7 @@ class Session:
 
     def _measured_tensors(self) -> dict[str, Tensor]:
         workload = self.built.workload
-        return holdings.tensors(args=workload.args, kwargs=workload.kwargs, inputs=workload.inputs, fn=workload.fn)
+        return tensors.named(args=workload.args, kwargs=workload.kwargs, inputs=workload.inputs, fn=workload.fn)
 
     def check(self, first: bool) -> dict[str, Any]:
         """Compile time and memory, in a process that holds no copy of anything."""
@@ -107,7 +108,7 @@ class Session:
         if compiled:
             report["graph_breaks"] = compiler.graph_breaks()
         own = set(map(id, self._measured_tensors().values()))
-        of_reference = holdings.tensors(reference=self.built.workload.reference).values()
+        of_reference = tensors.named(reference=self.built.workload.reference).values()
         report["peak_memory"] = memory.peak_memory(self.step, [one for one in of_reference if id(one) not in own])
         report["resident_memory"] = memory.resident_memory()
         report["notes"] += self.device.notes()
@@ -155,11 +156,11 @@ class Session:
     ) -> None:
         """For `against_base`. With `unlike`, a recording under another seed, this writes `given`; else it reads it."""
         step = self._float64_step() if float64 else self.step
-        values = handover.Given(Path(given)) if given and not unlike else None
+        values = initial_values.Given(Path(given)) if given and not unlike else None
         series = Series(step, self.tolerance, Conditions(dropout=dropout, float64=float64), values, bool(unlike), after)
         leaves.save(series.as_saved(), save)
         if given and unlike:
-            handover.export(series.start, against_base.load(Path(unlike)) or {}, Path(given))
+            initial_values.export(series.start, against_base.load(Path(unlike)) or {}, Path(given))
 
     def _float64_step(self) -> Step:
         return (self.built if self.device.hosts_reference else self._build_on_host()).reference
@@ -173,7 +174,7 @@ class Session:
 
     def _advice(self) -> list[str]:
         notes = []
-        modules = (held for _, held in holdings.reachable(fn=self.built.workload.fn) if isinstance(held, nn.Module))
+        modules = (held for _, held in tensors.reachable(fn=self.built.workload.fn) if isinstance(held, nn.Module))
         sensitive = (nn.modules.dropout._DropoutNd, nn.modules.batchnorm._BatchNorm)
         if self.step.mode == "inference" and any(isinstance(one, sensitive) and one.training for one in modules):
             notes.append("has dropout or batch norm in training mode; call .eval() on the model if that is not meant")
@@ -220,7 +221,7 @@ class Session:
             raise CaseError("recompiled during timing; run with TORCH_LOGS=recompiles to see which guard failed")
         return seconds
 
-    def paired_turn(self, calls: int, lead_in: bool, threads: Threads) -> dict[str, float]:
+    def paired_batch(self, calls: int, lead_in: bool, threads: Threads) -> dict[str, float]:
         """With `lead_in`, one call first wins back the caches from whoever ran before."""
         threads.spread()
         before, started = threads.preempted(), time.perf_counter()

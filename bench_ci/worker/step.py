@@ -11,13 +11,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from bench_ci.worker import compiler, holdings
-from bench_ci.worker.accuracy.leaves import flatten
-from bench_ci.worker.accuracy.state import Inventory
-from bench_ci.worker.api import Workload
+from bench_ci.api import Workload
+from bench_ci.worker import compiler, tensors
 from bench_ci.worker.devices.base import Call, Device
 from bench_ci.worker.errors import CaseError, Skip
+from bench_ci.worker.leaves import flatten
 from bench_ci.worker.placement import Placement
+from bench_ci.worker.state import Inventory
 
 # Small enough that thousands of timed steps leave the weights in their usual range.
 LEARNING_RATE = 1e-3
@@ -67,7 +67,7 @@ class Step:
 
     @functools.cached_property
     def _held_by_setup(self) -> list[Tensor]:
-        return list(holdings.tensors(setup=self.workload.setup, args=self.shapes).values())
+        return list(tensors.named(setup=self.workload.setup, args=self.shapes).values())
 
     def roots(self, arguments: Sequence[Any] | None = None) -> dict[str, Any]:
         """All that a call can reach. Without `arguments`, what outlasts one call."""
@@ -84,10 +84,10 @@ class Step:
 
     def trained(self, arguments: Sequence[Any]) -> dict[str, Tensor]:
         """What gets a gradient: whatever asks for one, or else every floating argument."""
-        held = holdings.tensors(args=arguments, kwargs=self.workload.kwargs, fn=self.source)
+        held = tensors.named(args=arguments, kwargs=self.workload.kwargs, fn=self.source)
         trained = {name: tensor for name, tensor in held.items() if tensor.requires_grad and tensor.is_leaf}
         if not trained:
-            given = holdings.tensors(args=arguments, kwargs=self.workload.kwargs)
+            given = tensors.named(args=arguments, kwargs=self.workload.kwargs)
             trained = {name: tensor.requires_grad_() for name, tensor in given.items() if tensor.is_floating_point()}
         if not trained:
             raise Skip(f"has no weights or floating arguments, so there is nothing for the {self.mode} mode to do")

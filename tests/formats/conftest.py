@@ -3,7 +3,7 @@ import json
 import pytest
 
 from bench_ci.formats import read_path
-from bench_ci.records.errors import InputError
+from bench_ci.util.errors import InputError
 
 
 @pytest.fixture

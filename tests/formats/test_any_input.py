@@ -5,11 +5,11 @@ import math
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from bench_ci.formats import WRITERS, read_foreign_targets, read_path
-from bench_ci.records.case import Case
-from bench_ci.records.device import Device
-from bench_ci.records.errors import InputError
-from bench_ci.records.results import CaseResult, Measurement, Results
+from bench_ci.formats import WRITERS, read_imported_targets, read_path
+from bench_ci.model.case import Case
+from bench_ci.model.device import Device
+from bench_ci.model.results import CaseResult, Measurement, Results
+from bench_ci.util.errors import InputError
 
 # Each example overwrites the same file, so the fixtures need no reset.
 examples = settings(max_examples=200, deadline=None, suppress_health_check=list(HealthCheck))
@@ -70,7 +70,7 @@ values = st.recursive(scalars, lambda inner: st.lists(inner, max_size=3) | st.di
 def check(path):
     """Reading gives sound results that can be written, or a refusal that names the file."""
     try:
-        read_foreign_targets(path)
+        read_imported_targets(path)
     except InputError as error:
         assert str(path) in str(error)
     try:

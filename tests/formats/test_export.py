@@ -6,10 +6,10 @@ import pytest
 from helpers import bench_ci
 
 from bench_ci.formats import WRITERS
-from bench_ci.records.case import Case
-from bench_ci.records.device import Device
-from bench_ci.records.results import CaseResult, Check, Measurement, Results
-from bench_ci.records.results_file import dump_results
+from bench_ci.model.case import Case
+from bench_ci.model.device import Device
+from bench_ci.model.results import CaseResult, Check, Measurement, Results
+from bench_ci.model.results_file import dump_results
 
 LATENCY = Measurement(metric="latency", value=2.5e-6, unit="s", better="lower", target=3e-6)
 BANDWIDTH = Measurement(metric="memory_bandwidth", value=12.5, unit="GB/s", better="higher")

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from bench_ci.formats import WRITERS, read_foreign_targets, read_path
+from bench_ci.formats import WRITERS, read_imported_targets, read_path
 
 SAMPLES = Path(__file__).parents[3] / "shared" / "data"
 
@@ -128,7 +128,7 @@ def test_real_samples_survive_an_export(read, name):
     assert files
     for path in files:
         if path.name.startswith("expected"):
-            assert read_foreign_targets(path).document.targets
+            assert read_imported_targets(path).document.targets
         elif path.name != "mock.json":
             found = read_path(path)
             assert content(read(WRITERS[name](found))) == content(found), path

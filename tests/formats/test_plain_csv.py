@@ -3,8 +3,8 @@ from datetime import datetime, timezone
 
 import pytest
 
-from bench_ci.records.device import Device
-from bench_ci.records.results_file import dump_results
+from bench_ci.model.device import Device
+from bench_ci.model.results_file import dump_results
 
 HEADER = "benchmark,metric,value,unit\n"
 CLEAN = """\

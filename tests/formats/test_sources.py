@@ -6,9 +6,9 @@ import pytest
 from bench_ci import store
 from bench_ci.cli.sources import load_sources
 from bench_ci.formats import collect, read_path, table, text
-from bench_ci.records.errors import InputError
-from bench_ci.records.results import Results
-from bench_ci.records.results_file import dump_results
+from bench_ci.model.results import Results
+from bench_ci.model.results_file import dump_results
+from bench_ci.util.errors import InputError
 
 CSV = "benchmark,metric,value,unit\nb,latency,1,s\n"
 NATIVE = dump_results(Results(id="one"))

@@ -8,16 +8,16 @@ from made_up import record, results
 
 from bench_ci.gate import accepting
 from bench_ci.gate.judge import Standards, judge
-from bench_ci.gate.sequential import LOOKS, PASS_ERROR_RATE, decide_repeats, decide_timing
-from bench_ci.records.results import Check, Comparison, Outcome, PairedRound, Pairing, Revision, Shard, Turns
+from bench_ci.model.results import Batches, Check, Comparison, Outcome, PairedRound, Pairing, Revision, Shard
+from bench_ci.stats.sequential import CHECKPOINTS, PASS_ERROR_RATE, decide_repeats, decide_timing
 
 RATE = 0.01 / 12
 seeded = settings(derandomize=True, deadline=None)
 
 
 def one_round(typical, total=None, build=0, unit=1e-3):
-    head = Turns(short=[unit * typical], long=[unit * (total or typical)] * 9)
-    return PairedRound(base=Turns(short=[unit], long=[unit] * 9), head=head, build=build)
+    head = Batches(short=[unit * typical], long=[unit * (total or typical)] * 9)
+    return PairedRound(base=Batches(short=[unit], long=[unit] * 9), head=head, build=build)
 
 
 def noisy(count, ratio=1.0, spread=0.005, seed=0, **fields):
@@ -65,7 +65,7 @@ def test_compiled_code_fails_only_after_a_second_compilation():
     assert decide(suspect + noisy(4, build=1), compiled=True).verdict == "pass"
 
 
-ROUNDS = st.builds(noisy, st.sampled_from(LOOKS), st.floats(0.8, 1.25), st.floats(0, 0.05), st.integers(0, 999))
+ROUNDS = st.builds(noisy, st.sampled_from(CHECKPOINTS), st.floats(0.8, 1.25), st.floats(0, 0.05), st.integers(0, 999))
 
 
 @seeded
@@ -94,11 +94,11 @@ def test_constant_and_zero_values():
 
 
 def run_to_the_end(rounds):
-    return next((one for look in LOOKS if not (one := decide(rounds[:look])).open), decide(rounds)).verdict
+    return next((one for look in CHECKPOINTS if not (one := decide(rounds[:look])).open), decide(rounds)).verdict
 
 
 def test_the_stated_error_rate_of_a_pass_holds_across_looks():
-    verdicts = [run_to_the_end(noisy(LOOKS[-1], 1.03, 0.015, seed)) for seed in range(500)]
+    verdicts = [run_to_the_end(noisy(CHECKPOINTS[-1], 1.03, 0.015, seed)) for seed in range(500)]
     assert verdicts.count("pass") / len(verdicts) <= PASS_ERROR_RATE
 
 
@@ -150,10 +150,10 @@ def test_what_was_not_compared_fails_until_it_is_accepted():
 
 def test_one_second_of_long_slices_can_clear_a_case_but_not_with_a_stall_in_it():
     def first_round(stall):
-        head = Turns(short=[1.0], long=[1.0] * 39 + [1.0 + stall])
-        return PairedRound(base=Turns(short=[1.0], long=[1.0] * 40), head=head)
+        head = Batches(short=[1.0], long=[1.0] * 39 + [1.0 + stall])
+        return PairedRound(base=Batches(short=[1.0], long=[1.0] * 40), head=head)
 
-    later = [PairedRound(base=Turns(short=[1.0], long=[]), head=Turns(short=[1.0], long=[]))] * 3
+    later = [PairedRound(base=Batches(short=[1.0], long=[]), head=Batches(short=[1.0], long=[]))] * 3
     assert decide([first_round(0), *later]).verdict == "pass"
     assert decide([first_round(2), *later]).open
     assert decide([first_round(2), *later]).needs_totals
@@ -210,5 +210,5 @@ def test_a_row_s_two_times_agree_with_its_change():
 
 
 def test_long_slices_of_one_side_alone_give_no_total():
-    lopsided = PairedRound(base=Turns(short=[1.0], long=[]), head=Turns(short=[1.0], long=[9.0]))
+    lopsided = PairedRound(base=Batches(short=[1.0], long=[]), head=Batches(short=[1.0], long=[9.0]))
     assert decide([*noisy(4), lopsided]).verdict == "pass"

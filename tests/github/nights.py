@@ -9,7 +9,7 @@ from helpers import bench_ci, git
 from made_up import record, results
 
 from bench_ci.formats.reading import read_path
-from bench_ci.records.results import Job, Revision, Shard
+from bench_ci.model.results import Job, Revision, Shard
 
 
 def commit_of(night):

@@ -46,7 +46,7 @@ def empty(tmp_path):
 
 
 def test_an_empty_store_is_an_alert_and_a_refused_issue_is_a_red_job(step, github, empty):
-    found = step("suspects", "schedule", **empty)
+    found = step("candidates", "schedule", **empty)
     assert (found.code, found.outputs["count"]) == (0, "0")
     refused = step("report", "schedule", worklist=found.outputs["file"], token=READER, **empty)
     assert refused.code == 3 and "`issues: write`" in refused.commands[-1]
@@ -59,12 +59,12 @@ def test_an_empty_store_is_an_alert_and_a_refused_issue_is_a_red_job(step, githu
     ("inputs", "code"), [({"store": "git+file:///no/such/remote#results"}, 3), ({"token": "expired"}, 3)]
 )
 def test_a_store_or_api_that_cannot_be_read_is_a_red_job(step, empty, inputs, code):
-    done = step("suspects", "schedule", **empty | inputs)
+    done = step("candidates", "schedule", **empty | inputs)
     assert done.code == code and done.commands[0].startswith("::error") and not done.outputs
 
 
 def test_a_manual_run_of_another_branch_has_no_alerts(step, github, empty):
-    done = step("suspects", "workflow_dispatch", {"repository": {"default_branch": "trunk"}}, **empty)
+    done = step("candidates", "workflow_dispatch", {"repository": {"default_branch": "trunk"}}, **empty)
     assert done.code == 0 and not done.outputs and not github.traffic
 
 
@@ -90,7 +90,7 @@ def test_real_comparisons_confirm_and_blame_only_the_case_that_is_slower(consume
     _, good, nights = slowed_history(consumer, "m.yaml", {"kernels.py": KERNELS % 12})
     inputs = {"matrix": "m.yaml", "store": tmp_path / "store", "bisect": "true", "args": "--threshold 100% --rounds 1"}
     upload(nights, str(inputs["store"]))
-    found = step("suspects", "schedule", **inputs)
+    found = step("candidates", "schedule", **inputs)
     (job,) = json.loads(found.outputs["jobs"])
     assert job["runs-on"] == ["self-hosted", "metal"]
 
@@ -98,10 +98,12 @@ def test_real_comparisons_confirm_and_blame_only_the_case_that_is_slower(consume
     confirmed = step("confirm", "schedule", runner=job["runner"], **inputs)
     assert (confirmed.code, confirmed.commands) == (0, [])
     done = step("report", "schedule", **inputs)
-    issue, ledger = github.issues.all
-    print(issue["body"], ledger["body"], done.summary, sep="\n")
+    issue, state_issue = github.issues.all
+    print(issue["body"], state_issue["body"], done.summary, sep="\n")
     assert "**Confirmed**" in issue["body"] and f"/compare/{good}...{consumer.sha}" in issue["body"]
     assert f"/commit/{consumer.sha}), for `kernel[name=square,threads=1]`" in issue["body"]
-    (unchanged,) = (line for line in (issue["body"] + ledger["body"]).splitlines() if "| `kernel[name=cube" in line)
+    (unchanged,) = (
+        line for line in (issue["body"] + state_issue["body"]).splitlines() if "| `kernel[name=cube" in line
+    )
     assert "| cleared" in unchanged or "| inconclusive" in unchanged
     assert len(read_store(str(inputs["store"]))[0]) == len(nights)

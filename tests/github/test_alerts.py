@@ -9,18 +9,18 @@ from helpers import commit_all, write
 from made_up import XEON, record, results
 
 from bench_ci.github.alerts import wording
+from bench_ci.github.alerts.candidates import StoreHistory
+from bench_ci.github.alerts.choosing import MOST_CASES, TRIES, choose_confirmations
 from bench_ci.github.alerts.confirming import Confirming
 from bench_ci.github.alerts.issues import Tracker
 from bench_ci.github.alerts.reporting import MOST_NEW_ISSUES, Reporting, gather_answers
-from bench_ci.github.alerts.suspects import StoreHistory
-from bench_ci.github.alerts.trials import MOST_CASES, TRIES, choose_trials
 from bench_ci.github.alerts.worklist import Answers, Worklist
 from bench_ci.github.inputs import Inputs
-from bench_ci.records.errors import InputError
-from bench_ci.records.results import Shard
-from bench_ci.records.results_file import write_results
+from bench_ci.model.results import Shard
+from bench_ci.model.results_file import write_results
 from bench_ci.store.folder import Folder
 from bench_ci.store.writing import upload
+from bench_ci.util.errors import InputError
 
 START, QUIET = 100, 12
 LINKS = wording.Links("https://github.com/acme/kernels", "https://github.com/acme/kernels/actions/runs/1")
@@ -59,7 +59,7 @@ class Nightly:
             return [said | {"case": case} for case in cases]
 
         worklist = worklist or self.find()
-        worklist.trials = choose_trials(worklist.suspects, Tracker(self.api, "key"), bisecting)
+        worklist.confirmations = choose_confirmations(worklist.candidates, Tracker(self.api, "key"), bisecting)
         self.worklist = worklist.model_dump_json()
         confirming = Confirming(Worklist.model_validate_json(self.worklist), Inputs(), call)
         if verdict is not LOST:
@@ -74,11 +74,11 @@ class Nightly:
 
     @property
     def issues(self):
-        return [one for one in self.github.issues.all if one["title"] != wording.LEDGER_TITLE]
+        return [one for one in self.github.issues.all if one["title"] != wording.STATE_ISSUE_TITLE]
 
     @property
-    def ledger(self):
-        (found,) = (one for one in self.github.issues.all if one["title"] == wording.LEDGER_TITLE)
+    def state_issue(self):
+        (found,) = (one for one in self.github.issues.all if one["title"] == wording.STATE_ISSUE_TITLE)
         return found
 
 
@@ -101,7 +101,7 @@ def slowed(nightly):
 def doubtful(nightly):
     """As in a suite so large that the history alone is not yet enough."""
     worklist = nightly.find()
-    for one in worklist.suspects:
+    for one in worklist.candidates:
         one.sure = False
     return worklist
 
@@ -175,12 +175,12 @@ def test_a_lower_speedup_is_cleared_with_its_latency(slowed):
     assert len(slowed.alert("pass").waiting) == 2 and not slowed.issues
 
 
-def test_a_cleared_suspect_is_neither_reported_nor_compared_again(one_series):
+def test_a_cleared_candidate_is_neither_reported_nor_compared_again(one_series):
     for _ in range(3):
         one_series.alert("pass")
         one_series.measure(1, latency_only(1.5))
     assert not one_series.issues and len(one_series.commands) == 1
-    assert one_series.ledger["state"] == "closed" and "| cleared |" in one_series.ledger["body"]
+    assert one_series.state_issue["state"] == "closed" and "| cleared |" in one_series.state_issue["body"]
 
     one_series.measure(5, latency_only(2.5))
     one_series.alert()
@@ -189,7 +189,7 @@ def test_a_cleared_suspect_is_neither_reported_nor_compared_again(one_series):
 
 
 @pytest.mark.parametrize("verdict", ["inconclusive", InputError("the old commit does not build")])
-def test_an_undecided_suspect_is_tried_again_and_then_left_to_the_history(one_series, verdict):
+def test_an_undecided_candidate_is_tried_again_and_then_left_to_the_history(one_series, verdict):
     for _ in range(TRIES + 1):
         (waiting,) = one_series.alert(verdict, worklist=doubtful(one_series)).waiting
         one_series.report(one_series.answers)  # as when the job is run again
@@ -269,9 +269,9 @@ def test_an_issue_that_a_person_closed_stays_closed(slowed, github):
 def test_an_alert_whose_commit_moves_keeps_its_issue(slowed):
     slowed.alert()
     worklist = slowed.find()
-    for one in worklist.suspects:
+    for one in worklist.candidates:
         one.change.commit = one.change.bad = commit_of(QUIET + 2)
-        one.memo.began, one.memo.span = one.memo.began + 24 * 3600, "another"
+        one.state.began, one.state.span = one.state.began + 24 * 3600, "another"
     slowed.alert(worklist=worklist)
     (issue,) = slowed.issues
     assert commit_of(QUIET + 2)[:10] in issue["title"] and "**Confirmed**" in issue["body"]
@@ -280,7 +280,7 @@ def test_an_alert_whose_commit_moves_keeps_its_issue(slowed):
 def test_a_change_that_the_history_has_lost_is_not_taken_for_recovered(slowed):
     slowed.alert()
     worklist = slowed.find()
-    worklist.suspects = []
+    worklist.candidates = []
     assert "no longer shows" in slowed.alert(worklist=worklist).warnings[0]
     assert slowed.issues[0]["state"] == "open"
 
@@ -377,10 +377,10 @@ def test_only_our_own_issues_are_believed(slowed, github):
 
 def many(nightly, count, name="case{}"):
     worklist = nightly.find()
-    (one,) = worklist.suspects
-    worklist.suspects = [one.model_copy(deep=True) for _ in range(count)]
-    for number, suspect in enumerate(worklist.suspects):
-        suspect.change.case, suspect.memo.series = name.format(number), commit_of(number)[:10]
+    (one,) = worklist.candidates
+    worklist.candidates = [one.model_copy(deep=True) for _ in range(count)]
+    for number, candidate in enumerate(worklist.candidates):
+        candidate.change.case, candidate.state.series = name.format(number), commit_of(number)[:10]
     return worklist
 
 
@@ -411,7 +411,7 @@ def test_a_huge_alert_with_odd_names_fits_and_stays_text(one_series):
 def test_a_flood_of_alerts_is_spread_over_nights(one_series):
     for opened in (MOST_NEW_ISSUES, MOST_NEW_ISSUES + 2):
         worklist = many(one_series, MOST_NEW_ISSUES + 2)
-        for number, one in enumerate(worklist.suspects):
+        for number, one in enumerate(worklist.candidates):
             one.change.commit = commit_of(number)
         one_series.alert(worklist=worklist)
         assert len(one_series.issues) == opened
@@ -420,11 +420,11 @@ def test_a_flood_of_alerts_is_spread_over_nights(one_series):
 
 def test_the_newest_attempt_answers_and_a_damaged_file_is_named(tmp_path):
     for attempt, outcome in ((10, "cleared"), (9, "inconclusive")):
-        answers = Answers(worklist_time=5, attempt=attempt, by_suspect={0: {"outcome": outcome}})
+        answers = Answers(worklist_time=5, attempt=attempt, by_candidate={0: {"outcome": outcome}})
         (tmp_path / f"answers-{attempt}.json").write_text(answers.model_dump_json())
     (tmp_path / "answers-11.json").write_text(
-        '{"worklist_time": 5, "attempt": 11, "by_suspect": {"0": {"culprit": "[x](y)"}}}'
+        '{"worklist_time": 5, "attempt": 11, "by_candidate": {"0": {"culprit": "[x](y)"}}}'
     )
     found, (damaged,) = gather_answers(tmp_path, 5)
     assert found[0].outcome == "cleared" and "answers-11.json is damaged" in damaged
-    assert not gather_answers(tmp_path, 6)[0], "another worklist numbers its suspects differently"
+    assert not gather_answers(tmp_path, 6)[0], "another worklist numbers its candidates differently"

@@ -11,8 +11,8 @@ from made_up import record, results
 from store import servers
 
 from bench_ci.github.scaffold import FILES, NIGHTLY, Scaffold
-from bench_ci.records.errors import InputError
-from bench_ci.records.results_file import write_results
+from bench_ci.model.results_file import write_results
+from bench_ci.util.errors import InputError
 
 ROOT = Path(__file__).parents[2]
 ACTION = "org/bench-ci@v1"
@@ -58,7 +58,7 @@ def test_only_the_steps_that_reach_the_store_get_its_keys():
     assert holders == [
         ("plan", "plan"),
         ("upload-stats", "$/upload-stats"),
-        ("suspects", "suspects"),
+        ("candidates", "candidates"),
         ("dashboard", "site"),
     ]
 

@@ -9,11 +9,11 @@ from helpers import git, write
 from made_up import record, results
 
 from bench_ci.cli.job_steps import ready_to_measure
+from bench_ci.execute.checkouts import copy_commit
 from bench_ci.github.environment import trust_workspace
 from bench_ci.github.inputs import Inputs
 from bench_ci.github.lost_store import why_store_is_lost
-from bench_ci.records.results_file import write_results
-from bench_ci.runner.checkouts import copy_commit
+from bench_ci.model.results_file import write_results
 
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 5\n"
 

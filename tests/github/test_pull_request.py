@@ -5,28 +5,28 @@ import pytest
 from bench_ci.github.event import Event
 from bench_ci.github.fork_comment import PENDING_FILE, PendingComment, artifact_name, post_for
 from bench_ci.github.pull_request import PullRequest, WorkflowRun, earlier_labels
-from bench_ci.records.errors import InputError
-from bench_ci.records.judgement import Judgement
-from bench_ci.records.results import Loosening
-from bench_ci.records.verdict import Report, Row
+from bench_ci.model.gate_result import GateResult
+from bench_ci.model.results import PolicyChange
+from bench_ci.model.verdict import Report, Row
+from bench_ci.util.errors import InputError
 
 KEY, HEAD, ACCEPT = "0123456789ab", "a" * 40, "bench/accept"
-LOOSER = Loosening(subject="gemv", change="raises its accuracy tolerance from 0 to 0.01")
+LOOSER = PolicyChange(subject="gemv", change="raises its accuracy tolerance from 0 to 0.01")
 
 
 def row(case="gemv", change=0.10, verdict="regressed", device="cpu/x86_64/Xeon 1", **fields):
     return Row(case, case, device, "latency", verdict, 1e-3, "s", change, change - 0.02, change + 0.02, **fields)
 
 
-def judgement(*rows, loosened=()):
-    return Judgement(report=Report([row("norm", 0, "pass"), *rows]), loosened=list(loosened), proposed=True)
+def result(*rows, loosened=()):
+    return GateResult(report=Report([row("norm", 0, "pass"), *rows]), loosened=list(loosened), proposed=True)
 
 
 @pytest.fixture
 def run(api):
     def verdict(*rows, loosened=(), head=HEAD):
         pull = PullRequest(api, 7, KEY)
-        accepted = pull.accept(judgement(*rows, loosened=loosened))
+        accepted = pull.accept(result(*rows, loosened=loosened))
         pull.tell(accepted, WorkflowRun(1, 1, head))
         return accepted.verdict
 
@@ -50,7 +50,7 @@ def test_the_label_accepts_what_was_reported_until_it_is_taken_off(run, github):
         ([row("other")], []),
         ([row(change=0.5)], []),
         ([row(device="cuda/A100")], []),
-        ([], [Loosening(subject="gemv", change="raises its accuracy tolerance from 0 to 0.9")]),
+        ([], [PolicyChange(subject="gemv", change="raises its accuracy tolerance from 0 to 0.9")]),
     ],
 )
 def test_what_is_new_or_worse_needs_the_label_again(run, github, rows, loosened):
@@ -112,7 +112,7 @@ def comment_action(api, github):
         data = (
             pending
             if isinstance(pending, bytes)
-            else PendingComment(judgement=pending, pull_request=8, labels=labels).model_dump_json()
+            else PendingComment(result=pending, pull_request=8, labels=labels).model_dump_json()
         )
         github.add_artifact(5, artifact_name(KEY, attempt, "00"), {PENDING_FILE: data})
         run = {"id": 5, "event": "pull_request", "conclusion": "failure", "head_sha": HEAD, "head_branch": "change"}
@@ -123,36 +123,36 @@ def comment_action(api, github):
 
 
 def test_the_comment_action_finds_the_pull_request_itself_and_takes_the_last_attempt(comment_action, github):
-    comment_action(judgement(row("later")), attempt=2)
-    comment_action(judgement(row("earlier")), attempt=1)
+    comment_action(result(row("later")), attempt=2)
+    comment_action(result(row("earlier")), attempt=1)
     assert "`later`" in github.bodies(7)[0] and not github.bodies(8)
 
 
 @pytest.mark.parametrize("changes", [{"head_sha": "c" * 40}, {"head_repository": {"full_name": "stranger/other"}}])
 def test_the_comment_action_comments_on_no_other_commit(comment_action, github, changes):
-    assert comment_action(judgement(row()), **changes) == ["No open pull request is at that run's commit."]
+    assert comment_action(result(row()), **changes) == ["No open pull request is at that run's commit."]
     assert not github.writes
 
 
 def test_the_comment_action_believes_no_pass_that_github_contradicts_and_no_acceptance(comment_action, github):
-    comment_action(judgement().model_copy(update={"accepted_by": "maintainer", "accepted_rows": [row()]}))
+    comment_action(result().model_copy(update={"accepted_by": "maintainer", "accepted_rows": [row()]}))
     assert "bench-ci: fail" in github.bodies()[0] and "Accepted" not in github.bodies()[0]
 
 
 def test_the_comment_action_shows_only_calls_of_ours(comment_action, github):
-    comment_action(judgement(row("a", rerun="make install"), row("b", rerun="bench-ci run a; make clean")))
+    comment_action(result(row("a", rerun="make install"), row("b", rerun="bench-ci run a; make clean")))
     assert "make install" not in github.bodies()[0] and "bench-ci run 'a;' make clean" in github.bodies()[0]
 
 
 def test_a_fork_s_labels_are_remembered_through_later_runs_of_its_commit(comment_action, run, api):
-    comment_action(judgement(row()))
+    comment_action(result(row()))
     run()
     event = Event("pull_request", {"pull_request": {"number": 7, "head": {"sha": HEAD}}})
     assert earlier_labels(api, event, KEY, ["bench/cpu", "bench/cuda"]) == (["bench/cuda"], [])
 
 
 def test_a_fork_s_regression_can_be_accepted(comment_action, run, github):
-    comment_action(judgement(row()))
+    comment_action(result(row()))
     github.label(7, ACCEPT)
     assert run(row()) == "pass"
 

@@ -5,7 +5,7 @@ from github.local_api import Fault
 
 from bench_ci.github.event import Event
 from bench_ci.github.repeating import MOST_POLLS, conclusion_to_repeat
-from bench_ci.records.errors import ServiceError
+from bench_ci.util.errors import ServiceError
 
 HEAD, GATE = "a" * 40, "bench / gate"
 

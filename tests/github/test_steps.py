@@ -13,8 +13,8 @@ from made_up import record, results
 from bench_ci.github.base_commit import fetch_base
 from bench_ci.github.event import Event
 from bench_ci.github.inputs import Arguments
-from bench_ci.records.errors import InputError
-from bench_ci.records.results_file import write_results
+from bench_ci.model.results_file import write_results
+from bench_ci.util.errors import InputError
 
 MATRIX = "runners: {cpu: {pr_labels: bench/cpu, shards: 2}}\nbenchmarks: [micro]\n"
 TARGET = "device: {kind: cpu}\ntargets: [{benchmark: gemv, metric: latency, value: %d, unit: ms}]"

@@ -255,8 +255,8 @@ def test_a_nightly_opens_updates_and_closes_an_issue(consumer, run, github, monk
 
         outcome = run(NIGHTLY, "schedule", {}, AWS_ENDPOINT_URL_S3=endpoint)
         jobs = dict(outcome.jobs)
-        assert {jobs[name] for name in ("suspects", "confirm", "report", "dashboard", "pages")} == {"success"}
-        signed_in = {"plan reader", "upload-stats writer", "suspects reader", "dashboard reader"}
+        assert {jobs[name] for name in ("candidates", "confirm", "report", "dashboard", "pages")} == {"success"}
+        signed_in = {"plan reader", "upload-stats writer", "candidates reader", "dashboard reader"}
         assert set(outcome.noted("sign-ins")) == signed_in
         assert_workers_had_no_credentials(outcome)
         assert "index.html" in outcome.noted("pages")
@@ -266,7 +266,7 @@ def test_a_nightly_opens_updates_and_closes_an_issue(consumer, run, github, monk
         assert [results.comparison for results in read_store(bucket)[0]] == [None] * len(nights)
 
         outcome = run(ALERTS, "schedule", {}, number=101, AWS_ENDPOINT_URL_S3=endpoint)
-        assert outcome.jobs[:2] == [("suspects", "success"), ("report", "success")]
+        assert outcome.jobs[:2] == [("candidates", "success"), ("report", "success")]
         assert issue["state"] == "open" and "**Confirmed**" in issue["body"] and "/runs/101" in issue["body"]
 
         upload([like(real, 20 + day, days_ago(-day), "f" * 40, 1) for day in range(1, 5)], bucket)

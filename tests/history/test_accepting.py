@@ -11,9 +11,9 @@ from made_up_nights import analysed, night, noisy, write_csv
 
 from bench_ci.cli.baseline import add_baseline
 from bench_ci.gate.judge import Standards, judge
-from bench_ci.records.accepted import ACCEPTED_FILE, entries_for, read_accepted
-from bench_ci.records.errors import InputError
-from bench_ci.records.results_file import write_results
+from bench_ci.history.accepted import ACCEPTED_FILE, entries_for, read_accepted
+from bench_ci.model.results_file import write_results
+from bench_ci.util.errors import InputError
 
 HASH = "1234567890abcdef" * 2 + "12345678"
 

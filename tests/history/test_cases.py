@@ -6,7 +6,7 @@ import pytest
 from made_up import XEON, record
 from made_up_nights import START, analysed, changes, night, noisy
 
-from bench_ci.records.device import Device
+from bench_ci.model.device import Device
 
 
 def history(special, nights=20):
@@ -105,7 +105,7 @@ def test_shards_are_one_night_and_a_commit_measured_again_is_another():
     runs = [shard(0, 0, "a", "x"), shard(0, 1, "a", "y"), shard(0, 2, "b", "x"), shard(0, 3, "b", "y")]
     runs += [shard(0, 4, "a", "y"), shard(0, 5, "b", "y"), shard(1, 0, "b", "y"), shard(1, 1, "a", "y")]
     (timeline,) = analysed(runs[::-1]).timelines
-    assert [one.commit for one in timeline.nights] == ["x", "y", "y", "y"]
+    assert [one.commit for one in timeline.points] == ["x", "y", "y", "y"]
     assert timeline.ran.all()
 
 

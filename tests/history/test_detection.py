@@ -4,7 +4,7 @@ from made_up import record
 from made_up_nights import analysed, changes, night, noisy, write_csv
 
 from bench_ci.cli.sources import load_timelines
-from bench_ci.gate.history.analysis import analyse
+from bench_ci.history.analysis import analyse
 
 
 @pytest.fixture

@@ -29,7 +29,7 @@ def test_every_file_ships(installed):
 
 
 def test_the_package_finds_its_own_image_files_and_store_clients(installed):
-    code = "import bench_ci.store.s3, bench_ci.store.gcs, bench_ci.runner.containers.obtaining as it; print(it.IMAGES)"
+    code = "import bench_ci.store.s3, bench_ci.store.gcs, bench_ci.execute.containers.obtaining as it; print(it.IMAGES)"
     printed = subprocess.check_output([installed.folder / "bin/python", "-I", "-c", code], text=True)
     assert Path(printed.strip()) == installed.package / "images"
 

@@ -116,7 +116,7 @@ def test_issues_and_comments_still_remember():
         return SimpleNamespace(items=lambda *_, **__: [one])
 
     (issue,) = issues.Tracker(listing("issue.txt"), "key").issues
-    (memo,) = issue.memory.memos
-    assert (memo.series, memo.began, memo.raised, memo.answer.culprit) == ("gemv", 1, 2, "c" * 40)
+    (state,) = issue.memory.states
+    assert (state.series, state.began, state.raised, state.answer.culprit) == ("gemv", 1, 2, "c" * 40)
     remembered = comment.Comment(listing("comment.txt"), 7, "key").memory
     assert remembered.labels_of("a" * 40) == [comment.label_hash("bench/cuda")]

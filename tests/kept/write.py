@@ -100,8 +100,8 @@ def hidden_lines():
     """What an alert's issue and a pull request's comment remember, on GitHub."""
     nothing = SimpleNamespace(items=lambda *_, **__: [])
     answer = worklist.Answer(outcome="confirmed", interval=(0.2, 0.1, 0.3), culprit="c" * 40)
-    memo = worklist.Memo(series="gemv", began=1, raised=2, tries=1, answer=answer)
-    yield "issue.txt", issues.Tracker(nothing, "key").first_line(issues.Memory(kind="alert", memos=[memo]))
+    state = worklist.AlertState(series="gemv", began=1, raised=2, tries=1, answer=answer)
+    yield "issue.txt", issues.Tracker(nothing, "key").first_line(issues.Memory(kind="alert", states=[state]))
     memory = comment.Memory(head="a" * 40, labels=[comment.label_hash("bench/cuda")])
     yield "comment.txt", comment.Comment(nothing, 7, "key").first_line(memory)
 

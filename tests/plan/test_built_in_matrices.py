@@ -1,10 +1,10 @@
 import pytest
 from helpers import bench_ci, write, write_benchmarks
 
+from bench_ci.model.places import DEFAULT_TARGETS, MATRICES
 from bench_ci.plan.jobs import make_plan
 from bench_ci.plan.what import matrix_names, resolve
-from bench_ci.records.errors import InputError
-from bench_ci.records.places import DEFAULT_TARGETS, MATRICES
+from bench_ci.util.errors import InputError
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,7 @@ from helpers import write
 from bench_ci.plan.cases import Benchmark, Choices, expand
 from bench_ci.plan.matrix import json_schema
 from bench_ci.plan.what import resolve
-from bench_ci.records.errors import InputError
+from bench_ci.util.errors import InputError
 
 MATRICES = Path(__file__).parents[2] / "matrices"
 

@@ -7,9 +7,9 @@ from datetime import datetime, timedelta, timezone
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from bench_ci.records.case import Case
-from bench_ci.records.device import Device
-from bench_ci.records.results import CaseResult, Measurement, Results, Revision
+from bench_ci.model.case import Case
+from bench_ci.model.device import Device
+from bench_ci.model.results import CaseResult, Measurement, Results, Revision
 from bench_ci.store.location import open_store
 
 XEON = Device(kind="cpu", arch="x86_64", name="Xeon 8488C")

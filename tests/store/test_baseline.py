@@ -4,11 +4,11 @@ from pathlib import Path
 import pytest
 from store.samples import commit, git, run
 
-from bench_ci.records.device import Device
-from bench_ci.records.errors import InputError
-from bench_ci.records.results import Job, Revision, Shard
+from bench_ci.model.device import Device
+from bench_ci.model.results import Job, Revision, Shard
 from bench_ci.store import find_baseline
 from bench_ci.store.writing import upload
+from bench_ci.util.errors import InputError
 
 
 def test_ancestry_decides_and_not_the_order_of_uploads(folder, clone):

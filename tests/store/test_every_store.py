@@ -6,14 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from store.samples import commit, keys, parquet_values, run
 
-from bench_ci.records.device import Device
-from bench_ci.records.errors import InputError, ServiceError
-from bench_ci.records.results import Comparison, Job, Revision, Shard
-from bench_ci.records.results_file import dump_results
+from bench_ci.model.device import Device
+from bench_ci.model.results import Comparison, Job, Revision, Shard
+from bench_ci.model.results_file import dump_results
 from bench_ci.store import find_baseline, is_store, read_store
 from bench_ci.store.layout import MARKER, entry_for
 from bench_ci.store.location import open_store
 from bench_ci.store.writing import upload
+from bench_ci.util.errors import InputError, ServiceError
 
 
 def plant(url, files):

@@ -15,13 +15,13 @@ from store.proxy import CUT_REPLY, LOSE_REPLY, SWALLOW
 from store.samples import commit, keys, parquet_values, run
 from store.servers import ENDPOINT_VARIABLES, free_port
 
-from bench_ci.records.errors import ServiceError
-from bench_ci.records.results import Job
-from bench_ci.records.results_file import write_results
+from bench_ci.model.results import Job
+from bench_ci.model.results_file import write_results
 from bench_ci.store import find_baseline, read_store
 from bench_ci.store.bucket import TRIES
 from bench_ci.store.folder import Folder
 from bench_ci.store.writing import upload
+from bench_ci.util.errors import ServiceError
 
 only_s3 = pytest.mark.parametrize("bucket", ["s3"], indirect=True)
 

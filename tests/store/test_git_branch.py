@@ -4,9 +4,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from store.samples import commit, git, run
 
-from bench_ci.records.errors import InputError, ServiceError
 from bench_ci.store import git_branch, read_store
 from bench_ci.store.writing import upload
+from bench_ci.util.errors import InputError, ServiceError
 
 
 @pytest.fixture

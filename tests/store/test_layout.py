@@ -4,7 +4,7 @@ from pathlib import Path
 
 from store.samples import keys, run
 
-from bench_ci.records.results import Job, Shard
+from bench_ci.model.results import Job, Shard
 from bench_ci.store import read_store
 from bench_ci.store.layout import MARKER, entry_for
 from bench_ci.store.writing import upload

@@ -8,12 +8,12 @@ import pytest
 from helpers import bench_ci
 from store.samples import XEON, keys, parquet_rows, parquet_values, run
 
-from bench_ci.records.case import Case
-from bench_ci.records.errors import InputError, ServiceError
-from bench_ci.records.results import CaseResult, Check, Job
+from bench_ci.model.case import Case
+from bench_ci.model.results import CaseResult, Check, Job
 from bench_ci.store import parquet
 from bench_ci.store.folder import Folder
 from bench_ci.store.writing import rebuild, upload
+from bench_ci.util.errors import InputError, ServiceError
 
 MANUAL = Path(__file__).parents[2] / "docs" / "store-layout.md"
 

@@ -3,10 +3,10 @@ from pathlib import Path
 import pytest
 from store.samples import run
 
-from bench_ci.records.secrets import is_secret, redact
-from bench_ci.runner.request import Request
+from bench_ci.measure.request import Request
 from bench_ci.store import read_store
 from bench_ci.store.writing import upload
+from bench_ci.util.secrets import is_secret, redact
 
 SECRET_NAMES = """GITHUB_TOKEN INPUT_GITHUB-TOKEN hf_token AWS_SECRET_ACCESS_KEY AWS_ACCESS_KEY_ID AWS_SESSION_TOKEN
     WANDB_API_KEY PGPASSWORD DB_PASS DEPLOY_KEY SENTRY_DSN ACTIONS_ID_TOKEN_REQUEST_TOKEN NPM_TOKEN_PROD GH_PAT"""

@@ -9,11 +9,11 @@ from helpers import bench_ci
 from store.samples import XEON, run
 
 from bench_ci.cli.upload import upload_and_print
-from bench_ci.records.errors import InputError
-from bench_ci.records.results import Job
-from bench_ci.records.results_file import write_results
+from bench_ci.model.results import Job
+from bench_ci.model.results_file import write_results
 from bench_ci.store import is_store, read_store
 from bench_ci.store.writing import upload
+from bench_ci.util.errors import InputError
 
 
 @pytest.fixture

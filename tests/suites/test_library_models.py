@@ -8,7 +8,7 @@ import torch
 from helpers import bench_ci
 
 from bench_ci.suites import _memory, _models, huggingface, timm, torchbench
-from bench_ci.worker import holdings
+from bench_ci.worker import tensors
 
 
 @pytest.fixture
@@ -74,7 +74,7 @@ def test_a_checkpoint_gives_its_weights_only_when_asked(context, transformers, t
     saved.save_pretrained(tmp_path)
     pretrained, fresh = (huggingface.huggingface(context(), str(tmp_path), asked) for asked in (True, False))
     torch.testing.assert_close(call(pretrained)[0], saved(*pretrained.args).logits)
-    assert len(holdings.tensors(fn=fresh.fn)) < len(holdings.tensors(fn=pretrained.fn))
+    assert len(tensors.named(fn=fresh.fn)) < len(tensors.named(fn=pretrained.fn))
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from bench_ci.records.case import Case, Settings
-from bench_ci.records.targets import read_targets
+from bench_ci.model.case import Case, Settings
+from bench_ci.model.target import read_targets
 from bench_ci.suites import _memory
 from bench_ci.suites.llm import benchmarks
 from bench_ci.suites.llm.decoder import Decoder

@@ -6,7 +6,7 @@ import pytest
 import torch
 from helpers import write_benchmarks
 
-from bench_ci.records.case import Settings
+from bench_ci.model.case import Settings
 from bench_ci.worker.devices.base import Device
 from bench_ci.worker.session import Session
 

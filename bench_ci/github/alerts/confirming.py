@@ -1,17 +1,17 @@
-"""Compares and bisects one runner's suspects, and turns the rows into answers."""
+"""Compares and bisects one runner's candidates, and turns the rows into answers."""
 
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from bench_ci.execute.repository import ask
 from bench_ci.formats.reading import read_path
-from bench_ci.github.alerts.trials import FOLLOW_LATENCY, MOST_CASES, needs_bisecting, needs_comparing
-from bench_ci.github.alerts.worklist import LONGEST_REASON, Answer, Suspect, Trial, Worklist
+from bench_ci.github.alerts.choosing import FOLLOW_LATENCY, MOST_CASES, needs_bisecting, needs_comparing
+from bench_ci.github.alerts.worklist import LONGEST_REASON, Answer, Candidate, Confirmation, Worklist
 from bench_ci.github.inputs import Inputs
-from bench_ci.records.errors import InputError
-from bench_ci.records.secrets import redact
-from bench_ci.runner.git import ask
+from bench_ci.util.errors import InputError
+from bench_ci.util.secrets import redact
 
 _INSTALLING = re.compile(
     r"(?i)^\.github/|(^|/)(pyproject\.toml|setup\.(py|cfg)|environment\.ya?ml|[^/]*(\.lock|dockerfile[^/]*))$"
@@ -24,72 +24,80 @@ Row = dict[str, Any]
 class Confirming:
     def __init__(self, worklist: Worklist, inputs: Inputs, call: Callable[[list[str]], list[Row]]) -> None:
         """`call` runs a command of ours, and gives its rows."""
-        self.suspects, self.inputs, self.call = worklist.suspects, inputs, call
-        self.trials = [trial for trial in worklist.trials if trial.runner == inputs["runner"]]
+        self.candidates, self.inputs, self.call = worklist.candidates, inputs, call
+        self.confirmations = [
+            confirmation for confirmation in worklist.confirmations if confirmation.runner == inputs["runner"]
+        ]
         self.answers: dict[int, Answer] = {}
         self.warnings: list[str] = []
 
     def run(self, bisecting: bool) -> Iterator[dict[int, Answer]]:
         """The answers so far, after each command. Bisections come last, so that a timeout costs only them."""
-        for trial in self.trials:
-            self._compare(trial)
+        for confirmation in self.confirmations:
+            self._compare(confirmation)
             yield self.answers
-        for trial in self.trials if bisecting else ():
-            self._bisect(trial)
+        for confirmation in self.confirmations if bisecting else ():
+            self._bisect(confirmation)
             yield self.answers
 
-    def _folder(self, trial: Trial) -> Path:
-        return Path(self.inputs.required("results"), f"{trial.good[:12]}-{trial.bad[:12]}")
+    def _folder(self, confirmation: Confirmation) -> Path:
+        return Path(self.inputs.required("results"), f"{confirmation.good[:12]}-{confirmation.bad[:12]}")
 
-    def _rows(self, trial: Trial, command: list[str], numbers: list[int]) -> dict[int, Row]:
-        """Each suspect's row. A command that cannot run decides nothing, and says why."""
+    def _rows(self, confirmation: Confirmation, command: list[str], numbers: list[int]) -> dict[int, Row]:
+        """Each candidate's row. A command that cannot run decides nothing, and says why."""
         if not numbers:
             return {}
         inputs, given = self.inputs, self.inputs.arguments
-        cases = dict.fromkeys(self.suspects[number].change.case for number in numbers)
+        cases = dict.fromkeys(self.candidates[number].change.case for number in numbers)
         limits = [name for name in ("threshold", "compile-threshold", "budget") if name in given.valued]
         words = [*command, *(f"--{name}={given.valued[name]}" for name in limits), *given.rest]
         words += [f"--runner={inputs['runner']}"] * bool(inputs["runner"]) + [f"--case={case}" for case in cases]
         rows, lack = [], "the case was not measured"
         try:
-            rows = self.call([*words, "--json", "--out", str(self._folder(trial)), "--", inputs.required("matrix")])
+            rows = self.call(
+                [*words, "--json", "--out", str(self._folder(confirmation)), "--", inputs.required("matrix")]
+            )
         except InputError as error:
             lack = str(error)
             self.warnings.append(f"{' '.join(command)} could not run: {error}")
-        return {number: _row_of(self.suspects[number], rows, lack) for number in numbers}
+        return {number: _row_of(self.candidates[number], rows, lack) for number in numbers}
 
-    def _compare(self, trial: Trial) -> None:
-        numbers = [number for number in trial.suspects if needs_comparing(self.suspects[number])]
-        rows = self._rows(trial, ["compare", "--base", trial.good, "--head", trial.bad], numbers)
-        unseen, detached = self._shared_by_both_sides(trial), self._cases_that_import_nothing(trial)
+    def _compare(self, confirmation: Confirmation) -> None:
+        numbers = [number for number in confirmation.candidates if needs_comparing(self.candidates[number])]
+        rows = self._rows(confirmation, ["compare", "--base", confirmation.good, "--head", confirmation.bad], numbers)
+        unseen, detached = self._shared_by_both_sides(confirmation), self._cases_that_import_nothing(confirmation)
         for number, row in rows.items():
             own = "the case imports nothing from the checkout" * (row.get("case") in detached)
-            self.answers[number] = _answer(self.suspects[number], row, unseen or own)
+            self.answers[number] = _answer(self.candidates[number], row, unseen or own)
         # When the largest changes of a range are not in its commits, what moved all of them moved the smaller ones too.
         passed = all(row["verdict"] in ("pass", "improved") for row in rows.values())
         if passed and "cleared" in {self.answers[number].outcome for number in rows}:
             alike = next(iter(rows.values())) | {"change": None}
-            for number in filter(lambda number: needs_comparing(self.suspects[number]), trial.lesser):
-                self.answers[number] = answer = _answer(self.suspects[number], alike, unseen)
+            for number in filter(lambda number: needs_comparing(self.candidates[number]), confirmation.lesser):
+                self.answers[number] = answer = _answer(self.candidates[number], alike, unseen)
                 answer.reason = answer.reason or f"the {MOST_CASES} largest changes of its range were cleared"
 
-    def _shared_by_both_sides(self, trial: Trial) -> str:
+    def _shared_by_both_sides(self, confirmation: Confirmation) -> str:
         """What may hold the cause though the commits compare as alike."""
         if self.inputs["artifact"]:
             return "the code may come from the artifact, which both sides share"
-        for name in ask(Path(), "diff", "--name-only", "-z", trial.good, trial.bad).split("\0"):
+        for name in ask(Path(), "diff", "--name-only", "-z", confirmation.good, confirmation.bad).split("\0"):
             if _INSTALLING.search(name) or Path(name) == Path(self.inputs["matrix"]):
                 return f"{name} changed, and both sides may share what it installs"
         return ""
 
-    def _cases_that_import_nothing(self, trial: Trial) -> set[str]:
-        everything = (results for file in self._folder(trial).glob("results-*.json") for results in read_path(file))
+    def _cases_that_import_nothing(self, confirmation: Confirmation) -> set[str]:
+        everything = (
+            results for file in self._folder(confirmation).glob("results-*.json") for results in read_path(file)
+        )
         return {record.case.id for results in everything for record in results.cases if not record.imported}
 
-    def _bisect(self, trial: Trial) -> None:
-        so_far = {number: self.answers.get(number, self.suspects[number].memo.answer) for number in trial.suspects}
-        numbers = [number for number, answer in so_far.items() if needs_bisecting(self.suspects[number], answer)]
-        rows = self._rows(trial, ["bisect", "--good", trial.good, "--bad", trial.bad], numbers)
+    def _bisect(self, confirmation: Confirmation) -> None:
+        so_far = {
+            number: self.answers.get(number, self.candidates[number].state.answer) for number in confirmation.candidates
+        }
+        numbers = [number for number, answer in so_far.items() if needs_bisecting(self.candidates[number], answer)]
+        rows = self._rows(confirmation, ["bisect", "--good", confirmation.good, "--bad", confirmation.bad], numbers)
         for number, row in rows.items():
             differs = row["verdict"] not in ("pass", "improved")
             why = _brief(row["reason"] or row["verdict"]) if differs else "the two ends did not differ"
@@ -97,8 +105,8 @@ class Confirming:
             self.answers[number] = so_far[number].model_copy(update=found)
 
 
-def _row_of(suspect: Suspect, rows: list[Row], lack: str) -> Row:
-    change = suspect.change
+def _row_of(candidate: Candidate, rows: list[Row], lack: str) -> Row:
+    change = candidate.change
     own = [row for row in rows if row["case"] == change.case]
     metric = "latency" if change.metric in FOLLOW_LATENCY or change.verdict == "error" else change.metric
     fitting = [row for row in own if row["metric"] == metric] or [row for row in own if row["verdict"] == "error"]
@@ -106,18 +114,18 @@ def _row_of(suspect: Suspect, rows: list[Row], lack: str) -> Row:
     return fitting[0] if fitting else {"verdict": "missing", "reason": unmeasured}
 
 
-def _answer(suspect: Suspect, row: Row, unseen: str) -> Answer:
+def _answer(candidate: Candidate, row: Row, unseen: str) -> Answer:
     figures = [row.get(name) for name in ("change", "low", "high")]
     answer = Answer.model_validate({"interval": None if None in figures else [round(one or 0, 3) for one in figures]})
     if row["verdict"] == "regressed":
         answer.outcome = "confirmed"
     elif row["verdict"] not in ("pass", "improved"):
         answer.outcome, answer.reason = "inconclusive", _brief(row["reason"])
-    elif row["device"] != suspect.device:
+    elif row["device"] != candidate.device:
         # A hosted runner's processor is a matter of luck, which another night may have.
         answer.outcome, answer.reason = "inconclusive", _brief(f"it passed, but on {row['device']}")
     else:
-        change = suspect.change
+        change = candidate.change
         if change.software:
             unseen = "the software changed too, and both sides ran tonight's"
         elif change.metric == "speedup" and (change.eager_ratio or 1) ** 2 < (change.ratio or 0):

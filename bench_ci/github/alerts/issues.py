@@ -7,9 +7,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field
 
-from bench_ci.github.alerts.worklist import Memo, Suspect
+from bench_ci.github.alerts.worklist import AlertState, Candidate
 from bench_ci.github.api import Api, ApiError, Unanswered
 
 AUTHOR = "github-actions[bot]"
@@ -18,12 +18,14 @@ MEMORY_BYTES = 45_000
 _LISTING_DELAY_SECONDS = 10
 
 Kind = Literal["alert", "silence", "ledger"]
-"""The ledger is one closed issue for the suspects that have no issue of their own."""
+"""The last is the state issue: a closed one for the candidates that have no issue of their own."""
 
 
 class Memory(BaseModel):
+    model_config = ConfigDict(populate_by_name=True)
+
     kind: Kind
-    memos: list[Memo] = []
+    states: list[AlertState] = Field(default=[], alias="memos")
     time: int = 0
     """Of the worklist that it was written from."""
     title: str = ""
@@ -31,14 +33,14 @@ class Memory(BaseModel):
     """Whether we closed it. Where the issue's state differs, a person has decided, and that stands."""
 
     def packed(self) -> str:
-        """Memos that do not fit are forgotten, the last ones first. That costs only another comparison."""
-        memos = self.memos
+        """States that do not fit are forgotten, the last ones first. That costs only another comparison."""
+        states = self.states
         while True:
-            document = self.model_copy(update={"memos": memos}).model_dump_json(exclude_defaults=True)
+            document = self.model_copy(update={"states": states}).model_dump_json(exclude_defaults=True, by_alias=True)
             text = base64.b64encode(zlib.compress(document.encode(), 9)).decode()
             if len(text) <= MEMORY_BYTES:
                 return text
-            memos = memos[: len(memos) * MEMORY_BYTES // len(text) * 19 // 20]
+            states = states[: len(states) * MEMORY_BYTES // len(text) * 19 // 20]
 
 
 @dataclass
@@ -49,8 +51,8 @@ class Issue:
     is_open: bool = True
     title: str = ""
     body: str = ""
-    members: list[Suspect] = field(default_factory=list)
-    unseen: list[Memo] = field(default_factory=list)
+    members: list[Candidate] = field(default_factory=list)
+    unseen: list[AlertState] = field(default_factory=list)
     """What it remembers and tonight's history does not show."""
 
     @property
@@ -63,7 +65,9 @@ class Tracker:
         self.api, self.marker = api, f"<!-- bench-ci alerts {key} "
         self.warnings: list[str] = []
         self.issues = [issue for one in self._list() if (issue := self._read(one))]
-        self.ledger = next((one for one in self.issues if one.memory.kind == "ledger"), Issue(Memory(kind="ledger")))
+        self.state_issue = next(
+            (one for one in self.issues if one.memory.kind == "ledger"), Issue(Memory(kind="ledger"))
+        )
         self.issues = [one for one in self.issues if one.memory.kind != "ledger"]
 
     def _list(self) -> list[dict[str, Any]]:
@@ -83,30 +87,30 @@ class Tracker:
             return None
         return Issue(memory, found["number"], found["state"] == "open", found["title"], body)
 
-    def recall(self, suspects: list[Suspect]) -> None:
-        """Gives each suspect what is remembered of it, and each issue its members."""
-        remembered: dict[str, list[tuple[Memo, Issue]]] = defaultdict(list)
-        for issue in (*self.issues, self.ledger):
-            for memo in issue.memory.memos:
-                remembered[memo.series].append((memo, issue))
+    def recall(self, candidates: list[Candidate]) -> None:
+        """Gives each candidate what is remembered of it, and each issue its members."""
+        remembered: dict[str, list[tuple[AlertState, Issue]]] = defaultdict(list)
+        for issue in (*self.issues, self.state_issue):
+            for state in issue.memory.states:
+                remembered[state.series].append((state, issue))
         for same_range in (True, False):
             left = []
-            for suspect in suspects:
-                new, known = suspect.memo, remembered[suspect.memo.series]
+            for candidate in candidates:
+                new, known = candidate.state, remembered[candidate.state.series]
                 fitting = [one for one in known if one[0].overlaps(new) and (one[0].span == new.span) == same_range]
                 if not fitting:
-                    left.append(suspect)
+                    left.append(candidate)
                     continue
-                memo, issue = fitting[0]
+                state, issue = fitting[0]
                 known[:] = [one for one in known if one not in fitting]
-                issue.members.append(suspect)
+                issue.members.append(candidate)
                 # Clearing one range says nothing of another.
-                if same_range or memo.answer.outcome == "confirmed":
-                    new.answer, new.tries = memo.answer, memo.tries
-            suspects = left
-        self.ledger.members += suspects
-        for memo, issue in (one for known in remembered.values() for one in known):
-            issue.unseen.append(memo)
+                if same_range or state.answer.outcome == "confirmed":
+                    new.answer, new.tries = state.answer, state.tries
+            candidates = left
+        self.state_issue.members += candidates
+        for state, issue in (one for known in remembered.values() for one in known):
+            issue.unseen.append(state)
 
     def first_line(self, memory: Memory) -> str:
         return f"{self.marker}{memory.packed()} -->\n"

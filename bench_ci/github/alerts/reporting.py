@@ -4,20 +4,20 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bench_ci.github.alerts import wording
+from bench_ci.github.alerts.choosing import urgency
 from bench_ci.github.alerts.issues import Issue, Memory, Tracker
-from bench_ci.github.alerts.trials import urgency
-from bench_ci.github.alerts.worklist import DAY, Answer, Answers, Memo, Suspect, Worklist, read
+from bench_ci.github.alerts.worklist import DAY, AlertState, Answer, Answers, Candidate, Worklist, read
 from bench_ci.github.api import ApiError
 from bench_ci.github.comment import COMMENT_BYTES
-from bench_ci.records.alert import is_alarming
-from bench_ci.records.errors import InputError
+from bench_ci.model.alert import is_alarming
+from bench_ci.util.errors import InputError
 
 MOST_NEW_ISSUES = 10
 """In one night. The others follow on the next."""
 _SAME_EVENT = 3 * DAY
 _FLAKY = 7 * DAY
 _KEPT = 90 * DAY
-_MEMOS_WITH_FIGURES = 100
+_STATES_WITH_FIGURES = 100
 
 
 def gather_answers(folder: Path, worklist_time: int) -> tuple[dict[int, Answer], list[str]]:
@@ -29,7 +29,7 @@ def gather_answers(folder: Path, worklist_time: int) -> tuple[dict[int, Answer],
         except InputError as error:
             damaged.append(str(error))
     in_order = sorted((one for one in found if one.worklist_time == worklist_time), key=lambda answers: answers.attempt)
-    return {number: answer for answers in in_order for number, answer in answers.by_suspect.items()}, damaged
+    return {number: answer for answers in in_order for number, answer in answers.by_candidate.items()}, damaged
 
 
 class Reporting:
@@ -39,13 +39,13 @@ class Reporting:
         self.warnings: list[str] = []
         self.errors: list[ApiError] = []
         self._answered: set[int] = set()
-        self._unwanted: list[Suspect] = []
+        self._unwanted: list[Candidate] = []
         """Real ones whose alert a person has closed."""
 
     def run(self, answers: dict[int, Answer]) -> None:
         """One refused request does not keep the other issues from being written."""
         tracker = self.tracker
-        if any(issue.memory.time > self.worklist.time for issue in (*tracker.issues, tracker.ledger)):
+        if any(issue.memory.time > self.worklist.time for issue in (*tracker.issues, tracker.state_issue)):
             self.warnings.append("A later run has reported already, so the issues are left as they are.")
             return
         self._take(answers)
@@ -59,38 +59,38 @@ class Reporting:
             except ApiError as error:
                 self.errors.append(error)
         # So that their comparisons are not run again.
-        tracker.ledger.members += [one for issue in new if not issue.number for one in issue.members]
+        tracker.state_issue.members += [one for issue in new if not issue.number for one in issue.members]
         try:
-            self._write_ledger()
+            self._write_state_issue()
         except ApiError as error:
             self.errors.append(error)
 
     def _take(self, answers: dict[int, Answer]) -> None:
-        suspects = self.worklist.suspects
+        candidates = self.worklist.candidates
         # Counted from the worklist, so that running this job again counts no try twice.
-        tries = [one.memo.tries for one in suspects]
-        self.tracker.recall(suspects)
+        tries = [one.state.tries for one in candidates]
+        self.tracker.recall(candidates)
         lost = set()
-        for trial in self.worklist.trials:
-            answered = [number for number in (*trial.suspects, *trial.lesser) if number in answers]
+        for confirmation in self.worklist.confirmations:
+            answered = [number for number in (*confirmation.candidates, *confirmation.lesser) if number in answers]
             for number in answered:
-                suspects[number].memo.answer, suspects[number].memo.tries = answers[number], tries[number] + 1
-                self._answered.add(id(suspects[number]))
+                candidates[number].state.answer, candidates[number].state.tries = answers[number], tries[number] + 1
+                self._answered.add(id(candidates[number]))
             if not answered:
-                lost.add(trial.runner or "the matrix")
+                lost.add(confirmation.runner or "the matrix")
         self.warnings += [f"Comparisons on {name} left no answer; the next run tries again." for name in sorted(lost)]
 
     def _place(self) -> None:
-        """Moves the real ones from the ledger to the issue of their alert."""
-        ledger, issues = self.tracker.ledger, self.tracker.issues
-        for suspect in sorted(filter(lambda one: one.is_real, ledger.members), key=_silence_first):
-            homes = [issue for issue in issues if _belongs(suspect, issue)]
+        """Moves the real ones from the state issue to the issue of their alert."""
+        state_issue, issues = self.tracker.state_issue, self.tracker.issues
+        for candidate in sorted(filter(lambda one: one.is_real, state_issue.members), key=_silence_first):
+            homes = [issue for issue in issues if _belongs(candidate, issue)]
             if not homes:
-                homes = [Issue(Memory(kind="silence" if suspect.silence else "alert"))]
+                homes = [Issue(Memory(kind="silence" if candidate.silence else "alert"))]
                 issues += homes
             home = max(homes, key=lambda issue: issue.is_open)
-            (self._unwanted if home.dismissed else home.members).append(suspect)
-        ledger.members = [one for one in ledger.members if not one.is_real]
+            (self._unwanted if home.dismissed else home.members).append(candidate)
+        state_issue.members = [one for one in state_issue.members if not one.is_real]
 
     def _write_alert(self, issue: Issue) -> None:
         members = sorted(issue.members, key=urgency)
@@ -112,7 +112,7 @@ class Reporting:
             fields = {"state": "closed", "state_reason": "completed" if recovered else "not_planned"}
         silence = issue.memory.kind == "silence"
         title = issue.memory.title if over else wording.title(members)
-        line = self._remember(issue, [*_memos(members), *unseen], title, closed=over or stays_closed)
+        line = self._remember(issue, [*_states(members), *unseen], title, closed=over or stays_closed)
         room = COMMENT_BYTES - len(line)
         text = (
             wording.silence(members, self.links) if silence else wording.alert(members, len(unseen), self.links, room)
@@ -129,55 +129,55 @@ class Reporting:
         self.done.append((action, issue))
 
     @property
-    def waiting(self) -> list[Suspect]:
+    def waiting(self) -> list[Candidate]:
         """The open changes that have no issue."""
-        members = self.tracker.ledger.members
+        members = self.tracker.state_issue.members
         return sorted((one for one in members if one.change.status == "open" and is_alarming(one.change)), key=urgency)
 
-    def _write_ledger(self) -> None:
-        ledger, since = self.tracker.ledger, self.worklist.time - _KEPT
+    def _write_state_issue(self) -> None:
+        state_issue, since = self.tracker.state_issue, self.worklist.time - _KEPT
         # A change that seems to have faded may come back, and is not compared again then.
-        others = [*(one.memo for one in ledger.members if one.change.status != "open"), *ledger.unseen]
-        memos = [*_memos([*self.waiting, *self._unwanted]), *(one for one in others if one.raised > since)]
-        memos = [memo for memo in memos if memo.tries]
-        if not memos and not ledger.number:
+        others = [*(one.state for one in state_issue.members if one.change.status != "open"), *state_issue.unseen]
+        states = [*_states([*self.waiting, *self._unwanted]), *(one for one in others if one.raised > since)]
+        states = [state for state in states if state.tries]
+        if not states and not state_issue.number:
             return
-        line = self._remember(ledger, memos, wording.LEDGER_TITLE, closed=True)
-        body = line + wording.ledger(self.waiting, self.links, COMMENT_BYTES - len(line))
-        if not ledger.number:
-            self.tracker.create(ledger, wording.LEDGER_TITLE, body)
-        if ledger.is_open or ledger.body != body:
-            self.tracker.change(ledger, body=body, state="closed", state_reason="not_planned")
+        line = self._remember(state_issue, states, wording.STATE_ISSUE_TITLE, closed=True)
+        body = line + wording.state_issue(self.waiting, self.links, COMMENT_BYTES - len(line))
+        if not state_issue.number:
+            self.tracker.create(state_issue, wording.STATE_ISSUE_TITLE, body)
+        if state_issue.is_open or state_issue.body != body:
+            self.tracker.change(state_issue, body=body, state="closed", state_reason="not_planned")
 
-    def _remember(self, issue: Issue, memos: list[Memo], title: str, closed: bool) -> str:
-        memory = Memory(kind=issue.memory.kind, memos=memos, time=self.worklist.time, title=title, closed=closed)
+    def _remember(self, issue: Issue, states: list[AlertState], title: str, closed: bool) -> str:
+        memory = Memory(kind=issue.memory.kind, memos=states, time=self.worklist.time, title=title, closed=closed)
         return self.tracker.first_line(memory)
 
 
-def _silence_first(suspect: Suspect) -> tuple[object, ...]:
-    return not suspect.silence, *urgency(suspect)
+def _silence_first(candidate: Candidate) -> tuple[object, ...]:
+    return not candidate.silence, *urgency(candidate)
 
 
-def _belongs(suspect: Suspect, issue: Issue) -> bool:
-    if suspect.silence or issue.memory.kind == "silence":
-        return suspect.silence and issue.memory.kind == "silence" and issue.is_open
+def _belongs(candidate: Candidate, issue: Issue) -> bool:
+    if candidate.silence or issue.memory.kind == "silence":
+        return candidate.silence and issue.memory.kind == "silence" and issue.is_open
     for other in issue.members:
-        apart = abs(other.memo.began - suspect.memo.began)
+        apart = abs(other.state.began - candidate.state.began)
         # A quiet repository has one commit for weeks, in which different things happen.
-        if other.change.commit == suspect.change.commit and apart <= _SAME_EVENT and not _recurs(suspect, other):
+        if other.change.commit == candidate.change.commit and apart <= _SAME_EVENT and not _recurs(candidate, other):
             return True
         # A case that fails every other night has one issue.
-        if suspect.change.kind == "failure" and _recurs(suspect, other) and apart <= _FLAKY and not issue.dismissed:
+        if candidate.change.kind == "failure" and _recurs(candidate, other) and apart <= _FLAKY and not issue.dismissed:
             return True
     return False
 
 
-def _recurs(suspect: Suspect, other: Suspect) -> bool:
-    return suspect.memo.series == other.memo.series
+def _recurs(candidate: Candidate, other: Candidate) -> bool:
+    return candidate.state.series == other.state.series
 
 
-def _memos(suspects: list[Suspect]) -> Iterator[Memo]:
+def _states(candidates: list[Candidate]) -> Iterator[AlertState]:
     """Figures take the most room, and only the first rows are shown."""
-    for place, one in enumerate(suspects):
-        bare = one.memo.model_copy(update={"answer": one.memo.answer.model_copy(update={"interval": None})})
-        yield one.memo if place < _MEMOS_WITH_FIGURES else bare
+    for place, one in enumerate(candidates):
+        bare = one.state.model_copy(update={"answer": one.state.answer.model_copy(update={"interval": None})})
+        yield one.state if place < _STATES_WITH_FIGURES else bare

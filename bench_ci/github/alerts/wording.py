@@ -4,17 +4,17 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from bench_ci.github.alerts.choosing import FOLLOW_LATENCY, TRIES
 from bench_ci.github.alerts.issues import Issue
-from bench_ci.github.alerts.trials import FOLLOW_LATENCY, TRIES
-from bench_ci.github.alerts.worklist import Suspect
-from bench_ci.records.accepted import ACCEPTED_FILE, entries_for
-from bench_ci.records.alert import Change
-from bench_ci.records.commits import is_commit, short
-from bench_ci.records.secrets import redact
-from bench_ci.records.units import counted, show
+from bench_ci.github.alerts.worklist import Candidate
+from bench_ci.history.accepted import ACCEPTED_FILE, entries_for
+from bench_ci.model.alert import Change
+from bench_ci.model.units import counted, show
 from bench_ci.report.markdown_text import block, code, text
+from bench_ci.util.commits import is_commit, short
+from bench_ci.util.secrets import redact
 
-LEDGER_TITLE = "bench-ci: suspects that opened no issue"
+STATE_ISSUE_TITLE = "bench-ci: candidates that opened no issue"
 MOST_ROWS = 50
 _MOST_LINES = 5
 _LONGEST_COMMAND = 2000
@@ -38,7 +38,7 @@ class Links:
         return f"after {self.commit(good)}, up to {self.commit(bad)}" if good else f"bad since {self.commit(bad)}"
 
 
-def title(members: list[Suspect]) -> str:
+def title(members: list[Candidate]) -> str:
     """`members` have the worst first."""
     worst, change = members[0], members[0].change
     if worst.silence:
@@ -47,12 +47,12 @@ def title(members: list[Suspect]) -> str:
     size = f"{change.ratio - 1:+.1%}" if change.ratio else "got worse"
     what = _HAPPENED.get(change.verdict) or f"{change.metric[:40]} {size}"
     more = f" (and {counted(others, 'more case')})" * bool(others)
-    words = f"{change.case[:120]} {what} at {short(worst.memo.answer.culprit or change.commit)[:40]}{more}"
+    words = f"{change.case[:120]} {what} at {short(worst.state.answer.culprit or change.commit)[:40]}{more}"
     # A title is not Markdown, but GitHub still finds mentions and references in it.
     return re.sub(r"[@#]", "\\g<0>\u2060", "".join(one if one.isprintable() else " " for one in redact(words))).strip()
 
 
-def alert(members: list[Suspect], unseen: int, links: Links, room: int) -> str:
+def alert(members: list[Candidate], unseen: int, links: Links, room: int) -> str:
     def write(rows: int) -> list[str]:
         shown = members[:rows]
         lost = f"The history no longer shows {unseen:,} more of its changes, so close this issue by hand."
@@ -72,7 +72,7 @@ def alert(members: list[Suspect], unseen: int, links: Links, room: int) -> str:
     return _fitted(write, room)
 
 
-def silence(members: list[Suspect], links: Links) -> str:
+def silence(members: list[Candidate], links: Links) -> str:
     lines = [f"- {code(one.change.case[:40])} {one.change.reason}" for one in members]
     heading = "**Nothing watches these runners' benchmarks** until their results reach the store again:"
     advice = f"The jobs `plan`, `shard` and `upload-stats` of [the run]({links.run}) tell why."
@@ -80,19 +80,19 @@ def silence(members: list[Suspect], links: Links) -> str:
     return "\n\n".join([*parts, _footer(links)])
 
 
-def ledger(waiting: list[Suspect], links: Links, room: int) -> str:
+def state_issue(waiting: list[Candidate], links: Links, room: int) -> str:
     purpose = (
-        "bench-ci remembers here which suspects a paired comparison has cleared or left undecided, so that it does "
+        "bench-ci remembers here which candidates a paired comparison has cleared or left undecided, so that it does "
         "not compare them every night. This issue stays closed, and needs nothing from you."
     )
     checked = f"<sub>Last checked by [this run]({links.run}).</sub>"
     return _fitted(lambda rows: [purpose, *_waiting(waiting, rows), checked], room)
 
 
-def summary(done: list[tuple[str, Issue]], waiting: list[Suspect], notes: list[str], links: Links, room: int) -> str:
+def summary(done: list[tuple[str, Issue]], waiting: list[Candidate], notes: list[str], links: Links, room: int) -> str:
     def write(rows: int) -> list[str]:
         lines = [f"- {act} [{text(one.title)}]({links.repository}/issues/{one.number})" for act, one in done[:rows]]
-        others = ["### Suspects without an issue", *_waiting(waiting, rows)] if waiting else []
+        others = ["### Candidates without an issue", *_waiting(waiting, rows)] if waiting else []
         return ["## bench-ci alerts", "\n".join(lines) or "No issue was written.", *others, *map(text, notes[:rows])]
 
     return _fitted(write, room)
@@ -106,9 +106,9 @@ def _fitted(write: Callable[[int], list[str]], room: int) -> str:
     return data.decode()
 
 
-def _headline(members: list[Suspect], links: Links) -> str:
+def _headline(members: list[Candidate], links: Links) -> str:
     standing = [one for one in members if one.stands]
-    if any(one.memo.answer.outcome == "confirmed" for one in standing):
+    if any(one.state.answer.outcome == "confirmed" for one in standing):
         return "**Confirmed** by a paired comparison of the two ends of the commit range."
     if any(one.change.kind in ("failure", "absence") for one in standing):
         return "**Cases have stopped giving correct results** in the nightly run."
@@ -119,27 +119,27 @@ def _headline(members: list[Suspect], links: Links) -> str:
     if recovered := [one.change for one in members if one.change.status == "recovered"]:
         latest = recovered[-1].recovered_at
         return f"**Recovered** at {links.commit(latest)}." if latest else "**Recovered.**"
-    if any(one.memo.answer.outcome == "cleared" for one in members):
+    if any(one.state.answer.outcome == "cleared" for one in members):
         return "**Cleared:** a paired comparison found the two ends of the commit range alike."
     return "**Ended without recovering:** the cases were redefined, removed or listed as known failures."
 
 
-def _table(shown: list[Suspect], count: int) -> str:
+def _table(shown: list[Candidate], count: int) -> str:
     heads = ("Case", "Device", "Metric", "Old", "New", "Ratio", "Eager ratio", "Paired comparison", "State")
     lines = [heads, ("---",) * 3 + ("--:",) * 4 + ("---",) * 2, *map(_cells, shown)]
     more = f"\n\n… and {count - len(shown):,} more; `bench-ci history STORE --json` lists all." * (count > len(shown))
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines) + more
 
 
-def _cells(suspect: Suspect) -> tuple[str, ...]:
-    change, answer = suspect.change, suspect.memo.answer
+def _cells(candidate: Candidate) -> tuple[str, ...]:
+    change, answer = candidate.change, candidate.state.answer
     values = ("" if one is None else text(show(one, change.unit), 40) for one in (change.old, change.new))
     ratios = ("" if one is None else f"{one:.3f}" for one in (change.ratio, change.eager_ratio))
     paired = {"": "not run" * (change.verdict == "regressed"), "blind": "commits alike"}.get(answer.outcome)
     figures = " {:+.1%} ({:+.1%} to {:+.1%})".format(*answer.interval) if answer.interval else ""
     if figures and change.metric in FOLLOW_LATENCY:
         figures = f": latency{figures}"
-    state = change.verdict if suspect.stands else "cleared" if change.status == "open" else change.status
+    state = change.verdict if candidate.stands else "cleared" if change.status == "open" else change.status
     names = code(change.case, in_table=True), text(change.device, 100), text(change.metric, 60)
     return *names, *values, *ratios, (answer.outcome if paired is None else paired) + figures, state
 
@@ -150,11 +150,11 @@ def _list(heading: str, lines: Iterable[str]) -> str:
     return (f"### {heading}\n\n" * bool(heading) + "\n".join(f"- {line}" for line in kept)) if kept else ""
 
 
-def _culprit(suspect: Suspect, links: Links) -> str:
-    answer = suspect.memo.answer
+def _culprit(candidate: Candidate, links: Links) -> str:
+    answer = candidate.state.answer
     if answer.culprit:
-        return f"{links.commit(answer.culprit)}, for {code(suspect.change.case)}"
-    return answer.bisection and f"None was found for {code(suspect.change.case)}: {text(answer.bisection)}"
+        return f"{links.commit(answer.culprit)}, for {code(candidate.change.case)}"
+    return answer.bisection and f"None was found for {code(candidate.change.case)}: {text(answer.bisection)}"
 
 
 def _software(changes: list[Change]) -> str:
@@ -163,34 +163,34 @@ def _software(changes: list[Change]) -> str:
     return "### Software that changed\n\n" + ("\n".join(lines[: 4 * len(changes) + 12]) or "No recorded version did.")
 
 
-def _remark(suspect: Suspect) -> str:
-    change = suspect.change
+def _remark(candidate: Candidate) -> str:
+    change = candidate.change
     if change.reason:
         return f"{code(change.case)}: {text(change.reason)}"
-    return _why_unconfirmed(suspect) if suspect.stands else ""
+    return _why_unconfirmed(candidate) if candidate.stands else ""
 
 
-def _why_unconfirmed(suspect: Suspect) -> str:
-    answer, tries = suspect.memo.answer, suspect.memo.tries
+def _why_unconfirmed(candidate: Candidate) -> str:
+    answer, tries = candidate.state.answer, candidate.state.tries
     if answer.outcome == "inconclusive":
         return f"Comparison {tries} of {TRIES} was inconclusive" + (f": {text(answer.reason)}." * bool(answer.reason))
     if answer.outcome == "blind":
         return f"The commits are alike, but {text(answer.reason)}."
     if answer.outcome:
         return answer.reason and f"Cleared, since {text(answer.reason)}."
-    return f"Not compared: {suspect.obstacle or 'its comparison has not finished, and the next run tries again'}."
+    return f"Not compared: {candidate.obstacle or 'its comparison has not finished, and the next run tries again'}."
 
 
-def _commands(shown: list[Suspect]) -> str:
+def _commands(shown: list[Candidate]) -> str:
     commands = {one.change.case: line for one in shown[::-1] if 0 < len(line := _command(one)) <= _LONGEST_COMMAND}
     lines = [commands[case] for case in dict.fromkeys(one.change.case for one in shown) if case in commands]
-    software = any(one.change.software and one.memo.answer.outcome != "confirmed" for one in shown)
+    software = any(one.change.software and one.state.answer.outcome != "confirmed" for one in shown)
     hint = "\n\nTo compare the software, give `bench-ci compare` the old one as `--base-python` or `--base-image`."
     return f"### Reproduce\n\n{block(lines[:_MOST_LINES], 'sh')}{hint * software}" if lines else ""
 
 
-def _command(suspect: Suspect) -> str:
-    change, culprit = suspect.change, suspect.memo.answer.culprit
+def _command(candidate: Candidate) -> str:
+    change, culprit = candidate.change, candidate.state.answer.culprit
     ranged = is_commit(change.good) and is_commit(change.bad) and change.good != change.bad
     if not ranged or not change.rerun.startswith("bench-ci run ") or change.verdict == "missing":
         return change.rerun
@@ -198,7 +198,7 @@ def _command(suspect: Suspect) -> str:
     return f"bench-ci compare {change.rerun.removeprefix('bench-ci run ')} --base {base} --head {head}"
 
 
-def _accepting(members: list[Suspect]) -> str:
+def _accepting(members: list[Candidate]) -> str:
     lines = entries_for(one.change for one in members if one.stands)[:_MOST_LINES]
     if not lines or max(map(len, lines)) > _LONGEST_COMMAND:
         return ""
@@ -209,7 +209,7 @@ def _accepting(members: list[Suspect]) -> str:
     return f"### If it is intended\n\n{advice}\n\n{block(lines, 'yaml')}"
 
 
-def _waiting(waiting: list[Suspect], rows: int) -> list[str]:
+def _waiting(waiting: list[Candidate], rows: int) -> list[str]:
     rule = f"Those that are not cleared get an issue once a comparison confirms them, or on {_SUITE_WIDE}."
     reasons = _list("", map(_why_unconfirmed, waiting[:rows]))
     return [_table(waiting[:rows], len(waiting)), reasons, rule * any(one.stands for one in waiting)] if waiting else []

@@ -5,10 +5,10 @@ from typing import Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from bench_ci.records.alert import Change, is_alarming
-from bench_ci.records.digest import digest
-from bench_ci.records.errors import InputError
-from bench_ci.records.files import read_bytes
+from bench_ci.model.alert import Change, is_alarming
+from bench_ci.util.digest import digest
+from bench_ci.util.errors import InputError
+from bench_ci.util.files import read_bytes
 
 DAY = 24 * 3600
 LONGEST_REASON = 300
@@ -39,12 +39,12 @@ class Answer(BaseModel):
 
 class Answers(BaseModel):
     worklist_time: int
-    """Suspects go by their place in one worklist, and a re-run of the whole workflow makes another."""
+    """Candidates go by their place in one worklist, and a re-run of the whole workflow makes another."""
     attempt: int
-    by_suspect: dict[int, Answer] = {}
+    by_candidate: dict[int, Answer] = {}
 
 
-class Memo(BaseModel):
+class AlertState(BaseModel):
     """What is remembered of a change. It is known again by its series and its nights, as its commit may move."""
 
     series: str
@@ -55,13 +55,13 @@ class Memo(BaseModel):
     tries: int = 0
     answer: Answer = Answer()
 
-    def overlaps(self, other: "Memo") -> bool:
+    def overlaps(self, other: "AlertState") -> bool:
         return self.series == other.series and self.began <= other.raised and other.began <= self.raised
 
 
-class Suspect(BaseModel):
+class Candidate(BaseModel):
     change: Change
-    memo: Memo
+    state: AlertState
     runner: str = ""
     device: str = ""
     sure: bool = False
@@ -73,29 +73,29 @@ class Suspect(BaseModel):
 
     @property
     def stands(self) -> bool:
-        return self.change.status == "open" and self.memo.answer.outcome != "cleared"
+        return self.change.status == "open" and self.state.answer.outcome != "cleared"
 
     @property
     def is_real(self) -> bool:
-        confirmed = self.memo.answer.outcome == "confirmed"
+        confirmed = self.state.answer.outcome == "confirmed"
         return self.stands and (confirmed or (self.sure and is_alarming(self.change)))
 
 
-class Trial(BaseModel):
-    """One commit range on one runner. Suspects go by their place in the worklist."""
+class Confirmation(BaseModel):
+    """One commit range on one runner. Candidates go by their place in the worklist."""
 
     runner: str
     good: str
     bad: str
-    suspects: list[int]
+    candidates: list[int]
     lesser: list[int] = []
     """Smaller changes in the same range, which are not compared tonight."""
 
 
 class Worklist(BaseModel):
     time: int
-    suspects: list[Suspect]
-    trials: list[Trial] = []
+    candidates: list[Candidate]
+    confirmations: list[Confirmation] = []
     notes: list[str] = []
 
 

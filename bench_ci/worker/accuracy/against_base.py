@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from bench_ci.worker.accuracy import handover
+from bench_ci.worker.accuracy import initial_values
 from bench_ci.worker.accuracy.alignment import Alignment, Saved
 from bench_ci.worker.accuracy.rule import Check
 
@@ -62,7 +62,7 @@ def in_the_end(
 def _starts_differ(base: Saved, head: Saved) -> bool:
     """A table or a buffer that differs though the sides drew the same numbers is part of what head computes."""
     given = [
-        sorted((one.kind, one.digest) for one in handover.read_entries(side).values() if one.kind != "other")
+        sorted((one.kind, one.digest) for one in initial_values.read_entries(side).values() if one.kind != "other")
         for side in (base, head)
     ]
     return given[0] != given[1] or base["generators"] != head["generators"]
@@ -71,8 +71,8 @@ def _starts_differ(base: Saved, head: Saved) -> bool:
 def _computed_otherwise(first: tuple[Saved, Saved], reseeded: Saved, again: Saved) -> str:
     """A tensor that differs though chance had no part in that, so that handing it over could hide a faulty loader or
     packer. Only the first values of a weight that is to be trained are arbitrary."""
-    theirs, ours, other_seed = map(handover.read_entries, (*first, reseeded))
-    repeated = handover.read_entries(again["own_start"])
+    theirs, ours, other_seed = map(initial_values.read_entries, (*first, reseeded))
+    repeated = initial_values.read_entries(again["own_start"])
     same_draws = first[0]["generators"] == first[1]["generators"]
     for name, entry in theirs.items():
         if entry.kind != "other" and name in ours and ours[name].shape == entry.shape and ours[name] != entry:

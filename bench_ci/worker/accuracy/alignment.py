@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from bench_ci.worker.accuracy import handover
-from bench_ci.worker.accuracy.leaves import Leaf, Leaves
+from bench_ci.worker.accuracy import initial_values
 from bench_ci.worker.accuracy.rule import CHANGED, GRADIENT, OUTPUT, Allowance, Check, judge, scatter, worst
-from bench_ci.worker.accuracy.state import is_argument
+from bench_ci.worker.leaves import Leaf, Leaves
+from bench_ci.worker.state import is_argument
 
 Saved = dict[str, Any]
 """What `Series.as_saved` gave."""
@@ -20,8 +20,8 @@ _OTHER_WAY = "head's output holds its values in another way than base's"
 class Alignment:
     def __init__(self, base: Saved, head: Saved) -> None:
         self.base, self.head = base, head
-        self.entries = handover.read_entries(base), handover.read_entries(head)
-        self.matches = handover.match(*self.entries)
+        self.entries = initial_values.read_entries(base), initial_values.read_entries(head)
+        self.matches = initial_values.match(*self.entries)
         self.guessed = any(
             (theirs != ours or transposed) and self.entries[0][theirs].kind != "input"
             for theirs, (ours, transposed) in self.matches.items()

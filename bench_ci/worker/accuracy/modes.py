@@ -11,7 +11,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
-from bench_ci.worker.accuracy.state import affordable
+from bench_ci.worker.state import affordable
 
 _WIDE = dict.fromkeys((torch.float32, torch.bfloat16, torch.float16), torch.float64) | {
     torch.complex64: torch.complex128

@@ -13,12 +13,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from bench_ci.worker import building, compiler, holdings, linux
+from bench_ci.worker import building, compiler, linux, tensors
 from bench_ci.worker.accuracy import modes
-from bench_ci.worker.accuracy.leaves import LARGEST, Leaves, digest, record, shrunk
 from bench_ci.worker.accuracy.rule import CHANGED, GRADIENT, OUTPUT, VARIABLE, Allowance, Check
-from bench_ci.worker.accuracy.state import Inventory, Snapshot, is_argument
 from bench_ci.worker.devices.base import Call, Device
+from bench_ci.worker.leaves import LARGEST, Leaves, digest, record, shrunk
+from bench_ci.worker.state import Inventory, Snapshot, is_argument
 from bench_ci.worker.step import Step, require_work
 
 
@@ -142,7 +142,7 @@ class Observer:
         leaves: Leaves = {}
         for name, value in frame.f_locals.items():
             if name not in (*code.co_freevars, *code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]):
-                leaves |= record(value, VARIABLE + name, self.most) if not isinstance(value, holdings.PLAIN) else {}
+                leaves |= record(value, VARIABLE + name, self.most) if not isinstance(value, tensors.PLAIN) else {}
         return {name: leaf for name, leaf in leaves.items() if isinstance(leaf, Tensor)}
 
     def _add_gradients(self, seen: Observation, held: Inventory, trained: dict[str, Tensor]) -> None:
@@ -186,7 +186,7 @@ def _plain_arguments(arguments: Sequence[Any]) -> dict[str, str]:
         f"args[{index}]{CHANGED}": repr(one)
         for index, one in enumerate(arguments)
         if type(one) in (list, dict, bytearray)
-        if all(isinstance(item, holdings.PLAIN) for item in (one.values() if type(one) is dict else one))
+        if all(isinstance(item, tensors.PLAIN) for item in (one.values() if type(one) is dict else one))
     }
 
 

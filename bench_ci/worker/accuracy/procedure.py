@@ -6,7 +6,6 @@ from collections.abc import Callable
 import torch
 
 from bench_ci.worker import building, compiler
-from bench_ci.worker.accuracy.leaves import Leaves, identical
 from bench_ci.worker.accuracy.observing import (
     Conditions,
     Observation,
@@ -16,8 +15,9 @@ from bench_ci.worker.accuracy.observing import (
     unmatched_gradients,
 )
 from bench_ci.worker.accuracy.rule import Allowance, Check, judge, worst
-from bench_ci.worker.accuracy.state import Inventory, Rewind, Snapshot, affordable, is_argument
 from bench_ci.worker.errors import CaseError, describe
+from bench_ci.worker.leaves import Leaves, identical
+from bench_ci.worker.state import Inventory, Rewind, Snapshot, affordable, is_argument
 from bench_ci.worker.step import Step
 
 
@@ -96,31 +96,37 @@ class Procedure:
                 return own
             return Check("incomparable", None, f"two eager runs disagree, so there is no reference: {repeat.reason}")
         step = self.subject.built.step
-        trials = [dataclasses.replace(base, shape=shape) for shape in range(len(step.shapes))]
-        references = [first, *map(self._reference, trials[1:])]
+        variants = [dataclasses.replace(base, shape=shape) for shape in range(len(step.shapes))]
+        references = [first, *map(self._reference, variants[1:])]
         # Only code that is its own reference is sure to accept other values.
         if self.same_code and compiler.graphs_compiled():
             try:
                 references.append(self._reference(other := dataclasses.replace(base, prepare=_halve)))
-                trials.append(other)
+                variants.append(other)
             except CaseError:
                 self.remarks.append("checked on its own arguments only, since it refuses others")
         # All results come first: widening the weights would make compiled code compile again.
-        results = [self.subject.observe(step, trial) for trial in trials]
+        results = [self.subject.observe(step, variant) for variant in variants]
         checks = []
-        for trial, result, reference in zip(trials, results, references, strict=True):
-            truth = None if self.random else self._truth(trial)
+        for variant, result, reference in zip(variants, results, references, strict=True):
+            truth = None if self.random else self._truth(variant)
             compared = aligned(result, reference, self.same_code)
             check = worst([judge(*compared, truth, self.allowance), *unmatched_gradients(result, compared[0])])
             # Other values may lie outside what the code is meant for.
-            if trial.prepare and self._difference(reference, reference).status == "wrong":
+            if variant.prepare and self._difference(reference, reference).status == "wrong":
                 continue
             if check.status == "wrong":
                 if self.random:
                     return Check("incomparable", None, f"random numbers differ from the reference's: {check.reason}")
-                where = " on other values" if trial.prepare else f" on inputs[{trial.shape - 1}]" if trial.shape else ""
+                where = (
+                    " on other values"
+                    if variant.prepare
+                    else f" on inputs[{variant.shape - 1}]"
+                    if variant.shape
+                    else ""
+                )
                 return dataclasses.replace(check, reason=check.reason + where)
-            if not trial.prepare or check.status == "pass":
+            if not variant.prepare or check.status == "pass":
                 checks.append(check)
         return worst(checks)
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from bench_ci.worker.accuracy.leaves import Leaf, Leaves, identical
+from bench_ci.worker.leaves import Leaf, Leaves, identical
 
 # The error of a few elements is a matter of luck, so the reference's is a poorer guide there.
 MULTIPLE, MULTIPLE_FOR_FEW, FEW = 3.0, 10.0, 32

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from bench_ci.worker import compiler
-from bench_ci.worker.accuracy import handover
-from bench_ci.worker.accuracy.leaves import Leaves, save, shrunk
+from bench_ci.worker.accuracy import initial_values
 from bench_ci.worker.accuracy.modes import WithoutDropout
 from bench_ci.worker.accuracy.observing import Conditions, Observation, Observer, allowance, random_state
 from bench_ci.worker.accuracy.rule import CHANGED, OUTPUT, Allowance, Check, is_same, judge, mismatch, scatter
-from bench_ci.worker.accuracy.state import Inventory, Rewind
+from bench_ci.worker.leaves import Leaves, save, shrunk
+from bench_ci.worker.state import Inventory, Rewind
 from bench_ci.worker.step import Step
 
 # Every timed process reads what to expect, so a tensor with more elements is kept as a sketch.
@@ -27,7 +27,7 @@ class Series:
         step: Step,
         tolerance: float,
         conditions: Conditions,
-        given: handover.Given | None = None,
+        given: initial_values.Given | None = None,
         keep_values: bool = False,
         after: int = 0,
     ) -> None:
@@ -38,7 +38,7 @@ class Series:
         held = step.inventory()
         if given:
             given.write(held)
-        self.start = handover.Start(held, keep_values)
+        self.start = initial_values.Start(held, keep_values)
         self.allowance = allowance(step, held.tensors.values(), tolerance)
         with step.context():
             self.rewind = Rewind(held)

@@ -8,13 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from bench_ci.worker.accuracy.handover import Start
-from bench_ci.worker.accuracy.leaves import Leaves
+from bench_ci.worker.accuracy.initial_values import Start
 from bench_ci.worker.accuracy.observing import Conditions, Observation, Observer
 from bench_ci.worker.accuracy.rule import Allowance, Check
 from bench_ci.worker.accuracy.series import EXPECTED_ELEMENTS, first_mismatch
-from bench_ci.worker.accuracy.state import Inventory, Rewind, affordable, is_argument, overwrite
 from bench_ci.worker.devices.base import Call
+from bench_ci.worker.leaves import Leaves
+from bench_ci.worker.state import Inventory, Rewind, affordable, is_argument, overwrite
 from bench_ci.worker.step import Step
 
 EXPECTED, ON_CHANGED_VALUES = "expected.pt", "changed.pt"

@@ -1,0 +1,1 @@
+"""Where a worker runs: its process, environment, checkout, cores and container."""

@@ -1,0 +1,259 @@
+"""The controller's end of a worker: a fork server process, and the workers that it forks."""
+
+import abc
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from bench_ci.util.errors import InputError
+from bench_ci.util.secrets import redact
+
+SERVER_TIMEOUT = 300.0
+LONGEST_WAIT = 1e6  # a socket refuses much more
+LOG_LINES = 20
+
+
+class Failure(Exception):
+    """A worker's task did not succeed. That costs its case, and nothing else."""
+
+    def __init__(self, reason: str, log: str = "", skipped: bool = False) -> None:
+        self.reason, self.log, self.skipped = redact(reason), log_tail(log), skipped
+        super().__init__(self.reason)
+
+
+def log_tail(log: str) -> str:
+    return "\n".join(line[:300] for line in redact(log).strip().splitlines()[-LOG_LINES:])
+
+
+class Channel:
+    """JSON lines over a socket."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self.socket, self._unread = connection, b""
+
+    def send(self, message: dict[str, Any]) -> None:
+        self.socket.sendall(json.dumps(message).encode() + b"\n")
+
+    def receive(self, deadline: float) -> dict[str, Any]:
+        while b"\n" not in self._unread:
+            self.socket.settimeout(min(max(deadline - time.monotonic(), 1e-3), LONGEST_WAIT))
+            if not (chunk := self.socket.recv(2**16)):
+                raise ConnectionResetError
+            self._unread += chunk
+        line, _, self._unread = self._unread.partition(b"\n")
+        message: dict[str, Any] = json.loads(line)
+        return message
+
+
+class ForkServer(abc.ABC):
+    """Starts at once and is waited for at the first fork, so that two can start side by side."""
+
+    channel: Channel
+
+    def __init__(self, python: str, log: Path) -> None:
+        self.python, self.log, self.ready = python, log, False
+        self._cut_off = False
+        """Whether an interrupt left an answer unread, which would be taken for the next one."""
+
+    @property
+    @abc.abstractmethod
+    def alive(self) -> bool: ...
+
+    @abc.abstractmethod
+    def _greet(self) -> None:
+        """Returns when the worker has said that it is ready, and raises OSError if it never does."""
+
+    @abc.abstractmethod
+    def signal(self, pid: int, number: int) -> None:
+        """Signals a worker's process group."""
+
+    @abc.abstractmethod
+    def finish(self, pid: int, grace: float) -> dict[str, Any]:
+        """Ends a worker, and tells how it ended."""
+
+    @abc.abstractmethod
+    def close(self) -> None: ...
+
+    def wait(self) -> None:
+        if self.ready:
+            return
+        try:
+            self._greet()
+        except OSError as error:
+            last = (log_tail(self.log.read_text(errors="replace")).splitlines() or ["it gave no reason"])[-1]
+            if "No module named 'torch'" in last:
+                raise InputError(
+                    f"{self.python} has no torch; install it there, or pass --python with an interpreter that has it"
+                ) from error
+            raise InputError(f"the worker does not start under {self.python}: {last}") from error
+        self.ready = True
+
+    def fork(self, timeout: float) -> "Worker":
+        self.wait()
+        ours, theirs = socket.socketpair()
+        with theirs:
+            try:
+                socket.send_fds(self.channel.socket, [b"{}"], [theirs.fileno()])
+                pid = self.channel.receive(time.monotonic() + SERVER_TIMEOUT)["value"]
+            except OSError as error:
+                raise Failure("the worker's parent process died", self.log.read_text(errors="replace")) from error
+        return Worker(self, pid, Channel(ours), timeout)
+
+    def _ask(self, **request: Any) -> Any:
+        if self._cut_off:
+            raise ConnectionResetError
+        self._cut_off = True
+        self.channel.send(request)
+        value = self.channel.receive(time.monotonic() + SERVER_TIMEOUT)["value"]
+        self._cut_off = False
+        return value
+
+
+class LocalForkServer(ForkServer):
+    """A process of this machine, outside any container."""
+
+    def __init__(self, python: str, bundle: Path, preload: list[str], env: dict[str, str], log: Path) -> None:
+        super().__init__(python, log)
+        ours, theirs = socket.socketpair()
+        self.channel = Channel(ours)
+        with theirs, log.open("wb") as output:
+            try:
+                # In a session of its own, Ctrl-C does not reach it: it clears up when the socket closes.
+                self.process = subprocess.Popen(
+                    [python, "-u", str(bundle), str(theirs.fileno()), *preload],
+                    pass_fds=[theirs.fileno()],
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    env=env,
+                    start_new_session=True,
+                )
+            except OSError as error:
+                raise InputError(f"cannot run the interpreter {python}: {error.strerror}") from error
+
+    @property
+    def alive(self) -> bool:
+        return self.process.poll() is None
+
+    def confine(self, cpus: set[int]) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setaffinity(self.process.pid, cpus)
+
+    def _greet(self) -> None:
+        self.channel.receive(time.monotonic() + SERVER_TIMEOUT)
+
+    def signal(self, pid: int, number: int) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(pid, number)
+
+    def finish(self, pid: int, grace: float) -> dict[str, Any]:
+        try:
+            ending: dict[str, Any] = self._ask(pid=pid, grace=grace)
+        except OSError:
+            # The worker dies with its fork server.
+            self.close()
+            return {"status": -signal.SIGKILL, "log": "", "flooded": False}
+        return ending
+
+    def close(self) -> None:
+        self.channel.socket.close()
+        if not self.ready:
+            self.process.kill()
+        try:
+            self.process.wait(30)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+            self.process.wait()
+
+
+class Worker:
+    """Every request must be answered within one timeout, of which time spent stopped is no part."""
+
+    def __init__(self, server: ForkServer, pid: int, channel: Channel, timeout: float) -> None:
+        self.server, self.pid, self.channel, self.timeout = server, pid, channel, timeout
+        self._spent, self._unanswered, self._finished = 0.0, 0, False
+
+    def send(self, task: str, **arguments: Any) -> None:
+        self._unanswered += 1
+        # A worker that has died shows that, with its cause, when its answer is read.
+        with contextlib.suppress(OSError):
+            self.channel.send({"task": task, **arguments})
+
+    def answer(self) -> Any:
+        """Waits for everything that was sent, and returns the last answer."""
+        value = None
+        while self._unanswered:
+            started = time.monotonic()
+            try:
+                reply = self.channel.receive(started + self.timeout - self._spent)
+            except TimeoutError:
+                reason = f"timed out after {self.timeout:g} s; --timeout allows more"
+                raise Failure(reason, self._finish(0)["log"]) from None
+            except (OSError, ValueError):
+                ending = self._finish(2)
+                raise Failure(_cause_of_death(ending), ending["log"]) from None
+            self._spent += time.monotonic() - started
+            self._unanswered -= 1
+            if "value" not in reply:
+                raise Failure(reply.get("error") or reply["skip"], self._finish(0)["log"], skipped="skip" in reply)
+            value = reply["value"]
+        return value
+
+    def ask(self, task: str, **arguments: Any) -> Any:
+        self.send(task, **arguments)
+        return self.answer()
+
+    def stop(self) -> None:
+        """Left running, its spinning or background threads would slow whatever is measured meanwhile."""
+        self._signal(signal.SIGSTOP)
+
+    def resume(self) -> None:
+        self._signal(signal.SIGCONT)
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        self.resume()
+        yield
+        self.stop()
+
+    def leave(self) -> None:
+        """Lets it clear up. The check has judged that once, so a failure here costs nothing."""
+        if not self._finished:
+            self.resume()
+            with contextlib.suppress(Failure):
+                self.ask("leave")
+
+    def _signal(self, number: int) -> None:
+        if not self._finished:
+            self.server.signal(self.pid, number)
+
+    def _finish(self, grace: float) -> dict[str, Any]:
+        self._finished = True
+        ending = self.server.finish(self.pid, grace)
+        self.channel.socket.close()
+        return ending
+
+    def close(self) -> None:
+        if not self._finished:
+            self._finish(0)
+
+
+def _cause_of_death(ending: dict[str, Any]) -> str:
+    if "cause" in ending:
+        return str(ending["cause"])
+    status = ending["status"]
+    if ending["flooded"]:
+        return "flooded its output, and was stopped; printing inside a workload is timed too"
+    if status == -signal.SIGKILL:
+        return "killed by SIGKILL, most likely for running out of memory"
+    if status is not None and status < 0:
+        name = signal.Signals(-status).name if -status in list(signal.Signals) else f"signal {-status}"
+        return f"crashed with {name} ({signal.strsignal(-status)})"
+    return "closed its channel to bench-ci" if status is None else f"exited with code {status} before it had finished"

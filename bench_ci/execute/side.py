@@ -1,0 +1,220 @@
+"""One checkout under one interpreter, and the processes that measure it."""
+
+import contextlib
+import json
+import os
+import random
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bench_ci.execute import caches
+from bench_ci.execute.allocators import allocator_variables
+from bench_ci.execute.fork_server import Failure, ForkServer, LocalForkServer, Worker
+from bench_ci.execute.topology import Cores, allowed_cpus
+from bench_ci.plan.what import SUITES
+from bench_ci.util.scratch import require_room
+
+if TYPE_CHECKING:
+    from bench_ci.execute.containers.image import Image
+
+# Measured code has no use for the job's credentials, or for the files that steer the workflow.
+_WITHHELD = {
+    *("GITHUB_TOKEN", "GH_TOKEN", "GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STEP_SUMMARY", "GITHUB_STATE"),
+    *("ACTIONS_RUNTIME_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_URL"),
+    *("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "GOOGLE_APPLICATION_CREDENTIALS"),
+}
+_LOCAL_CACHES_ONLY = {
+    f"TORCHINDUCTOR_{cache}_REMOTE_CACHE": "0" for cache in ("FX_GRAPH", "AUTOGRAD", "AUTOTUNE", "BUNDLED_AUTOTUNE")
+}
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What is fixed when an interpreter starts. Cases with equal launches share a fork server."""
+
+    device: str
+    cores: Cores
+    xla: bool = False
+    allocator: str = "default"
+    env: tuple[tuple[str, str], ...] = ()
+    compiler: bool = field(default=False, compare=False)
+    """Whether to import the compiler before forking, which saves each compiled case two seconds."""
+
+    @property
+    def preload(self) -> list[str]:
+        if self.xla:
+            return []  # XLA does not survive a fork, so the worker starts from a bare interpreter
+        # Importing the compiler may initialise CUDA, after which a fork is unsafe.
+        safe = self.compiler and self.device == "cpu"
+        return ["torch", "bench_ci.worker.handlers", *(["torch._inductor.compile_fx"] if safe else [])]
+
+    @property
+    def variables(self) -> dict[str, str]:
+        threads = dict.fromkeys(
+            ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(len(self.cores.cpus))
+        )
+        hidden = {"CUDA_VISIBLE_DEVICES": ""} if self.device == "cpu" else {}
+        # Paths cross the channel as text, so both ends must read their bytes alike.
+        return threads | {"PYTHONUTF8": "1"} | _LOCAL_CACHES_ONLY | dict(self.env) | hidden
+
+
+def inherited_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _WITHHELD}
+
+
+@dataclass
+class Side:
+    python: str
+    bundle: Path
+    scratch: Path
+    repository: Path
+    """The user's own checkout, in which paths on the command line lie."""
+    root: Path
+    """The checkout that is measured: the repository itself, or a copy."""
+    image: "Image | None" = None
+    """Where the interpreter is, if not on this machine itself."""
+    paired: bool = False
+    """Whether it takes turns with another side."""
+    forks_from: "Side | None" = None
+    """A side with the same interpreter, whose fork servers serve both."""
+    built: list[Path] = field(default_factory=list)
+    """Where a set-up command installed to. It comes before the sources, which lack what was compiled."""
+    commit: str | None = None
+    """None for the working tree."""
+    env: dict[str, str] = field(default_factory=dict)
+    """The runner's variables."""
+    sources: list[Path] = field(default_factory=list)
+    """Folders of the checkout to import from, besides the root and src/."""
+    fallbacks: list[Path] = field(default_factory=list)
+    """The same, for what is found nowhere else, such as a package that the other side has moved."""
+    copies: dict[Path, Path] = field(default_factory=dict)
+    """Other copies of the repository or of its packages, each with its place in this checkout."""
+    landmarks: list[Path] = field(default_factory=list)
+    """Some of the repository's files, by which the worker knows further copies."""
+    refused: dict[Path, str] = field(default_factory=dict)
+    """Files and packages that fail the case that loads them, each with its message."""
+    pinned: Path | None = None
+    """Where the versions that only this side pins are installed."""
+    repinned: set[str] = field(default_factory=set)
+    """The distributions in that folder."""
+    versions: dict[str, str] = field(default_factory=dict)
+    """Of the distributions whose pins differ between the sides."""
+    runs_pytest: bool = False
+    toolchain: dict[str, bool] = field(default_factory=dict)
+    hash_seed: int = field(default_factory=lambda: random.randrange(2**31))
+    _description: Path | None = None
+    _server: tuple[Launch, ForkServer] | None = None
+    _ahead: tuple[Launch, LocalForkServer] | None = None
+
+    def locate(self, path: Path) -> Path:
+        """This side's copy of a file or folder."""
+        if path.is_relative_to(SUITES):
+            return self.bundle / "bench_ci/suites" / path.relative_to(SUITES)
+        return self.root / path.relative_to(self.repository) if path.is_relative_to(self.repository) else path
+
+    def environment(self, variables: dict[str, str] | None = None) -> dict[str, str]:
+        env = dict(self.image.variables) if self.image else inherited_environment()
+        env |= self.env if variables is None else variables
+        if self.pinned:
+            # From the interpreter's start, since the fork server imports torch and NumPy.
+            first = [*map(str, (*self.built, self.pinned)), env.get("PYTHONPATH")]
+            env["PYTHONPATH"] = os.pathsep.join(filter(None, first))
+        return env
+
+    def start(self, launch: Launch) -> ForkServer:
+        if self.forks_from:
+            return self.forks_from.start(launch)
+        if self._server:
+            current, server = self._server
+            if current == launch and current.compiler >= launch.compiler and server.alive:
+                return server
+        self.close()
+        self.scratch.mkdir(parents=True, exist_ok=True)
+        self._server = (launch, self._new_server(launch, self.hash_seed))
+        return self._server[1]
+
+    def start_ahead(self, launch: Launch, spare: set[int]) -> None:
+        """Lets the next round's fork server import torch meanwhile, on cores that are not being timed."""
+        if not (self.image or self.forks_from) and spare and hasattr(os, "sched_setaffinity"):
+            server = self._new_server(launch, self.hash_seed + 1)
+            assert isinstance(server, LocalForkServer)
+            server.confine(spare)
+            self._ahead = (launch, server)
+
+    def _new_server(self, launch: Launch, hash_seed: int) -> ForkServer:
+        env = self.environment({"PYTHONHASHSEED": str(hash_seed)} | launch.variables)
+        env |= allocator_variables(launch.allocator, self.paired, env)
+        log = self.scratch / f"parent-{hash_seed % 2}.log"
+        preload = [
+            *launch.preload,
+            *(["bench_ci.worker.pytest.preload"] if self.runs_pytest and not launch.xla else []),
+        ]
+        if not self.image:
+            return LocalForkServer(self.python, self.bundle, preload, env, log)
+        from bench_ci.execute.containers.fork_server import ContainerForkServer
+
+        command = [self.python, "-u", str(self.bundle)]
+        return ContainerForkServer(self.image, command, preload, env, self.root, log, launch.device, launch.cores)
+
+    def next_round(self) -> None:
+        """A new process has a new memory layout and hash order, and rounds must average over those."""
+        ahead, self._ahead = self._ahead, None
+        self.close()
+        self._server = ahead
+        if ahead:
+            ahead[1].confine(allowed_cpus())
+        self.hash_seed += 1
+
+    @contextlib.contextmanager
+    def worker(self, launch: Launch, timeout: float, cache: str = "shared") -> Iterator[Worker]:
+        worker = self.start(launch).fork(timeout)
+        folder = self.scratch / "caches" / cache
+        caches.release_locks(self.scratch)
+        entry: dict[str, Any] = {
+            "checkout": str(self._describe()),
+            "cache": str(folder),
+            "variables": caches.of_side(self.scratch) | caches.of_case(folder, self.environment(launch.variables)),
+            "toolchain": self.toolchain,
+            "device": launch.device,
+            "xla": launch.xla,
+            "allocator": launch.allocator,
+            "threads": len(launch.cores.cpus),
+            "cores": launch.cores.cpus,
+            # A container is confined to its node from outside, and may not bind memory itself.
+            "memory_node": None if self.image else launch.cores.memory_node,
+        }
+        with contextlib.closing(worker):
+            worker.send("enter", **entry)
+            try:
+                yield worker
+            except Failure as failure:
+                require_room(self.scratch, failure.reason + failure.log)
+                raise
+
+    def _describe(self) -> Path:
+        """For the worker and its subprocesses. Written once, when the side is ready."""
+        if not self._description:
+            sources = dict.fromkeys([self.root, self.root / "src", *self.sources])
+            described = {
+                "root": self.root,
+                "scratch": self.scratch,
+                "built": self.built,
+                "sources": list(filter(Path.is_dir, sources)),
+                "fallbacks": list(filter(Path.is_dir, self.fallbacks)),
+                "copies": {str(copy): own for copy, own in self.copies.items()},
+                "landmarks": self.landmarks,
+                "refused": {str(path): reason for path, reason in self.refused.items()},
+                "started": time.time(),
+            }
+            self.scratch.mkdir(parents=True, exist_ok=True)
+            self._description = self.scratch / "checkout.json"
+            self._description.write_text(json.dumps(described, default=str))
+        return self._description
+
+    def close(self) -> None:
+        for _, server in filter(None, (self._server, self._ahead)):
+            server.close()
+        self._server = self._ahead = None

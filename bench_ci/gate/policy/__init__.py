@@ -1,0 +1,1 @@
+"""What a pull request changes about its own gate."""

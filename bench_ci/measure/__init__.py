@@ -1,0 +1,1 @@
+"""What to ask of workers, and when to stop."""

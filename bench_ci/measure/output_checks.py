@@ -1,0 +1,92 @@
+"""Has fresh processes record a case's outputs, for its reference, its timed processes and base to be held against."""
+
+import contextlib
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from bench_ci.execute.fork_server import Failure
+from bench_ci.measure.interleave import Arm
+from bench_ci.measure.samples import as_check
+from bench_ci.model.results import Check
+
+# How many late calls base is given to show a fault that head has shown.
+CONFIRMING_CALLS = 32
+Judge = Callable[[list[Path]], dict[str, Any]]
+"""Has a worker compare these recordings."""
+
+
+def check_outputs(arms: list[Arm], folders: list[Path], save: bool) -> None:
+    """Side by side. One that fails has recorded the cause."""
+    with contextlib.ExitStack() as everything:
+        started = []
+        for arm, folder in zip(arms, folders, strict=True):
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir(parents=True)
+            process = everything.enter_context(contextlib.ExitStack())
+            with contextlib.suppress(Failure), arm.blamed():
+                worker = process.enter_context(arm.start(seed=0))
+                worker.send("check_outputs", folder=str(folder), save=str(folder / "calls.pt") if save else None)
+                started.append((arm, process, worker, folder))
+        for arm, process, worker, folder in started:
+            with contextlib.suppress(Failure), arm.blamed(), process:
+                arm.samples.add_outputs(worker.answer(), folder)
+
+
+def record_changed_values(arm: Arm) -> None:
+    """In a process of its own, so that no cache can answer, and so that code which refuses them costs nothing."""
+    if arm.samples.can_change_values:
+        with contextlib.suppress(Failure), arm.start(seed=0) as worker:
+            worker.ask("record_changed_values", folder=str(arm.samples.expected))
+
+
+def against_base(base: Arm, head: Arm, folders: list[Path], judge: Judge, after: int = 0) -> Check:
+    """Nearly always the first recordings agree. Only where they do not is it worth finding out why.
+
+    With `after`, those are made anew, and the second call that is compared follows that many others.
+    """
+    first = [folder / "calls.pt" for folder in folders]
+    later = {name: folders[0] / f"{name}.pt" for name in ("base", "head", "float64", "again")}
+    given = folders[0] / "given.pt"
+
+    def record(arm: Arm, file: Path, seed: int = 0, **options: Any) -> None:
+        with arm.start(seed=seed) as worker:
+            worker.ask("record_outputs", save=str(file), after=after, **options)
+
+    try:
+        for arm, file in zip((base, head), first, strict=True) if after else ():
+            record(arm, file)
+        found = judge(first)
+        if "check" not in found:
+            # Another seed shows which of base's tensors are drawn, and which are computed.
+            handed = found["handover"]
+            alike: dict[str, Any] = {
+                "seed": int(handed),
+                "given": str(given) if handed else None,
+                "dropout": not found["random"],
+            }
+            if handed or found["random"]:
+                record(base, later["base"], unlike=str(first[0]) if handed else None, **alike)
+                record(head, later["head"], **alike)
+            record(base, later["again"], **alike)
+            if not after:
+                with contextlib.suppress(Failure):  # without float64, the sides are compared directly
+                    record(base, later["float64"], float64=True, **alike)
+            found = judge([*first, *later.values()])
+        return as_check(found["check"])
+    except Failure as failure:
+        return Check(status="incomparable", reason=f"head's output could not be held against base's: {failure.reason}")
+    finally:
+        for file in (*first, *later.values(), given):
+            file.unlink(missing_ok=True)
+
+
+def try_on_base(base: Arm, calls: int) -> None:
+    """What head has shown may be in base too: by chance, after as many calls, or with changed values."""
+    if folder := base.samples.expected:
+        check_outputs([base], [folder], save=False)
+        record_changed_values(base)
+        with base.blamed(), base.start() as worker:
+            worker.send("first_call", outputs=str(folder))
+            base.samples.add_findings(worker.ask("finish", after=calls, repeats=CONFIRMING_CALLS))

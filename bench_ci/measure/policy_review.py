@@ -1,0 +1,51 @@
+"""Holds head's cases against those that base's own matrix and benchmark files would have run."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from bench_ci.execute.side import Side
+from bench_ci.gate.policy.cases import changes_to_cases
+from bench_ci.measure.discovery import Discover, discover_all
+from bench_ci.measure.request import Request
+from bench_ci.model.results import PolicyChange
+from bench_ci.plan.cases import Choices, Planned, expand
+from bench_ci.plan.what import built_in_names, resolve
+from bench_ci.util.errors import InputError
+
+
+@dataclass
+class Review:
+    loosened: list[PolicyChange] = field(default_factory=list)
+    redefined: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def review(
+    base: Side, head_cases: list[Planned], broken: list[Path], request: Request, choices: Choices, discover: Discover
+) -> Review:
+    """Must come before base is given head's benchmark files. What those in `broken` lack is an error, not a removal."""
+
+    def unlisted(cause: str) -> str:
+        return f"Base's own benchmarks fail, so not every change to them is listed: {cause}".replace(
+            f"{base.root}/", ""
+        )
+
+    copies = [(argument, base.locate(Path(argument).resolve())) for argument in request.what]
+    arguments = [
+        str(copy) if copy.exists() else name for name, copy in copies if copy.exists() or name in built_in_names()
+    ]
+    try:
+        what = resolve(arguments, choices.runner or None, request.device, request.labels) if arguments else None
+        found = discover_all(base, what.selections if what else [], discover)
+        cases = expand([pair for pair in found.selected if pair[1]], choices) if found.benchmarks else []
+    except InputError as error:
+        return Review(notes=[unlisted(str(error))])
+    unknown = set(map(base.locate, broken))
+    cases = [one for one in cases if request.chooses(one.case.id) and one.benchmark.file not in unknown]
+    before = {benchmark.name: benchmark.definition for benchmark in found.benchmarks}
+    now = {one.benchmark.name: one.benchmark.definition for one in head_cases}
+    return Review(
+        changes_to_cases(cases, head_cases),
+        [name for name, definition in now.items() if before.get(name, definition) != definition],
+        [unlisted(failure.reason) for failure in found.unreadable.values()],
+    )

@@ -1,0 +1,144 @@
+"""`run`: rounds in which each case takes turns with its reference and with probes of the machine."""
+
+import contextlib
+import functools
+import math
+import statistics
+import time
+from collections.abc import Callable
+
+from bench_ci.execute.fork_server import Failure, Worker
+from bench_ci.execute.prepare.setup import set_up
+from bench_ci.execute.repository import working_revision
+from bench_ci.execute.side import Launch
+from bench_ci.measure.context import RunContext
+from bench_ci.measure.interleave import Arm
+from bench_ci.measure.output_checks import check_outputs, record_changed_values
+from bench_ci.measure.samples import Samples
+from bench_ci.model.results import CaseResult
+from bench_ci.model.units import show
+from bench_ci.plan.cases import Planned
+
+# Long enough to average over cost that is not in every call.
+BATCH_SECONDS = 0.025
+BATCHES = 10
+FEWEST_BATCHES = 3
+BATCHES_BUDGET = 3.0
+WARM_UP_SECONDS = 0.05
+MOST_COMPILES = 3
+PROBES_TIMEOUT = 3600.0  # for all the probes of a round together
+
+Doubts = Callable[[], dict[str, set[str]]]
+"""For each case, the metrics that miss their targets so far."""
+
+
+class Measuring:
+    def __init__(self, bench: RunContext) -> None:
+        self.bench = bench
+        self.side = bench.side("head", bench.request.python)
+        set_up(self.side, bench.setups, "the working tree")
+        bench.plan(self.side)
+        described = bench.describe(self.side)
+        self.exclusive: bool = described["exclusive"]
+        self.results = bench.new_results(described, working_revision(bench.repository))
+        self.records = {one.case.id: bench.new_case_result(one) for one in bench.runnable}
+        self.samples = {one.case.id: Samples(one, self.records[one.case.id]) for one in bench.runnable}
+        self._prober: Worker | None = None
+
+    def run(self, rounds: int, doubts: Doubts, save: Callable[[], None]) -> None:
+        """A case that misses a target gets as many rounds again, so that a slow spell cannot fail it."""
+        self.bench.prepare_compiler(self.side)
+        save()
+        for number in range(1, 2 * rounds + 1):
+            doubted = doubts() if number > rounds else {}
+            due = [
+                samples.planned
+                for name, samples in self.samples.items()
+                if samples.ok and (number <= rounds or name in doubted)
+            ]
+            if not due:
+                break
+            if number > 1:
+                self.side.next_round()
+                again = f"{len(due)} that miss a target" if doubted else f"{len(due)} cases"
+                self.bench.say(f"round {number}{'' if doubted else f' of {rounds}'}: {again}")
+            for launch, cases in self.bench.grouped(due):
+                with contextlib.ExitStack() as self._probing:
+                    self._prober = None
+                    for planned in cases:
+                        self._case_round(launch, planned, "compilation_time" in doubted.get(planned.case.id, ()))
+                        save()
+        self.results.finished = True
+        save()
+
+    def _case_round(self, launch: Launch, planned: Planned, recompile: bool) -> None:
+        samples, record = self.samples[planned.case.id], self.records[planned.case.id]
+        first, started = not samples.checked, time.monotonic()
+        try:
+            if first or (recompile and len(samples.cold_starts) < MOST_COMPILES):
+                with self.bench.case_worker(self.side, launch, planned, build=len(samples.cold_starts)) as worker:
+                    samples.add_check(worker.ask("check", first=first))
+            if first and (folder := self.bench.outputs_folder(self.side, planned)):
+                arm = Arm(samples, functools.partial(self.bench.case_worker, self.side, launch, planned))
+                check_outputs([arm], [folder], save=False)
+                record_changed_values(arm)
+            if samples.ok:
+                self._time(launch, samples, record)
+        except Failure as failure:
+            samples.fail(failure)
+        samples.duration += time.monotonic() - started
+        samples.derive()
+        if first:
+            self.results.cases.append(record)
+            latency = record.measurement("latency")
+            outcome = show(latency.value, "s") if latency and samples.ok else record.status
+            self.bench.say(f"[{len(self.results.cases)}/{len(self.results.planned)}] {planned.case.id}: {outcome}")
+
+    def _time(self, launch: Launch, samples: Samples, record: CaseResult) -> None:
+        readings = [self._probe(launch, samples.planned)]
+        latencies, speedups = [], []
+        with self.bench.case_worker(self.side, launch, samples.planned) as worker:
+            first_call = worker.ask("first_call", outputs=samples.expected and str(samples.expected))
+            warm = worker.ask("warm_up", at_least=WARM_UP_SECONDS, reference=True)
+            costs = {False: warm["cost"]} | ({True: warm["reference_cost"]} if "reference_cost" in warm else {})
+            batches = min(max(int(BATCHES_BUDGET / sum(costs.values())), FEWEST_BATCHES), BATCHES)
+            for index in range(batches):
+                order = sorted(costs, reverse=index % 2 == 1)
+                seconds = {
+                    which: worker.ask("turn", calls=math.ceil(BATCH_SECONDS / costs[which]), reference=which)
+                    for which in order
+                }
+                latencies.append(seconds[False])
+                speedups += [seconds[True] / seconds[False]] if True in seconds else []
+            state = worker.ask("state")
+            samples.add_findings(worker.ask("finish"))
+        readings.append(self._probe(launch, samples.planned))
+        samples.add_warm_up(first_call, warm)
+        samples.add_state(state, our_processes=2)
+        samples.latencies.append(latencies)
+        samples.speedups += [speedups] if speedups else []
+        for name in readings[0]:
+            record.probes.setdefault(name, []).append(statistics.fmean(reading[name] for reading in readings))
+        samples.peak_gflops += [
+            rate for reading in readings for name, rate in reading.items() if name.startswith("matmul")
+        ]
+        if state:
+            record.state["device"] = [*record.state.get("device", []), state]  # type: ignore[misc]
+
+    def _probe(self, launch: Launch, planned: Planned) -> dict[str, float]:
+        """In a process of its own: code that slowed the probes too would pass for a slow machine."""
+        try:
+            if self._prober is None or not self._prober.server.alive:
+                self._prober = self._probing.enter_context(self.side.worker(launch, PROBES_TIMEOUT))
+                self._prober.send("start_probes")
+            with self._prober.running():
+                rates: dict[str, float] = self._prober.ask(
+                    "probe", dtype=planned.settings.dtype, tf32=planned.settings.tf32
+                )
+        except Failure as failure:
+            self._prober = None
+            raise Failure(f"the machine's probes failed: {failure.reason}", failure.log) from failure
+        if self.exclusive:
+            self._prober.close()
+            self._prober = None
+        return rates

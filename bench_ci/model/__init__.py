@@ -1,0 +1,1 @@
+"""The nouns that every stage shares: case, device, metric, results, target and verdict."""

@@ -1,0 +1,87 @@
+"""Lasting changes, and the alerts that gather them. docs/history.md describes the fields."""
+
+import math
+import re
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+
+from bench_ci.model.verdict import FAILING, Verdict
+from bench_ci.util.commits import short
+
+# The one flag in a rerun command that `bisect` does not take.
+_TARGETS_FLAG = re.compile(r""" --targets (?:'[^']*'|"'"|[^\s'"])+""")
+
+Status = Literal["open", "accepted", "recovered", "ended"]
+"""A change has ended when its case was redefined, listed as a known failure or removed, so it can never recover."""
+
+
+@dataclass
+class Change:
+    benchmark: str
+    case: str
+    device: str
+    metric: str
+    kind: Literal["step", "drift", "failure", "absence"]
+    verdict: Verdict
+    """What it was when it was raised. It stays when the change recovers."""
+    commit: str
+    """The likeliest first commit with the change."""
+    raised_at: str
+    good: str
+    bad: str
+    """The change is well between `good` and `bad`, which lie further apart where noise blurs its start."""
+    old: float | None = None
+    new: float | None = None
+    unit: str = ""
+    eager_ratio: float | None = None
+    """The latency of the reference run, or of the same case run eagerly: new over old."""
+    software: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """The versions that differ between `good` and `bad`."""
+    rerun: str = ""
+    reason: str = ""
+    status: Status = "open"
+    recovered_at: str = ""
+
+    @property
+    def ratio(self) -> float | None:
+        if self.new is None or not self.old or abs(self.new / self.old) > 1e300:
+            return None
+        return self.new / self.old
+
+    @property
+    def bisect(self) -> str:
+        """The command that finds its commit among those between two nights, where there is one."""
+        hashes = all(short(end) != end for end in (self.good, self.bad)) and self.good != self.bad
+        if not hashes or not self.rerun.startswith("bench-ci run ") or self.verdict == "missing":
+            return ""
+        what = _TARGETS_FLAG.sub("", self.rerun.removeprefix("bench-ci run "))
+        return f"bench-ci bisect {what} --good {short(self.good)} --bad {short(self.bad)}"
+
+    @property
+    def size(self) -> float:
+        """For ordering: a doubling is as large as a halving, and a change without a ratio is the largest."""
+        return abs(math.log(self.ratio)) if self.ratio and self.ratio > 0 else math.inf
+
+
+@dataclass
+class Alert:
+    """All that got worse at one commit, on any device."""
+
+    commit: str
+    """Identifies the alert from night to night."""
+    time: str
+    """When that commit was measured, in ISO 8601. Empty if the results have no time."""
+    changes: list[Change]
+    """The open ones first, and of those the worst."""
+
+    @property
+    def status(self) -> Status:
+        found = {change.status for change in self.changes}
+        return min(found, key=get_args(Status).index)
+
+    def as_json(self) -> dict[str, Any]:
+        return {**vars(self), "status": self.status, "changes": [vars(change) for change in self.changes]}
+
+
+def is_alarming(change: Change) -> bool:
+    return change.verdict in FAILING

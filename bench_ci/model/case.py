@@ -1,0 +1,77 @@
+"""A case: a benchmark with every setting chosen."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+from pydantic import Field, ValidationError
+
+from bench_ci.model.base import Config, Record, Scalar, legible, spell
+from bench_ci.util.errors import InputError
+from bench_ci.util.yaml_file import explain
+
+Count = Annotated[int, Field(gt=0)]
+
+
+class Settings(Config):
+    """What the harness can vary for any benchmark."""
+
+    backend: str = "eager"
+    """eager, xla-lazy, any name that torch.compile accepts, or module:function."""
+    dtype: Literal["default", "float32", "bfloat16", "float16", "float64", "amp", "int8"] = "default"
+    """By default nothing is cast."""
+    mode: Literal["inference", "backward", "training"] = "inference"
+    size: Literal["small", "full"] = "small"
+    batch_size: Count | Literal["default"] = "default"
+    threads: Count | Literal["all"] = "all"
+    shapes: Literal["static", "dynamic"] = "static"
+    wrapper: Literal["default", "cpp"] = "default"
+    freezing: bool = False
+    channels_last: bool = False
+    tf32: bool = False
+    cuda_graphs: bool = False
+    compile_cache: Literal["cold", "warm"] = "cold"
+    allocator: Literal["default", "jemalloc", "tcmalloc"] = "default"
+    variant: str = "default"
+    """A free name that tells apart cases which differ only in env or compile options."""
+
+    @classmethod
+    def checked(cls, values: Mapping[str, Scalar], place: str) -> "Settings":
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise InputError(f"{place}: {explain(error.errors(), cls)}") from error
+
+
+DEFAULTS: dict[str, Scalar] = Settings().model_dump()
+_PLACES = {name: place for place, name in enumerate(DEFAULTS)}
+_SPELLED = {name: spell(value) for name, value in DEFAULTS.items()}
+
+
+class Case(Record):
+    benchmark: str
+    settings: dict[str, Scalar] = {}
+    """The benchmark's parameters and the harness's settings."""
+
+    @classmethod
+    def of(cls, benchmark: str, params: Mapping[str, Scalar], settings: Settings) -> "Case":
+        chosen = settings.model_dump(exclude_defaults=True)
+        # A parameter may well be called `size`; it keeps the name, and the harness's setting steps aside.
+        renamed = {f"ctx.{name}" if name in params else name: value for name, value in chosen.items()}
+        return cls(benchmark=legible(benchmark), settings=legible({**params, **renamed}))
+
+    @property
+    def chosen(self) -> dict[str, str]:
+        """Settings away from their defaults: parameters by name, then the harness's own."""
+        settings = self.settings
+        names = sorted(settings, key=lambda name: (_PLACES.get(name, -1), name))
+        return {name: text for name in names if (text := spell(settings[name])) != _SPELLED.get(name)}
+
+    @property
+    def id(self) -> str:
+        inside = ",".join(f"{name}={text}" for name, text in self.chosen.items())
+        return f"{self.benchmark}[{inside}]" if inside else self.benchmark
+
+    def has(self, wanted: Mapping[str, Scalar]) -> bool:
+        """Whether every wanted setting holds, counting defaults."""
+        actual = DEFAULTS | self.settings
+        return all(name in actual and spell(actual[name]) == spell(value) for name, value in wanted.items())

@@ -1,0 +1,27 @@
+"""Folders that need no naming: those that come with bench-ci, and a project's targets."""
+
+import os
+from pathlib import Path
+
+from bench_ci.util.errors import InputError
+
+PACKAGE = Path(__file__).resolve().parent.parent
+# Inside the package when installed from a wheel, and beside it in a checkout.
+_SHIPPED = PACKAGE if (PACKAGE / "matrices").is_dir() else PACKAGE.parent
+IMAGES = _SHIPPED / "images"
+MATRICES = _SHIPPED / "matrices"
+DEFAULT_RESULTS = Path(".bench-ci/results")
+DEFAULT_TARGETS = Path("matrices/targets")
+
+
+def built_in_targets(root: Path = Path()) -> Path:
+    """What a built-in matrix is judged by. `targets update` must not write into the package, so a project's own win."""
+    return root / DEFAULT_TARGETS if (root / DEFAULT_TARGETS).is_dir() else MATRICES / "targets"
+
+
+def default_comparisons() -> Path:
+    """Outside the checkout, which a comparison leaves untouched."""
+    try:
+        return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "bench-ci")
+    except RuntimeError as error:
+        raise InputError("this user has no home folder to keep the results in; pass --out") from error

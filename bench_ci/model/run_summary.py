@@ -1,0 +1,79 @@
+"""The part of a run's results that a history needs, as plain dictionaries. It reads several times faster."""
+
+from functools import cache
+from typing import Annotated, Literal, cast
+
+from pydantic import AwareDatetime, Field, TypeAdapter, ValidationError
+from typing_extensions import TypedDict  # pydantic refuses typing's before Python 3.12
+
+from bench_ci.model.base import Scalar
+from bench_ci.model.device import Device
+from bench_ci.model.results import Comparison, Job, Results, Revision, Shard
+from bench_ci.model.units import Better
+
+Finite = Annotated[float, Field(allow_inf_nan=False)]
+
+
+class CaseName(TypedDict):
+    benchmark: str
+    settings: dict[str, Scalar]
+
+
+class _Measurement(TypedDict):
+    metric: str
+    value: Finite
+    unit: str
+    better: Better
+    target: Finite | None
+
+
+class _Check(TypedDict):
+    status: Literal["pass", "wrong", "incomparable", "unchecked"]
+    reason: str
+
+
+class CaseSummary(TypedDict):
+    case: CaseName
+    status: Literal["ok", "error", "skipped"]
+    reason: str
+    measurements: list[_Measurement]
+    accuracy: _Check | None
+    definition: str
+    probes: dict[str, list[Finite]]
+    known_failure: str
+
+
+class RunSummary(TypedDict):
+    format: Literal["bench-ci-results"]
+    version: Literal[1]
+    id: str
+    timestamp: AwareDatetime | None
+    imported_from: str
+    device: Device
+    revision: Revision
+    job: Job
+    shard: Shard
+    software: dict[str, str]
+    comparison: Comparison | None
+    planned: list[CaseName]
+    reruns: dict[str, str]
+    cases: list[CaseSummary]
+
+
+@cache
+def _adapter() -> TypeAdapter[RunSummary]:
+    return TypeAdapter(RunSummary)
+
+
+def read_summary(data: bytes) -> RunSummary | None:
+    """None where the results need the full reader, for its defaults or for its refusal."""
+    try:
+        return _adapter().validate_json(data)
+    except ValidationError:
+        return None
+
+
+def summary_of(results: Results) -> RunSummary:
+    whole = {name: getattr(results, name) for name in RunSummary.__annotations__}
+    cases = {"__all__": set(CaseSummary.__annotations__)}
+    return cast(RunSummary, whole | results.model_dump(include={"planned": True, "cases": cases}))

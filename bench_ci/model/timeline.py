@@ -1,0 +1,96 @@
+"""One device's results over time, as arrays with a column for each point."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bench_ci.model.case import Case
+from bench_ci.model.device import Device
+from bench_ci.model.units import Better
+
+PROBES = ("bandwidth", "matmul", "interpreter")
+
+
+def probe_kind(name: str) -> str:
+    """'matmul_float32@4' as 'matmul'."""
+    return name.partition("@")[0].partition("_")[0]
+
+
+class State(IntEnum):
+    """How a case ended. Where one run says several things about it, the highest counts."""
+
+    ABSENT = 0
+    MISSING = 1
+    """Planned, but without a result."""
+    SKIPPED = 2
+    UNCHECKED = 3
+    CORRECT = 4
+    WRONG = 5
+    ERROR = 6
+    KNOWN_FAILURE = 7
+
+
+@dataclass
+class Point:
+    """The shards that measured one commit together. A suite that runs on every push has many points in a day."""
+
+    commit: str
+    time: datetime | None
+    software: dict[str, str] = field(default_factory=dict)
+    sharded: str = ""
+    """Names the runner and its list of cases, where several machines shared those."""
+
+    @property
+    def name(self) -> str:
+        return self.commit or (self.time.isoformat() if self.time else "")
+
+
+@dataclass
+class Series:
+    case: int
+    """Its place in the timeline's `cases`."""
+    metric: str
+    unit: str
+    better: Better
+    definition: str = ""
+    target: float | None = None
+    """The newest target that came with an imported row."""
+
+
+@dataclass
+class Timeline:
+    device: Device
+    points: list[Point]
+    cases: list[Case]
+    ids: list[str]
+    reruns: list[str]
+    series: list[Series]
+    values: NDArray[np.float64]
+    """A row for each series. NaN where there is no value, or where the case failed."""
+    states: NDArray[np.uint8]
+    """A row for each case."""
+    reasons: dict[tuple[int, int], str]
+    """Why a case failed, by case and point."""
+    probes: NDArray[np.float32] | None
+    """By case, point and probe: the logarithm of the time that the probe took."""
+    runner: str = ""
+    """Set only where several of a matrix's runners have this device."""
+    elsewhere: NDArray[np.bool_] = field(init=False)
+    """By case and point: absent only because its shard was given another device, as hosted runners' are."""
+
+    def __post_init__(self) -> None:
+        self.elsewhere = np.zeros(self.states.shape, np.bool_)
+
+    @property
+    def name(self) -> str:
+        return f"{self.device.id} ({self.runner})" if self.runner else self.device.id
+
+    def commit(self, point: int) -> str:
+        return self.points[point].name or f"run {point + 1}"
+
+    @property
+    def ran(self) -> NDArray[np.bool_]:
+        return np.asarray((self.states == State.UNCHECKED) | (self.states == State.CORRECT))

@@ -1,1 +1,0 @@
-"""The nouns that every stage shares, and the files that hold them."""

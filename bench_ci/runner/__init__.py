@@ -1,1 +1,0 @@
-"""Starts workers and has them measure in rounds."""

@@ -1,0 +1,1 @@
+"""Intervals, sequential tests and change points: numbers in, numbers out."""

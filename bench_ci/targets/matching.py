@@ -1,0 +1,90 @@
+"""Finds the target of each case and metric on one device."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from bench_ci.model.case import Case
+from bench_ci.model.device import Device
+from bench_ci.model.results import Measurement
+from bench_ci.model.target import DEFAULT_TOLERANCE, Target, TargetFile
+from bench_ci.model.units import METRICS, convert
+from bench_ci.targets.expectation import Expectation
+from bench_ci.util.errors import InputError
+
+
+@dataclass
+class Located:
+    target: Target
+    file: TargetFile
+    index: int
+
+    @property
+    def where(self) -> str:
+        return self.file.locate(self.index)
+
+    @property
+    def specificity(self) -> tuple[int, bool, int]:
+        return len(self.file.document.device.given), self.target.exact, len(self.target.case)
+
+    @property
+    def case(self) -> Case:
+        return Case(benchmark=self.target.benchmark, settings=self.target.case)
+
+    def expectation(self, measured: Measurement) -> Expectation:
+        target = self.target
+        unit = target.unit or (METRICS[target.metric].unit if target.metric in METRICS else measured.unit)
+        try:
+            value = convert(target.value, unit, measured.unit)
+        except InputError as error:
+            raise InputError(f"{self.where}: {error}") from error
+        tolerance = default_tolerance(measured) if target.tolerance is None else target.tolerance
+        return Expectation(value, tolerance, probes=self.file.document.probes)
+
+
+def default_tolerance(measured: Measurement) -> float:
+    return 0.0 if measured.unit == "count" else DEFAULT_TOLERANCE
+
+
+class DeviceTargets:
+    def __init__(self, files: list[TargetFile], device: Device, cases: Iterable[Case]) -> None:
+        self.files = [file for file in files if file.document.device.matches(device)]
+        self.by_case: dict[str, dict[str, Located]] = defaultdict(dict)
+        """By case id, then by metric."""
+        self.unmatched: list[Located] = []
+        self.uses: dict[int, int] = {}
+        """How many cases each target matches, by its `id`."""
+        by_id = {case.id: case for case in cases}
+        # Cases by benchmark, and by benchmark and setting, so that many targets do not each scan many cases.
+        index: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        for name, case in by_id.items():
+            for key in [(), *case.chosen.items()]:
+                index[(case.benchmark, *key)].append(name)
+        for file in self.files:
+            for position, target in enumerate(file.document.targets):
+                located = Located(target, file, position)
+                if target.exact:
+                    matching = [name] if (name := located.case.id) in by_id else []
+                else:
+                    narrowest = min(
+                        (index[(target.benchmark, *key)] for key in [(), *located.case.chosen.items()]), key=len
+                    )
+                    matching = [name for name in narrowest if by_id[name].has(target.case)]
+                self._assign(located, matching)
+
+    def _assign(self, located: Located, matching: list[str]) -> None:
+        metric = located.target.metric
+        self.uses[id(located)] = len(matching)
+        if not matching:
+            self.unmatched.append(located)
+        if len(matching) > 1 and not (metric in METRICS and METRICS[metric].portable):
+            raise InputError(
+                f"{located.where}: this {metric} target matches {len(matching)} cases, such as {matching[0]} and "
+                f"{matching[1]}; name more settings under `case`, or add `exact: true`"
+            )
+        for name in matching:
+            rival = self.by_case[name].setdefault(metric, located)
+            if located.specificity > rival.specificity:
+                self.by_case[name][metric] = located
+            elif rival is not located and located.specificity == rival.specificity:
+                raise InputError(f"{located.where}: {name} already has a {metric} target, at {rival.where}")

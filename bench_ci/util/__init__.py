@@ -1,0 +1,1 @@
+"""Errors, git, scratch folders, files and YAML. Nothing here knows of benchmarks."""

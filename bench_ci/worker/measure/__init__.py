@@ -1,0 +1,1 @@
+"""Timers, memory, profiles and probes."""

@@ -1,0 +1,70 @@
+"""Times a step, and warms it up until its timings settle."""
+
+import math
+import statistics
+from collections.abc import Callable
+
+from bench_ci.worker.devices.base import Call
+from bench_ci.worker.step import Step
+
+WINDOW = 3
+SETTLED_WITHIN = 0.05
+BATCH_SECONDS = 0.002
+LONGEST_WARM_UP = 2.0
+
+
+class Timer:
+    def __init__(self, step: Step, cold_cache: bool, cuda_graph: bool) -> None:
+        self.step, self.cold_cache, self.cuda_graph = step, cold_cache, cuda_graph
+        self._bound: dict[int, Call] = {}
+        self.calls = 0
+        self._readings: list[float] = []
+
+    def __call__(self, calls: int) -> float:
+        """Seconds for one call, averaged over `calls` of each shape."""
+        step, device = self.step, self.step.device
+        shapes = range(len(step.shapes))
+        with step.context():
+            if step.repeatable and len(shapes) == 1:
+                total = device.time(self._call(0), calls, self.cold_cache)
+            else:
+                total = sum(device.time(self._call(one), 1, self.cold_cache) for _ in range(calls) for one in shapes)
+        self.calls += calls
+        self._readings.append(total / (calls * len(shapes)))
+        return self._readings[-1]
+
+    def slowdown(self) -> float:
+        """How many times longer even the quickest of the last readings was than the quickest of all."""
+        return min(self._readings[-2 * WINDOW :], default=1.0) / max(min(self._readings, default=1.0), 1e-12)
+
+    def bound(self, shape: int) -> Call | None:
+        return self._bound.get(shape)
+
+    def _call(self, shape: int) -> Call:
+        if not self.step.repeatable:
+            return self.step.bind(self.step.arguments(shape))
+        if shape not in self._bound:
+            call = self.step.bind(self.step.arguments(shape))
+            self._bound[shape] = self.step.device.capture(call) if self.cuda_graph else call
+        return self._bound[shape]
+
+
+def warm_up(timer: Callable[[int], float], clock: Callable[[], float], at_least: float) -> tuple[float, bool]:
+    """Runs until calls stop getting faster. Returns the wall time of one, set-up included, and whether they did."""
+    started, calls = clock(), 1
+    readings: list[float] = []
+    costs: list[float] = []
+    while True:
+        before = clock()
+        readings.append(timer(calls))
+        costs.append(max(clock() - before, 1e-9) / calls)
+        spent = clock() - started
+        cost = statistics.median(costs[-WINDOW:])
+        if len(readings) >= 2 * WINDOW:
+            earlier, latest = readings[-2 * WINDOW : -WINDOW], readings[-WINDOW:]
+            if spent >= at_least and statistics.median(latest) >= (1 - SETTLED_WITHIN) * statistics.median(earlier):
+                return cost, True
+        if spent >= LONGEST_WARM_UP:
+            # Calls this slow are few, and start-up effects are small beside them.
+            return cost, len(readings) < 2 * WINDOW
+        calls = min(math.ceil(BATCH_SECONDS / costs[-1]), 100 * calls)

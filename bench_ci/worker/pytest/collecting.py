@@ -1,0 +1,115 @@
+"""Finds the tests of a file that take the `benchmark` fixture."""
+
+import ast
+import functools
+import hashlib
+import inspect
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from bench_ci import api
+from bench_ci.worker import discovery
+from bench_ci.worker.imports import Checkout
+from bench_ci.worker.pytest.fixture import Fixtures
+from bench_ci.worker.pytest.invocation import Invocation
+
+# Arguments that choose tests or shape the output leave what a test measures alone.
+_ONLY_CHOOSING = re.compile(r"\0(-[km]\0?|--(deselect|ignore|ignore-glob)[=\0])[^\0]*|\0-[qvsx]+(?=\0|$)")
+
+
+class Collecting(Invocation):
+    def __init__(self, checkout: Checkout, scratch: Path, file: str, arguments: list[str], named: str) -> None:
+        """`named` is what the user named: the file, or a folder above it."""
+        super().__init__(checkout, scratch, file, arguments)
+        self.named = Path(named)
+        self.found: list[dict[str, Any]] = []
+
+    def survey(self) -> list[dict[str, Any]]:
+        self.run()
+        self.raise_fault()
+        if self.skipped is not None and not self.names:
+            return [_described(self._file_name(), {"name": "", "skip": self.skipped}, "")]
+        return self.found
+
+    def _file_name(self) -> str:
+        """pytest's own name for it, wherever pytest's root is the repository's."""
+        root = self.checkout.root
+        return str(self.file.relative_to(root)) if self.file.is_relative_to(root) else self.file.name
+
+    def pytest_configure(self, config: pytest.Config) -> None:
+        config.pluginmanager.register(Fixtures(lambda call: None))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self, session: pytest.Session) -> bool | None:
+        """Collects nothing from a file that pytest would have passed over in the folder."""
+        inside = [path for path in (self.file, *self.file.parents) if self.named in path.parents]
+        ignored = (
+            session.gethookproxy(path).pytest_ignore_collect(collection_path=path, config=session.config)
+            for path in inside
+        )
+        return any(ignored) or None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        for item in getattr(session, "items", ()):
+            takes_it = isinstance(item, pytest.Function) and "benchmark" in item.fixturenames
+            if item in self.names and takes_it and "benchmark" not in _parameters(item):
+                test = {"name": self.names[item], **_skip(item)}
+                # Many libraries import it at their top, which the parent can then do once for all forks.
+                test["imports_compiler"] = "torch._dynamo" in sys.modules
+                self.found.append(_described(f"{self._file_name()}::{test['name']}", test, self._definition(item)))
+        return True
+
+    def _definition(self, item: pytest.Function) -> str:
+        """Hashes the test, its fixtures and its parameters' values, which an id such as `shape0` does not show."""
+        fixtures = [one.func for some in item._fixtureinfo.name2fixturedefs.values() for one in some]
+        parts = [self._source(function) for function in (item.function, *fixtures)]
+        parts += [f"{name}={discovery.label(value)}" for name, value in sorted(_parameters(item).items())]
+        parts.append(_ONLY_CHOOSING.sub("", "\0".join(["", *self.arguments])))
+        return hashlib.sha256(self.placeless("\n".join(parts)).encode(errors="replace")).hexdigest()[:12]
+
+    def _source(self, function: Callable[..., Any]) -> str:
+        """Nothing for what is installed, such as pytest's own fixtures."""
+        code = getattr(inspect.unwrap(function), "__code__", None)
+        file = Path(code.co_filename if code else "")
+        own = file == self.file or (file.is_relative_to(self.checkout.root) and "/lib/python" not in str(file))
+        return _fingerprint(function, file) if own else ""
+
+
+@functools.cache
+def _fingerprint(function: Callable[..., Any], file: Path) -> str:
+    return discovery.fingerprint(function, _tree(file))
+
+
+@functools.cache
+def _tree(file: Path) -> ast.Module:
+    return ast.parse(file.read_bytes())
+
+
+def _parameters(item: pytest.Item) -> dict[str, Any]:
+    return dict(item.callspec.params) if hasattr(item, "callspec") else {}
+
+
+def _skip(item: pytest.Item) -> dict[str, Any]:
+    """What the marks already say. Even `skip` may be a hook's choice. A condition given as text is left to the run."""
+    for mark in item.iter_markers("skip"):
+        return {
+            "skip": str(mark.kwargs.get("reason") or (mark.args or ["is marked to be skipped"])[0]),
+            "conditional": True,
+        }
+    for mark in item.iter_markers("skipif"):
+        conditions = [mark.kwargs["condition"]] if "condition" in mark.kwargs else mark.args
+        if any(condition is True for condition in conditions) and mark.kwargs.get("reason"):
+            return {"skip": str(mark.kwargs["reason"]), "conditional": True}
+    return {}
+
+
+def _described(name: str, test: dict[str, Any], definition: str) -> dict[str, Any]:
+    """As `discovery.survey` describes a benchmark. Each combination of parameters is a test of its own."""
+    anywhere = {"devices": api.DEVICES, "dtypes": api.DTYPES, "modes": api.MODES, "compare_outputs": True}
+    return {"name": name, "test": test, "params": {}, "full_params": {}, "definition": definition, **anywhere}

@@ -1,0 +1,189 @@
+"""The process that imports torch once, forks a worker for each task, and clears up after it.
+
+It runs no torch operation and none of the user's code, since a fork is unsafe after either.
+"""
+
+import contextlib
+import gc
+import importlib
+import json
+import os
+import select
+import signal
+import socket
+import sys
+import time
+import traceback
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from bench_ci.worker import linux
+
+LOG_TAIL = 4000
+FLOOD_LIMIT = 32 * 2**20
+
+
+@dataclass
+class Worker:
+    pid: int
+    output: int
+    open: bool = True
+    tail: bytes = b""
+    written: int = 0
+
+    def read(self) -> None:
+        chunk = os.read(self.output, 2**16)
+        self.open = bool(chunk)
+        self.tail = (self.tail + chunk)[-LOG_TAIL:]
+        self.written += len(chunk)
+        if self.written > FLOOD_LIMIT:
+            self.kill()
+
+    def exited(self) -> bool:
+        return os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+
+    def kill(self) -> None:
+        for send in (os.kill, os.killpg):
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                send(self.pid, signal.SIGKILL)
+
+
+class ForkServer:
+    def __init__(self, control: socket.socket) -> None:
+        self.control = control
+        self.workers: dict[int, Worker] = {}
+
+    def serve(self) -> None:
+        """Returns when the controller hangs up, however it ended."""
+        while True:
+            outputs = {worker.output: worker for worker in self.workers.values() if worker.open}
+            ready, _, _ = select.select([self.control.fileno(), *outputs], [], [], 0.5)
+            for descriptor in set(ready) & outputs.keys():
+                outputs[descriptor].read()
+            # What a dead worker started may hold its channel open, and the controller would wait for ever.
+            for worker in self.workers.values():
+                if worker.exited():
+                    worker.kill()
+            if self.control.fileno() in ready:
+                message, descriptors, _, _ = socket.recv_fds(self.control, 4096, 1)
+                if not message:
+                    return
+                request = json.loads(message)
+                if descriptors:
+                    self.reply(self.start(descriptors[0]))
+                else:
+                    self.reply(_signal_group(**request) if "number" in request else self.finish(**request))
+
+    def reply(self, value: Any) -> None:
+        self.control.sendall(json.dumps({"value": value}).encode() + b"\n")
+
+    def start(self, channel: int) -> int:
+        reading, writing = os.pipe()
+        pid = os.fork()
+        if pid == 0:
+            self.control.close()
+            for descriptor in (reading, *(worker.output for worker in self.workers.values())):
+                os.close(descriptor)
+            _be_worker(channel, writing)
+        with contextlib.suppress(OSError):
+            os.setpgid(pid, pid)
+        os.close(writing)
+        os.close(channel)
+        self.workers[pid] = Worker(pid, reading)
+        return pid
+
+    def finish(self, pid: int, grace: float) -> dict[str, Any]:
+        """Ends a worker. `grace` lets one that is already dying show its own cause."""
+        worker = self.workers.pop(pid)
+        deadline = time.monotonic() + grace
+        while not worker.exited() and time.monotonic() < deadline:
+            time.sleep(0.01)
+        by_itself = worker.exited()
+        worker.kill()
+        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        if not self.workers:
+            self.sweep()
+        while worker.open and worker.written <= FLOOD_LIMIT and select.select([worker.output], [], [], 0)[0]:
+            worker.read()
+        os.close(worker.output)
+        return {
+            "status": status if by_itself else None,
+            "log": worker.tail.decode(errors="replace"),
+            "flooded": worker.written > FLOOD_LIMIT,
+        }
+
+    def sweep(self) -> None:
+        """Ends every descendant, also those that left their process group."""
+        for worker in self.workers.values():
+            worker.kill()
+        with contextlib.suppress(ChildProcessError):
+            while os.waitpid(-1, os.WNOHANG)[0] or _kill(linux.children()):
+                time.sleep(0.001)
+
+
+def _signal_group(pid: int, number: int) -> bool:
+    """For a controller outside this container, to which the pid means nothing."""
+    try:
+        os.killpg(pid, number)
+    except ProcessLookupError:
+        return False
+    return True
+
+
+def _connect(address: str) -> socket.socket:
+    if address.isdigit():
+        return socket.socket(fileno=int(address))
+    control = socket.socket(socket.AF_UNIX)
+    control.connect(address)
+    return control
+
+
+def _kill(pids: list[int]) -> bool:
+    killed = False
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, signal.SIGKILL)
+            killed = True
+    return killed
+
+
+def _be_worker(channel: int, output: int) -> NoReturn:
+    try:
+        os.setpgid(0, 0)
+        linux.die_with_parent()
+        linux.be_killed_first()
+        os.dup2(output, 1)
+        os.dup2(output, 2)
+        os.close(output)
+        os.set_inheritable(channel, False)
+        from bench_ci.worker.handlers import serve
+
+        serve(socket.socket(fileno=channel))
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(1)
+
+
+def main() -> NoReturn:
+    """Arguments: the control socket's descriptor or path, then the modules to import before forking."""
+    server = ForkServer(_connect(sys.argv[1]))
+    preload, sys.argv = sys.argv[2:], sys.argv[:1]
+    gc.disable()  # importing makes little garbage, so looking for it only delays each round
+    for module in preload:
+        importlib.import_module(module)
+    # Seeding imports this, which would take a small case longer than building does.
+    if "numpy" in sys.modules:
+        importlib.import_module("numpy.random")
+    # Otherwise each worker's first collection would copy the whole shared heap.
+    gc.freeze()
+    gc.enable()
+    linux.adopt_orphans()
+    try:
+        with contextlib.suppress(ConnectionError):
+            server.reply("ready")
+            server.serve()
+    finally:
+        server.sweep()
+    # Tearing torch down takes most of a second, and there is nothing to save.
+    os._exit(0)
