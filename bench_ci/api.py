@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, TypeVar, overload
 
-DEVICES = ("cpu", "cuda", "tpu")
+from bench_ci.protocol import DEVICE_KINDS
+
 DTYPES = ("float32", "bfloat16", "float16", "float64", "amp", "int8")
 MODES = ("inference", "backward", "training")
 
@@ -86,7 +87,7 @@ def benchmark(
     name: str | None = None,
     params: Mapping[str, Iterable[Any]] | None = None,
     full_params: Mapping[str, Iterable[Any]] | None = None,
-    devices: Iterable[str] = DEVICES,
+    devices: Iterable[str] = DEVICE_KINDS,
     dtypes: Iterable[Any] = tuple(dtype for dtype in DTYPES if dtype != "int8"),
     modes: Iterable[str] = MODES,
     tolerance: float | None = None,
@@ -115,7 +116,7 @@ def benchmark(
             name=name or function.__name__,
             params=small,
             full_params=small | _value_lists(full_params or {}),
-            devices=_among("devices", devices, DEVICES),
+            devices=_among("devices", devices, DEVICE_KINDS),
             dtypes=_among("dtypes", dtypes, DTYPES),
             modes=_among("modes", modes, MODES),
             tolerance=tolerance,

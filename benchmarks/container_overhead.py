@@ -10,10 +10,11 @@ import time
 from pathlib import Path
 
 from bench_ci.execute.containers import engine
+from bench_ci.execute.workspace import NO_IMAGE
 from bench_ci.gate import paired
 from bench_ci.measure.compare import Comparing
 from bench_ci.measure.context import RunContext
-from bench_ci.measure.request import NO_IMAGE, Request
+from bench_ci.measure.request import Request
 from bench_ci.measure.run import Measuring
 from bench_ci.measure.versions import Versions, check_out
 from bench_ci.stats.intervals import as_change, estimate
@@ -23,7 +24,7 @@ from bench_ci.stats.sequential import ratios
 KERNELS = ["gemv", "matmul", "attention", "call_overhead"]
 
 
-def workbench(image: str, python: str | None, kernels: list[str]) -> RunContext:
+def run_context(image: str, python: str | None, kernels: list[str]) -> RunContext:
     """Our own interpreter and torch are mounted, so that a container can run the very same files."""
     matrix = {
         "runners": {"here": {"mounts": sorted({sys.prefix, sys.base_prefix})}},
@@ -44,9 +45,9 @@ def as_interval(log_ratios: list[float]) -> str:
 
 
 def latency(image: str, rounds: int) -> None:
-    with workbench(image, sys.executable, KERNELS) as bench:
-        sides = check_out(bench, Versions(base_python=sys.executable, base_image=NO_IMAGE))
-        comparing = Comparing(bench, sides, paired.THRESHOLD, paired.COMPILE_THRESHOLD)
+    with run_context(image, sys.executable, KERNELS) as context:
+        sides = check_out(context, Versions(base_python=sys.executable, base_image=NO_IMAGE))
+        comparing = Comparing(context, sides, paired.THRESHOLD, paired.COMPILE_THRESHOLD)
         comparing.run(float("inf"), save=lambda: None, exact_rounds=rounds)
     series = []
     for record in comparing.results.cases:
@@ -71,11 +72,11 @@ def round_seconds(measuring: Measuring) -> float:
 
 def round_cost(image: str, rounds: int) -> None:
     with (
-        workbench(NO_IMAGE, None, ["call_overhead"]) as outside,
-        workbench(image, sys.executable, ["call_overhead"]) as same,
-        workbench(image, None, ["call_overhead"]) as own,
+        run_context(NO_IMAGE, None, ["call_overhead"]) as outside,
+        run_context(image, sys.executable, ["call_overhead"]) as same,
+        run_context(image, None, ["call_overhead"]) as own,
     ):
-        places = [Measuring(bench) for bench in (outside, same, own)]
+        places = [Measuring(context) for context in (outside, same, own)]
         # The first round also checks the output, and finds its parent started.
         _, *timed = [[round_seconds(place) for place in places] for _ in range(rounds + 1)]
     print(f"a round of one case outside: {statistics.median(one[0] for one in timed):.2f} s")

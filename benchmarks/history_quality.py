@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 from made_up_history import NOISES, noise
 
-from bench_ci.cli.sources import load_timelines
+from bench_ci.history.loading import load_timelines
 
 STEPS = (0.05, 0.10, 0.50)
 NEAR = 3

@@ -18,9 +18,10 @@ from bench_ci.execute.allocators import allocator_variables
 from bench_ci.measure.run import BATCH_SECONDS
 from bench_ci.model.case import Settings
 from bench_ci.plan.what import SUITES
+from bench_ci.protocol import Build
 from bench_ci.worker.devices import open_device
 from bench_ci.worker.discovery import load
-from bench_ci.worker.session import Session
+from bench_ci.worker.workload_session import WorkloadSession
 
 COMMAND = [sys.executable, "-m", "bench_ci"]
 DEVICE = sys.argv[1] if len(sys.argv) > 1 else "cpu"
@@ -54,13 +55,10 @@ def agreement() -> None:
             name: values[-1]
             for name, values in (definition.params if DEVICE == "cpu" else definition.full_params).items()
         }
-        options = {"compile": {}, "tolerance": None, "accuracy": None}
-        session = Session(
-            device, file=str(file), benchmark=definition.name, params=params, settings=settings.model_dump(), **options
-        )
+        session = WorkloadSession(device, Build(file, definition.name, settings.for_worker(), params))
         session.first_call()
-        calls = math.ceil(BATCH_SECONDS / session.warm_up(at_least=0.05, reference=False)["cost"])
-        timers = [functools.partial(session.turn, calls, False), functools.partial(their_latency, session, calls)]
+        calls = math.ceil(BATCH_SECONDS / session.warm_up(at_least=0.05, reference=False).cost)
+        timers = [functools.partial(session.batch, calls, False), functools.partial(their_latency, session, calls)]
         ratios = []
         with torch.no_grad():
             for pair in range(PAIRS):
@@ -69,7 +67,7 @@ def agreement() -> None:
         print(f"{definition.name}: {statistics.median(ratios) - 1:+.1%} against the other timer")
 
 
-def their_latency(session: Session, calls: int) -> float:
+def their_latency(session: WorkloadSession, calls: int) -> float:
     fn, args = session.built.workload.fn, session.built.workload.args
     if session.timer.cold_cache and DEVICE == "cuda":
         from triton.testing import do_bench  # clears L2 too

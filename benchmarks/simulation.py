@@ -9,7 +9,8 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from bench_ci.gate.paired import THRESHOLD, TIMING_SHARE
+from bench_ci.gate.paired import TIMING_SHARE
+from bench_ci.model.metrics import THRESHOLD
 from bench_ci.model.verdict import FAILING
 from bench_ci.stats.intervals import FALSE_ALARM_RATE
 from bench_ci.stats.sequential import CHECKPOINTS, Ratios, decide, ratios
@@ -30,8 +31,8 @@ def record(name: str, rounds: int, load: int) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         repository = Repository(Path(scratch), "")
         request = build_request([str(repository.folder / "eager.py")], device="cpu", threads=["1"])
-        with RunContext(request, print) as bench, competing_load(load, seed=0):
-            comparing = Comparing(bench, check_out(bench, Versions(base="HEAD")), THRESHOLD, THRESHOLD)
+        with RunContext(request, print) as context, competing_load(load, seed=0):
+            comparing = Comparing(context, check_out(context, Versions(base="HEAD")), THRESHOLD, THRESHOLD)
             comparing.run(math.inf, save=lambda: None, exact_rounds=rounds, totals=True)
     lines = []
     for case in comparing.results.cases:

@@ -46,8 +46,8 @@ def rows_by_case(results):
 def compare(file, rounds=None, threshold=1.0, threads="1", total_seconds=interleave.TOTAL_SECONDS):
     with pytest.MonkeyPatch.context() as patches:
         patches.setattr(interleave, "TOTAL_SECONDS", total_seconds)
-        with RunContext(build_request([str(file)], device="cpu", threads=[threads]), print) as bench:
-            comparing = Comparing(bench, check_out(bench, Versions(base="HEAD")), threshold, 1.0)
+        with RunContext(build_request([str(file)], device="cpu", threads=[threads]), print) as context:
+            comparing = Comparing(context, check_out(context, Versions(base="HEAD")), threshold, 1.0)
             comparing.run(math.inf, save=lambda: None, exact_rounds=rounds)
     return comparing.results
 

@@ -3,9 +3,10 @@
 import statistics
 
 from bench_ci.model.case import Case
+from bench_ci.model.command import Command
 from bench_ci.model.device import Device
+from bench_ci.model.metrics import METRICS
 from bench_ci.model.results import CaseResult, Measurement, Results
-from bench_ci.model.units import METRICS
 
 XEON = Device(kind="cpu", arch="x86_64", name="Xeon 1")
 
@@ -25,6 +26,6 @@ def record(name="gemv", settings=None, fields=None, **metrics):
 
 
 def results(*records, **fields):
-    reruns = {one.case.id: f"rerun {one.case.id}" for one in records}
+    reruns = {one.case.id: str(Command("run", (one.case.id,))) for one in records}
     planned = [one.case for one in records]
     return Results(**{"device": XEON, "cases": list(records), "planned": planned, "reruns": reruns} | fields)

@@ -16,9 +16,9 @@ from bench_ci.formats.reading import read_path
 from bench_ci.history.accepted import read_accepted
 from bench_ci.model.case import Settings
 from bench_ci.model.results import CaseResult, Results
-from bench_ci.model.target import read_targets
 from bench_ci.plan.jobs import make_plan
 from bench_ci.plan.matrix import Entry, Runner
+from bench_ci.targets.reading import read_targets
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 # The manual also names flags of the scripts that measure bench-ci, and of other programs.

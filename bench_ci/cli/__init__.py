@@ -1,1 +1,1 @@
-"""One thin module for each command. Each imports what it needs when it runs, so that --help stays quick."""
+"""Flags and printing. Each command imports its use case when it runs, so that --help stays quick."""

@@ -1,18 +1,17 @@
-"""`bench-ci history`: lasting changes over time."""
+"""The flags of the commands that read a history."""
 
 import gc
-import json
 import sys
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
-from bench_ci.cli import verdicts
-from bench_ci.cli.sources import load_timelines
-from bench_ci.model.units import counted
-
-if TYPE_CHECKING:
-    from bench_ci.history.analysis import Analysis
+from bench_ci.cli.options import Json, Strict, Targets
+from bench_ci.cli.output import print_json
+from bench_ci.model.metrics import THRESHOLD
+from bench_ci.model.units import parse_percent
+from bench_ci.util.errors import say
 
 Sources = Annotated[list[str], typer.Argument(metavar="SOURCE...", help="Stores, results files or folders.")]
 Branch = Annotated[
@@ -31,8 +30,8 @@ def history(
     branch: Branch = None,
     threshold: Threshold = None,
     suite_wide: SuiteWide = False,
-    as_json: verdicts.Json = False,
-    strict: verdicts.Strict = False,
+    as_json: Json = False,
+    strict: Strict = False,
 ) -> None:
     """Find lasting changes: steps, drift, and cases that start to fail or disappear. Fails while an alert is open.
 
@@ -42,32 +41,38 @@ def history(
     """
     # The process ends with this command and makes no garbage in cycles, so looking for it only costs time.
     gc.disable()
-    from bench_ci.history.analysis import count_series
+    from bench_ci.commands.history import HistoryOptions, history
     from bench_ci.report.terminal_history import print_history
 
-    found, notes = analyse_sources(sources, branch, threshold, suite_wide)
+    found = history(HistoryOptions(sources, branch, _smallest(threshold), suite_wide))
     report, alerts = found.report(replay), found.alerts()
-    report.notes[:0] = notes
-    nights = max((len(timeline.points) for timeline in found.timelines), default=0)
-    extent = f"{count_series(found.timelines):,} series over {counted(nights, 'night')}"
-    print_history(report, alerts, extent, replay, sys.stderr if as_json else sys.stdout)
+    report.notes[:0] = found.notes
+    print_history(report, alerts, found.timelines, replay, sys.stderr if as_json else sys.stdout)
     if as_json:
-        print(json.dumps(report.as_json() | {"alerts": [alert.as_json() for alert in alerts]}, allow_nan=False))
+        print_json(**report.as_json(), alerts=[alert.as_json() for alert in alerts])
     gc.freeze()
     raise typer.Exit(int(report.fails(strict)))
 
 
-def analyse_sources(
-    sources: list[str], branch: str | None = None, threshold: str | None = None, suite_wide: bool = False
-) -> "tuple[Analysis, list[str]]":
-    """With notes on what was left out or damaged."""
-    from bench_ci.history.accepted import read_accepted
-    from bench_ci.history.analysis import analyse
-    from bench_ci.history.changes import THRESHOLD
-    from bench_ci.model.units import parse_percent
+def dashboard(
+    sources: Sources,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write index.html and its files.")],
+    targets: Targets = None,
+    branch: Branch = None,
+    threshold: Threshold = None,
+    suite_wide: SuiteWide = False,
+) -> None:
+    """Write a static site of alerts and charts. It needs no server and no network.
 
-    smallest = THRESHOLD if threshold is None else parse_percent(threshold)
-    accepted = read_accepted()
-    timelines, notes = load_timelines(sources, branch)
-    analysis = analyse(timelines, smallest, suite_wide, accepted)
-    return analysis, [*notes, *analysis.notes]
+    \b
+    Example:
+      bench-ci dashboard .bench-ci/store --out site
+    """
+    from bench_ci.commands.dashboard import dashboard
+    from bench_ci.commands.history import HistoryOptions
+
+    print(dashboard(HistoryOptions(sources, branch, _smallest(threshold), suite_wide), out, targets, say))
+
+
+def _smallest(threshold: str | None) -> float:
+    return THRESHOLD if threshold is None else parse_percent(threshold)

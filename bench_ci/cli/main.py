@@ -10,46 +10,40 @@ from typing import Annotated
 import typer
 
 from bench_ci import __version__
-from bench_ci.cli import github, targets
-from bench_ci.cli.batch_size import batch_size
-from bench_ci.cli.bisect import bisect
-from bench_ci.cli.compare import compare
-from bench_ci.cli.dashboard import dashboard
-from bench_ci.cli.doctor import doctor
-from bench_ci.cli.export import export
-from bench_ci.cli.gate import gate
-from bench_ci.cli.history import history
-from bench_ci.cli.init import init
-from bench_ci.cli.list_cases import list_cases
-from bench_ci.cli.plan import plan
-from bench_ci.cli.rebuild import rebuild
-from bench_ci.cli.run import run
-from bench_ci.cli.started import MarksItsStart
+from bench_ci.cli import history, init, judging, measuring, storing
+from bench_ci.cli.options import parse_request
 from bench_ci.cli.streams import open_streams, use_utf8_names
-from bench_ci.cli.upload import upload
-from bench_ci.cli.verdicts import INTERRUPTED
-from bench_ci.util.errors import DISK_FAULTS, BenchError, refusal
+from bench_ci.util.errors import DISK_FAULTS, INTERRUPTED, BenchError, refusal
 from bench_ci.util.secrets import redact
 
 BUG = 4
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command(cls=MarksItsStart)(run)
-app.command(cls=MarksItsStart)(compare)
-app.command("list")(list_cases)
-app.command()(plan)
-app.command()(gate)
-app.add_typer(targets.app, name="targets")
-app.command()(upload)
-app.command()(export)
-app.command()(rebuild)
-app.command()(history)
-app.command()(dashboard)
-app.command()(bisect)
-app.command()(init)
-app.command()(doctor)
-app.command("batch-size")(batch_size)
-app.add_typer(github.app, name="github", hidden=True)
+targets = typer.Typer(no_args_is_help=True, rich_markup_mode=None, callback=judging.targets_group)
+targets.command()(judging.update)
+app.command(cls=measuring.MarksItsStart)(measuring.run)
+app.command(cls=measuring.MarksItsStart)(measuring.compare)
+app.command("list")(measuring.list_cases)
+app.command()(judging.plan)
+app.command()(judging.gate)
+app.command()(storing.upload)
+app.command()(storing.export)
+app.command()(storing.rebuild)
+app.command()(history.history)
+app.command()(history.dashboard)
+app.command()(measuring.bisect)
+app.command()(init.init)
+app.command()(measuring.doctor)
+app.command()(measuring.batch_size)
+app.add_typer(targets, name="targets")
+
+
+@app.command(hidden=True)
+def github(step: str) -> None:
+    """A step of the actions or the reusable workflows. They are no public interface."""
+    from bench_ci.github.main import run_step
+
+    raise typer.Exit(run_step(step, parse_request))
 
 
 def _show_version(asked: bool) -> None:

@@ -1,22 +1,45 @@
-"""The options of every command that takes WHAT."""
+"""The flags that several commands share, and those of every command that takes WHAT."""
 
 import functools
+import glob
 import inspect
 import math
 import shlex
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from bench_ci.cli.completion import complete_what
+from bench_ci.model.command import flag
+from bench_ci.model.places import DEFAULT_TARGETS
 from bench_ci.util.errors import InputError, suggestion
 
 if TYPE_CHECKING:
     from bench_ci.measure.request import Request
 
+Result = TypeVar("Result")
 _WHAT_HELP = "Matrices, Python files, folders, or the names of built-in suites and matrices."
+STORE_HELP = "A folder, s3://BUCKET/PREFIX, gs://BUCKET/PREFIX, git:BRANCH (on origin) or git+URL#BRANCH."
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document, and all else on standard error.")]
+Strict = Annotated[bool, typer.Option("--strict", help="Fail on an inconclusive verdict too.")]
+Accept = Annotated[
+    list[str] | None,
+    typer.Option(metavar="CASE", help="Let this case or benchmark pass though it is regressed or incomparable."),
+]
+Targets = Annotated[
+    Path | None,
+    typer.Option(metavar="PATH", help=f"A targets file or folder; by default the matrix's, or {DEFAULT_TARGETS}."),
+]
+
+
+def complete_what(incomplete: str) -> list[str]:
+    """None where a file's name begins so too, since a shell turns to files only when it is offered nothing."""
+    if glob.glob(f"{glob.escape(incomplete)}*"):  # noqa: PTH207 - pathlib's refuses an absolute pattern
+        return []
+    from bench_ci.plan.what import built_in_names
+
+    return built_in_names()
 
 
 def _text(metavar: str, help: str, *names: str) -> Any:
@@ -56,23 +79,20 @@ def build_request(
     shard: Annotated[str, _text("I/N", "Run one of N shares of the cases, counted from 1.")] = "1/1",
     history: Annotated[str | None, _text("SOURCE", "Earlier results, whose durations balance the shards.")] = None,
     plan: Annotated[Path | None, _text("FILE", "Take labels and durations from what `plan --json` printed.")] = None,
-    review: Annotated[bool, typer.Option("--review", hidden=True)] = False,
 ) -> "Request":
     given = dict(locals())
-    from bench_ci.cli.plan import load_history
     from bench_ci.measure.request import Request
     from bench_ci.model.case import DEFAULTS, Settings
-    from bench_ci.model.device import KINDS
-    from bench_ci.model.plan import read_plan
     from bench_ci.model.units import parse_duration
     from bench_ci.plan.shards import parse_shard
+    from bench_ci.protocol import DEVICE_KINDS
 
-    if device not in (None, *KINDS):
-        raise InputError(f"--device: unknown value '{device}'; {suggestion(device, KINDS)}")
+    if device not in (None, *DEVICE_KINDS):
+        raise InputError(f"--device: unknown value '{device}'; {suggestion(device, DEVICE_KINDS)}")
     axes = {}
     for name in filter(given.get, DEFAULTS):
         values = [True] if given[name] is True else [part.strip() for text in given[name] for part in text.split(",")]
-        axes[name] = [getattr(Settings.checked({name: value}, _flag(name)), name) for value in values]
+        axes[name] = [getattr(Settings.checked({name: value}, flag(name)), name) for value in values]
     params: dict[str, list[Any]] = {}
     for assignment in param or []:
         name, equals, value = assignment.partition("=")
@@ -81,8 +101,6 @@ def build_request(
         params.setdefault(name, []).append(_scalar(value))
     if plan and history is not None:
         raise InputError("a plan has its own durations; give --history to `bench-ci plan` instead")
-    choosing = ("what", "keywords", "case", "shard", "history", "plan", "review")
-    repeated = {name: value for name, value in given.items() if name not in choosing}
     return Request(
         what=what,
         python=python,
@@ -94,15 +112,13 @@ def build_request(
         params=params,
         pytest_args=[word for text in pytest_args or [] for word in _words(text)],
         shard=parse_shard(shard),
-        plan=read_plan(plan) if plan else None,
-        history=load_history(history),
-        review=review,
+        plan=plan,
+        history=history,
         timeout=parse_duration(timeout) if timeout else None,
         pin=pin,
         accuracy=not no_accuracy,
         setup=setup,
         image=image,
-        command=[*what, *as_flags(repeated)],
     )
 
 
@@ -123,27 +139,28 @@ def _scalar(text: str) -> bool | int | float | str:
     return {"true": True, "false": False}.get(text.lower(), text)
 
 
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+def parse_request(words: list[str]) -> "Request":
+    """For the action, whose `args` are these flags."""
+    parser = typer.Typer(add_completion=False)
+    parser.command(add_help_option=False)(takes_what(lambda request: request))
+    try:
+        request: Request = typer.main.get_command(parser).main(words, "bench-ci", standalone_mode=False)
+    except Exception as error:
+        # Typer's releases differ in where their usage errors come from.
+        if not (said := getattr(error, "format_message", None)):
+            raise
+        raise InputError(f"`args`: {said()}") from error
+    return request
 
 
-def as_flags(options: dict[str, Any]) -> list[str]:
-    """Options spelled as on a command line, for the command that reruns a case."""
-    words = []
-    for name, given in options.items():
-        for value in filter(None, given if isinstance(given, list) else [given]):
-            words += [_flag(name)] if value is True else [_flag(name), str(value)]
-    return words
-
-
-def takes_what(command: Callable[..., None]) -> Callable[..., None]:
+def takes_what(command: Callable[..., Result]) -> Callable[..., Result]:
     """Gives a command the options above, gathered into its first parameter."""
     shared = inspect.signature(build_request).parameters
     own = list(inspect.signature(command).parameters.values())[1:]
 
     @functools.wraps(command)
-    def gathered(**options: Any) -> None:
-        command(build_request(**{name: options.pop(name) for name in shared}), **options)
+    def gathered(**options: Any) -> Result:
+        return command(build_request(**{name: options.pop(name) for name in shared}), **options)
 
     what, *flags = shared.values()
     parameters = [what, *own, *flags]

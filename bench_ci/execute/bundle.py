@@ -37,9 +37,9 @@ except ImportError:
 
 def write_bundle(folder: Path) -> Path:
     for name in ("worker", "suites"):
-        shutil.copytree(PACKAGE / name, folder / "bench_ci" / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("__init__.py", "api.py"):
-        shutil.copy(PACKAGE / name, folder / "bench_ci")
+        shutil.copytree(PACKAGE / name, folder / "bench_ci" / name)
+    for name in ("__init__.py", "api.py", "protocol.py"):
+        shutil.copy2(PACKAGE / name, folder / "bench_ci")
     (folder / "__main__.py").write_text(_MAIN)
     (folder / "startup").mkdir()
     (folder / "startup/sitecustomize.py").write_text(_STARTUP)

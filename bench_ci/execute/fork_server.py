@@ -1,17 +1,17 @@
-"""The controller's end of a worker: a fork server process, and the workers that it forks."""
+"""The controller's end of a fork server, and of the workers that it forks."""
 
 import abc
 import contextlib
-import json
 import os
 import signal
 import socket
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from bench_ci.protocol import End, Ending, Failed, Fork, Leave, Reply, Request, decode, encode
 from bench_ci.util.errors import InputError
 from bench_ci.util.secrets import redact
 
@@ -21,7 +21,7 @@ LOG_LINES = 20
 
 
 class Failure(Exception):
-    """A worker's task did not succeed. That costs its case, and nothing else."""
+    """A worker's request did not succeed. That costs its case, and nothing else."""
 
     def __init__(self, reason: str, log: str = "", skipped: bool = False) -> None:
         self.reason, self.log, self.skipped = redact(reason), log_tail(log), skipped
@@ -38,18 +38,17 @@ class Channel:
     def __init__(self, connection: socket.socket) -> None:
         self.socket, self._unread = connection, b""
 
-    def send(self, message: dict[str, Any]) -> None:
-        self.socket.sendall(json.dumps(message).encode() + b"\n")
+    def send(self, request: object) -> None:
+        self.socket.sendall(encode(request))
 
-    def receive(self, deadline: float) -> dict[str, Any]:
+    def receive(self, deadline: float) -> Any:
         while b"\n" not in self._unread:
             self.socket.settimeout(min(max(deadline - time.monotonic(), 1e-3), LONGEST_WAIT))
             if not (chunk := self.socket.recv(2**16)):
                 raise ConnectionResetError
             self._unread += chunk
         line, _, self._unread = self._unread.partition(b"\n")
-        message: dict[str, Any] = json.loads(line)
-        return message
+        return decode(line)
 
 
 class ForkServer(abc.ABC):
@@ -75,7 +74,7 @@ class ForkServer(abc.ABC):
         """Signals a worker's process group."""
 
     @abc.abstractmethod
-    def finish(self, pid: int, grace: float) -> dict[str, Any]:
+    def finish(self, pid: int, grace: float) -> Ending:
         """Ends a worker, and tells how it ended."""
 
     @abc.abstractmethod
@@ -100,18 +99,18 @@ class ForkServer(abc.ABC):
         ours, theirs = socket.socketpair()
         with theirs:
             try:
-                socket.send_fds(self.channel.socket, [b"{}"], [theirs.fileno()])
-                pid = self.channel.receive(time.monotonic() + SERVER_TIMEOUT)["value"]
+                socket.send_fds(self.channel.socket, [encode(Fork())], [theirs.fileno()])
+                pid = self.channel.receive(time.monotonic() + SERVER_TIMEOUT)
             except OSError as error:
-                raise Failure("the worker's parent process died", self.log.read_text(errors="replace")) from error
+                raise Failure("the worker's fork server died", self.log.read_text(errors="replace")) from error
         return Worker(self, pid, Channel(ours), timeout)
 
-    def _ask(self, **request: Any) -> Any:
+    def _ask(self, request: Request[Reply]) -> Reply:
         if self._cut_off:
             raise ConnectionResetError
         self._cut_off = True
         self.channel.send(request)
-        value = self.channel.receive(time.monotonic() + SERVER_TIMEOUT)["value"]
+        value: Reply = self.channel.receive(time.monotonic() + SERVER_TIMEOUT)
         self._cut_off = False
         return value
 
@@ -153,14 +152,13 @@ class LocalForkServer(ForkServer):
         with contextlib.suppress(ProcessLookupError):
             os.killpg(pid, number)
 
-    def finish(self, pid: int, grace: float) -> dict[str, Any]:
+    def finish(self, pid: int, grace: float) -> Ending:
         try:
-            ending: dict[str, Any] = self._ask(pid=pid, grace=grace)
+            return self._ask(End(pid, grace))
         except OSError:
             # The worker dies with its fork server.
             self.close()
-            return {"status": -signal.SIGKILL, "log": "", "flooded": False}
-        return ending
+            return Ending(-signal.SIGKILL)
 
     def close(self) -> None:
         self.channel.socket.close()
@@ -180,35 +178,35 @@ class Worker:
         self.server, self.pid, self.channel, self.timeout = server, pid, channel, timeout
         self._spent, self._unanswered, self._finished = 0.0, 0, False
 
-    def send(self, task: str, **arguments: Any) -> None:
+    def send(self, request: Request[Reply]) -> Callable[[], Reply]:
+        """Returns at once, with what waits for the reply. That must be called before anything more is sent."""
         self._unanswered += 1
-        # A worker that has died shows that, with its cause, when its answer is read.
+        # A worker that has died shows that, with its cause, when its reply is read.
         with contextlib.suppress(OSError):
-            self.channel.send({"task": task, **arguments})
+            self.channel.send(request)
+        return self.wait
 
-    def answer(self) -> Any:
-        """Waits for everything that was sent, and returns the last answer."""
-        value = None
+    def wait(self) -> Any:
+        """For everything that was sent. Gives the last reply."""
+        reply = None
         while self._unanswered:
             started = time.monotonic()
             try:
                 reply = self.channel.receive(started + self.timeout - self._spent)
             except TimeoutError:
                 reason = f"timed out after {self.timeout:g} s; --timeout allows more"
-                raise Failure(reason, self._finish(0)["log"]) from None
+                raise Failure(reason, self._finish(0).log) from None
             except (OSError, ValueError):
                 ending = self._finish(2)
-                raise Failure(_cause_of_death(ending), ending["log"]) from None
+                raise Failure(ending.cause or _cause_of_death(ending), ending.log) from None
             self._spent += time.monotonic() - started
             self._unanswered -= 1
-            if "value" not in reply:
-                raise Failure(reply.get("error") or reply["skip"], self._finish(0)["log"], skipped="skip" in reply)
-            value = reply["value"]
-        return value
+            if isinstance(reply, Failed):
+                raise Failure(reply.reason, self._finish(0).log, reply.skipped)
+        return reply
 
-    def ask(self, task: str, **arguments: Any) -> Any:
-        self.send(task, **arguments)
-        return self.answer()
+    def ask(self, request: Request[Reply]) -> Reply:
+        return self.send(request)()
 
     def stop(self) -> None:
         """Left running, its spinning or background threads would slow whatever is measured meanwhile."""
@@ -224,17 +222,17 @@ class Worker:
         self.stop()
 
     def leave(self) -> None:
-        """Lets it clear up. The check has judged that once, so a failure here costs nothing."""
+        """Lets it clear up. The inspection has judged that once, so a failure here costs nothing."""
         if not self._finished:
             self.resume()
             with contextlib.suppress(Failure):
-                self.ask("leave")
+                self.ask(Leave())
 
     def _signal(self, number: int) -> None:
         if not self._finished:
             self.server.signal(self.pid, number)
 
-    def _finish(self, grace: float) -> dict[str, Any]:
+    def _finish(self, grace: float) -> Ending:
         self._finished = True
         ending = self.server.finish(self.pid, grace)
         self.channel.socket.close()
@@ -245,11 +243,9 @@ class Worker:
             self._finish(0)
 
 
-def _cause_of_death(ending: dict[str, Any]) -> str:
-    if "cause" in ending:
-        return str(ending["cause"])
-    status = ending["status"]
-    if ending["flooded"]:
+def _cause_of_death(ending: Ending) -> str:
+    status = ending.status
+    if ending.flooded:
         return "flooded its output, and was stopped; printing inside a workload is timed too"
     if status == -signal.SIGKILL:
         return "killed by SIGKILL, most likely for running out of memory"

@@ -8,13 +8,14 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from bench_ci.execute import caches
 from bench_ci.execute.allocators import allocator_variables
 from bench_ci.execute.fork_server import Failure, ForkServer, LocalForkServer, Worker
 from bench_ci.execute.topology import Cores, allowed_cpus
 from bench_ci.plan.what import SUITES
+from bench_ci.protocol import Enter
 from bench_ci.util.scratch import require_room
 
 if TYPE_CHECKING:
@@ -77,7 +78,7 @@ class Side:
     image: "Image | None" = None
     """Where the interpreter is, if not on this machine itself."""
     paired: bool = False
-    """Whether it takes turns with another side."""
+    """Whether it is interleaved with another side."""
     forks_from: "Side | None" = None
     """A side with the same interpreter, whose fork servers serve both."""
     built: list[Path] = field(default_factory=list)
@@ -147,7 +148,7 @@ class Side:
     def _new_server(self, launch: Launch, hash_seed: int) -> ForkServer:
         env = self.environment({"PYTHONHASHSEED": str(hash_seed)} | launch.variables)
         env |= allocator_variables(launch.allocator, self.paired, env)
-        log = self.scratch / f"parent-{hash_seed % 2}.log"
+        log = self.scratch / f"server-{hash_seed % 2}.log"
         preload = [
             *launch.preload,
             *(["bench_ci.worker.pytest.preload"] if self.runs_pytest and not launch.xla else []),
@@ -173,21 +174,20 @@ class Side:
         worker = self.start(launch).fork(timeout)
         folder = self.scratch / "caches" / cache
         caches.release_locks(self.scratch)
-        entry: dict[str, Any] = {
-            "checkout": str(self._describe()),
-            "cache": str(folder),
-            "variables": caches.of_side(self.scratch) | caches.of_case(folder, self.environment(launch.variables)),
-            "toolchain": self.toolchain,
-            "device": launch.device,
-            "xla": launch.xla,
-            "allocator": launch.allocator,
-            "threads": len(launch.cores.cpus),
-            "cores": launch.cores.cpus,
+        entry = Enter(
+            checkout=self._describe(),
+            cache=folder,
+            variables=caches.of_side(self.scratch) | caches.of_case(folder, self.environment(launch.variables)),
+            toolchain=self.toolchain,
+            device=launch.device,
+            xla=launch.xla,
+            allocator=launch.allocator,
+            cores=launch.cores.cpus,
             # A container is confined to its node from outside, and may not bind memory itself.
-            "memory_node": None if self.image else launch.cores.memory_node,
-        }
+            memory_node=None if self.image else launch.cores.memory_node,
+        )
         with contextlib.closing(worker):
-            worker.send("enter", **entry)
+            worker.send(entry)
             try:
                 yield worker
             except Failure as failure:

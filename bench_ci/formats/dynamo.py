@@ -4,6 +4,7 @@ import math
 
 from bench_ci.formats.cells import unprotect
 from bench_ci.formats.collect import Collector, Draft, device_id, given
+from bench_ci.formats.interface import CsvFormat
 from bench_ci.formats.metrics import meaning
 from bench_ci.formats.table import Table
 
@@ -68,3 +69,6 @@ def record_value(draft: Draft, column: str, value: float) -> None:
     unmeasured = value <= 0 and column in ("compilation_latency", "dynamo_peak_mem", "compression_ratio")
     if not unmeasured:
         draft.add(METRIC_COLUMNS[column], value)
+
+
+FORMAT = CsvFormat("dynamo", recognises, read)

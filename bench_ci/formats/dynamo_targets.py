@@ -13,8 +13,8 @@ from bench_ci.formats.cells import unprotect
 from bench_ci.formats.collect import given
 from bench_ci.formats.table import Header, Table, possible_headers
 from bench_ci.formats.text import read_text
-from bench_ci.model.device import KINDS
 from bench_ci.model.target import DevicePattern, Target, TargetFile, TargetsDocument
+from bench_ci.protocol import DEVICE_KINDS
 from bench_ci.util.errors import InputError, suggestion
 
 _SPEEDUP_COLUMN = "perf_speedup_target"
@@ -120,8 +120,10 @@ def _read_performance(found: _Found) -> None:
         if not (name := _name(row["name"])):
             continue
         kind = unprotect(row["dev"]).lower().partition(":")[0]
-        if kind not in KINDS or found.kind not in (None, kind):
-            raise InputError(f"targets belong to one device, {found.kind or ' or '.join(KINDS)}, but dev is '{kind}'")
+        if kind not in DEVICE_KINDS or found.kind not in (None, kind):
+            raise InputError(
+                f"targets belong to one device, {found.kind or ' or '.join(DEVICE_KINDS)}, but dev is '{kind}'"
+            )
         found.kind = kind
         case = given({setting: found.table.setting(row.get(setting, "")) for setting in ("batch_size", "tag")})
         found.add(name, "speedup", row["speedup"], case=case)

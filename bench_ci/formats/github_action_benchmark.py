@@ -5,9 +5,10 @@ from collections import Counter
 from pathlib import Path
 
 from bench_ci.formats.collect import Collector, Draft, given
+from bench_ci.formats.interface import JsonFormat
 from bench_ci.formats.json_file import JsonFile, Node
 from bench_ci.formats.metrics import Meaning, NoDirection, base_unit, direction_of_unit, meaning
-from bench_ci.model.units import Better
+from bench_ci.model.metrics import Better
 from bench_ci.util.errors import InputError
 
 _METRICS = {"s": "latency", "B": "memory", "tokens/s": "token_per_sec"}
@@ -74,3 +75,6 @@ def _meaning(unit: str, better: Better | None) -> Meaning:
     if natural is None or better not in (None, natural):
         return meaning("value", unit, better)
     return meaning(_METRICS.get(base_unit(unit) or "", "throughput" if natural == "higher" else "value"), unit)
+
+
+FORMAT = JsonFormat("github-action-benchmark", recognises, read)

@@ -1,6 +1,7 @@
 """The JSON that Google Benchmark writes."""
 
 from bench_ci.formats.collect import Collector, Draft
+from bench_ci.formats.interface import JsonFormat
 from bench_ci.formats.json_file import JsonFile, Node
 from bench_ci.formats.metrics import meaning
 
@@ -47,3 +48,6 @@ def _read_entry(entry: Node, draft: Draft) -> None:
     for key, meant in _RATES.items():
         if entry.has(key):
             draft.add(meant, entry[key].number())
+
+
+FORMAT = JsonFormat("google-benchmark", recognises, read)

@@ -4,14 +4,15 @@ import re
 
 from bench_ci.formats.cells import protect, unprotect, write_rows
 from bench_ci.formats.collect import Collector, given
+from bench_ci.formats.interface import CsvFormat
 from bench_ci.formats.lines import Line, lines
 from bench_ci.formats.metrics import Meaning, meaning, split_unit
 from bench_ci.formats.table import Row, Table
 from bench_ci.model.base import spell
 from bench_ci.model.case import Case
 from bench_ci.model.device import Device
+from bench_ci.model.metrics import STANDARD
 from bench_ci.model.results import Results
-from bench_ci.model.units import METRICS
 from bench_ci.util.errors import InputError
 
 COLUMNS = ("name", "metric", "target", "actual", "dtype", "device", "arch", "is_model")
@@ -80,7 +81,7 @@ def _row(line: Line) -> list[str]:
     result, settings = line.result, line.result.case.chosen
     dtype = settings.pop("dtype", "")
     name = Case(benchmark=result.case.benchmark, settings={**settings}).id
-    implied = not line.unit or (line.metric in METRICS and line.unit in ("x", "ratio", "count", "tokens/s"))
+    implied = not line.unit or (line.metric in STANDARD and line.unit in ("x", "ratio", "count", "tokens/s"))
     metric = line.status or (line.metric if implied else f"{line.metric}({line.unit})")
     target, actual = ("" if number is None or line.status else spell(number) for number in (line.target, line.value))
     is_model = result.meta.get("is_model") == "true" or result.measurement("token_per_sec") is not None
@@ -92,3 +93,6 @@ def _device_cells(device: Device) -> tuple[str, str]:
     if device.kind or device.arch:
         return device.kind, device.arch
     return device.name, ""
+
+
+FORMAT = CsvFormat("gpt-fast", recognises, read, write)

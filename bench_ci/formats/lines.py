@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from bench_ci.model.case import Case
+from bench_ci.model.metrics import Better
 from bench_ci.model.results import CaseResult, Measurement, Results, measured_at
-from bench_ci.model.units import Better
 
 STATUS = "status"
 """The metric of a line that says only how its case ended."""

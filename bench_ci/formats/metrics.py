@@ -5,7 +5,8 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
-from bench_ci.model.units import METRICS, Better, convert, direction
+from bench_ci.model.metrics import STANDARD, Better
+from bench_ci.model.units import convert, direction
 from bench_ci.util.errors import InputError
 
 _BASE_UNITS = ("s", "B", "GB/s", "tokens/s")
@@ -69,7 +70,7 @@ def split_unit(label: str) -> tuple[str, str]:
 
 
 def needs_unit(metric: str) -> bool:
-    known = METRICS.get(_fold(metric))
+    known = STANDARD.get(_fold(metric))
     return known is not None and known.unit in ("s", "B", "GB/s")
 
 
@@ -97,7 +98,7 @@ def meaning(metric: str, unit: str, better: Better | None = None) -> Meaning:
     """`better` is the direction that the file itself gives."""
     if not metric:
         raise InputError("the metric has no name")
-    if known := METRICS.get(name := _fold(metric)):
+    if known := STANDARD.get(name := _fold(metric)):
         if not unit and needs_unit(name):
             raise InputError(f"{name} needs a unit, such as {known.unit}")
         if better not in (None, known.better):
@@ -117,6 +118,6 @@ def is_failure(value: float, meant: Meaning) -> bool:
     """Tools record a failure as 0 or -1, which nothing that ran can take or achieve."""
     if value > 0:
         return False
-    rate = meant.better == "higher" and (meant.metric in METRICS or direction_of_unit(meant.unit) == "higher")
+    rate = meant.better == "higher" and (meant.metric in STANDARD or direction_of_unit(meant.unit) == "higher")
     timing = re.search(r"latency|throughput|^((real|wall|elapsed|run|exec|execution)_?)?time$", _fold(meant.metric))
-    return rate or timing is not None or (value < 0 and (meant.metric in METRICS or meant.unit in _BASE_UNITS))
+    return rate or timing is not None or (value < 0 and (meant.metric in STANDARD or meant.unit in _BASE_UNITS))

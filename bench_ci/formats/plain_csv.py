@@ -6,13 +6,15 @@ from functools import partial
 
 from bench_ci.formats.cells import protect, unprotect, write_rows
 from bench_ci.formats.collect import CHECKS, Collector, Draft
+from bench_ci.formats.interface import CsvFormat
 from bench_ci.formats.lines import Line, lines
 from bench_ci.formats.metrics import NoDirection, meaning
 from bench_ci.formats.table import Row, Table, fold
 from bench_ci.model.base import spell
 from bench_ci.model.case import DEFAULTS
+from bench_ci.model.metrics import Better
 from bench_ci.model.results import Results
-from bench_ci.model.units import Better, direction
+from bench_ci.model.units import direction
 from bench_ci.util.errors import InputError
 
 REQUIRED = ("benchmark", "metric", "value", "unit")
@@ -126,3 +128,6 @@ def _row(line: Line) -> Row:
 def _column(setting: str) -> str:
     taken = setting in OWN or setting.startswith(("meta.", SETTING)) or column_key(protect(setting)) != setting
     return SETTING + setting if taken or not setting else setting
+
+
+FORMAT = CsvFormat("csv", recognises, read, write)

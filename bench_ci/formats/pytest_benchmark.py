@@ -1,6 +1,7 @@
 """The JSON that pytest-benchmark saves."""
 
 from bench_ci.formats.collect import Collector, device_id, given
+from bench_ci.formats.interface import JsonFormat
 from bench_ci.formats.json_file import JsonFile, Node
 from bench_ci.formats.metrics import meaning
 
@@ -24,3 +25,6 @@ def read(file: JsonFile, collector: Collector) -> None:
 
 def _known(text: str) -> str:
     return "" if text in ("unknown", "(unknown)", "unversioned", "(detached head)") else text
+
+
+FORMAT = JsonFormat("pytest-benchmark", recognises, read)

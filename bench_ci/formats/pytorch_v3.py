@@ -8,13 +8,15 @@ from collections.abc import Iterator
 from bench_ci.formats import dynamo, gpt_fast
 from bench_ci.formats.cells import respell
 from bench_ci.formats.collect import CHECKS, Collector, Draft, Run, device_id, given
+from bench_ci.formats.interface import JsonFormat
 from bench_ci.formats.json_file import JsonFile, Node
 from bench_ci.formats.metrics import Meaning, NoDirection, meaning, needs_unit, split_unit
-from bench_ci.model.device import KINDS, canonical_arch
-from bench_ci.model.units import Better
+from bench_ci.formats.pytorch_v3_writer import OUR_NAME, write
+from bench_ci.model.device import canonical_arch
+from bench_ci.model.metrics import Better
+from bench_ci.protocol import DEVICE_KINDS
 from bench_ci.util.errors import InputError
 
-OUR_NAME = "bench-ci"
 _NOT_SETTINGS = ("device", "arch", "description")
 _UNIT_AT_END = re.compile(r"(.+)_(s|ms|us|ns|sec|seconds|bytes|kb|mb|gb)", re.IGNORECASE)
 _DIRECTIONS: dict[str, Better] = {"lower": "lower", "higher": "higher"}
@@ -47,10 +49,10 @@ def _device(record: Node) -> str:
     extra = record["benchmark"]["extra_info"]
     kind, arch = extra["device"].text(), extra["arch"].text()
     if runner is None:
-        return device_id(kind, arch) if arch or kind.lower().startswith(KINDS) else kind
+        return device_id(kind, arch) if arch or kind.lower().startswith(DEVICE_KINDS) else kind
     if runner["name"].text() == "arm64-cpu":
         kind, arch = "cpu", "arm64"
-    elif runner["name"].text() in (*KINDS, "rocm", "mps", "xpu"):  # anything else is a host's name
+    elif runner["name"].text() in (*DEVICE_KINDS, "rocm", "mps", "xpu"):  # anything else is a host's name
         kind, arch = runner["name"].text(), runner["type"].text() or arch
     name = runner["cpu_info" if kind == "cpu" else "gpu_info"].text()
     return device_id(kind, arch, "" if canonical_arch(name) == canonical_arch(arch) else name)
@@ -136,3 +138,6 @@ def _meaning(label: str, suite: str, extra: Node) -> Meaning:
     elif name.lower() == "accuracy":
         name = "model_accuracy"
     return meaning(name, unit or ("count" if name.endswith("_count") else ""), better)
+
+
+FORMAT = JsonFormat("pytorch-v3", recognises, read, write)

@@ -5,8 +5,9 @@ from typing import Any
 
 from bench_ci.formats.collect import given
 from bench_ci.formats.lines import Line, lines
-from bench_ci.formats.pytorch_v3 import OUR_NAME
 from bench_ci.model.results import Results
+
+OUR_NAME = "bench-ci"
 
 
 def write(all_results: list[Results]) -> str:

@@ -9,17 +9,12 @@ from pathlib import Path
 from typing import TypeVar
 
 from bench_ci.formats import (
-    dynamo,
-    github_action_benchmark,
-    google_benchmark,
-    gpt_fast,
     plain_csv,
-    pytest_benchmark,
-    pytorch_v3,
-    xla,
 )
 from bench_ci.formats.collect import Collector
+from bench_ci.formats.interface import CsvFormat, JsonFormat
 from bench_ci.formats.json_file import JsonFile, is_json
+from bench_ci.formats.registry import FORMATS
 from bench_ci.formats.table import Table, possible_headers
 from bench_ci.formats.text import MAX_CASES, Unreadable, Unrecognised, read_text
 from bench_ci.model.results import FORMAT, Results
@@ -29,18 +24,8 @@ from bench_ci.util.errors import InputError
 File = TypeVar("File", Table, JsonFile)
 Read = TypeVar("Read")
 
-_TABLES = {
-    "csv": (plain_csv.recognises, plain_csv.read),
-    "gpt-fast": (gpt_fast.recognises, gpt_fast.read),
-    "dynamo": (dynamo.recognises, dynamo.read),
-}
-_DOCUMENTS = {
-    "pytorch-v3": (pytorch_v3.recognises, pytorch_v3.read),
-    "xla": (xla.recognises, xla.read),
-    "pytest-benchmark": (pytest_benchmark.recognises, pytest_benchmark.read),
-    "google-benchmark": (google_benchmark.recognises, google_benchmark.read),
-    "github-action-benchmark": (github_action_benchmark.recognises, github_action_benchmark.read),
-}
+_TABLES = {one.name: one for one in FORMATS if isinstance(one, CsvFormat)}
+_DOCUMENTS = {one.name: one for one in FORMATS if isinstance(one, JsonFormat)}
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson", "data.js")
 
 
@@ -142,9 +127,9 @@ def _read_json(file: JsonFile) -> list[Results]:
             raise InputError(f"{file.name} has more cases than the limit of {MAX_CASES:,}")
         return [parse_results(document.value, file.name) for document in file.documents]
     for record in file.records():
-        for name, (recognises, read) in _DOCUMENTS.items():
-            if recognises(record):
-                return _collect(file, name, read)
+        for one in _DOCUMENTS.values():
+            if one.recognises(record):
+                return _collect(file, one.name, one.read)
     if not any(document.value for document in file.documents):
         raise Unreadable(f"{file.name} holds no results")
     raise Unrecognised(f"{file.name} holds no results in a format that we read: bench-ci, {', '.join(_DOCUMENTS)}")
@@ -152,9 +137,9 @@ def _read_json(file: JsonFile) -> list[Results]:
 
 def read_table(name: str, text: str) -> list[Results]:
     for header in possible_headers(text):
-        for format_name, (recognises, read) in _TABLES.items():
-            if recognises(header.keys):
-                return _collect(Table(name, text, header), format_name, read)
+        for one in _TABLES.values():
+            if one.recognises(header.keys):
+                return _collect(Table(name, text, header), one.name, one.read)
     for header in possible_headers(text):
         absent = [column for column in plain_csv.REQUIRED if column not in header.keys]
         if len(absent) == 1:

@@ -4,6 +4,7 @@ import math
 import statistics
 
 from bench_ci.formats.collect import Collector, Draft, device_id, given
+from bench_ci.formats.interface import JsonFormat
 from bench_ci.formats.json_file import JsonFile, Node
 from bench_ci.formats.metrics import meaning
 
@@ -71,3 +72,6 @@ def _read_times(record: Node, draft: Draft, compiled: bool) -> None:
         draft.add(meaning("latency", "s"), statistics.median(steady), samples=steady)
         if compiled and totals[1:] and (extra := totals[0] - statistics.median(totals[1:])) > 0:
             draft.add(meaning("compilation_time", "s"), extra)
+
+
+FORMAT = JsonFormat("xla", recognises, read)

@@ -8,17 +8,21 @@ from bench_ci.gate import paired, selection
 from bench_ci.gate.rows import RowMaker, excuse_known_failure
 from bench_ci.gate.selection import Slot
 from bench_ci.gate.suite_summary import summarise_suites
+from bench_ci.gate.unpaired import hold
 from bench_ci.model.case import Case
+from bench_ci.model.command import Command
 from bench_ci.model.device import Device
+from bench_ci.model.metrics import METRICS, UNJUDGED, least_threshold, of_kind
 from bench_ci.model.results import CaseResult, Measurement, Results
 from bench_ci.model.target import TargetFile
 from bench_ci.model.units import convert
 from bench_ci.model.verdict import NOTHING_MEASURED, WORST_FIRST, Report, Row
-from bench_ci.targets.expectation import Expectation, Past, hold
+from bench_ci.targets.expectation import Expectation, Past
 from bench_ci.targets.matching import DeviceTargets, Located, default_tolerance
 
 BASELINE_THRESHOLD = 0.10
 _MOST_NAMED = 4
+_UPDATE = Command("targets", ("update",))
 
 
 @dataclass
@@ -33,7 +37,7 @@ class Standards:
     """By device and runner, then by case and metric. Where a series has one, it stands in for the baseline."""
     threshold: float | None = None
     """By default one for a single run, and a smaller one for a change that has lasted."""
-    update_command: str = "bench-ci targets update"
+    update_command: Command = _UPDATE
 
 
 def judge(everything: list[Results], standards: Standards) -> Report:
@@ -58,7 +62,12 @@ def doubts(results: Results, standards: Standards) -> dict[str, set[str]]:
     """For each case, the metrics that miss their targets so far and that more measuring could clear."""
     doubted: dict[str, set[str]] = {}
     for row in judge([results], standards).rows:
-        if row.verdict in ("regressed", "inconclusive") and row.metric not in ("peak_memory", "graph_breaks"):
+        metric = METRICS.get(row.metric)
+        if (
+            row.verdict in ("regressed", "inconclusive")
+            and metric
+            and (metric.follows_machine or metric.kind == "derived")
+        ):
             doubted.setdefault(row.case, set()).add(row.metric)
     return doubted
 
@@ -94,8 +103,9 @@ class _DeviceJudge:
             rows = self._rows(slot, make)
             if reason := (slot.record and slot.record.known_failure) or self.expected.get(slot.case.benchmark):
                 rows = excuse_known_failure(rows, reason, make)
+            rerun = Command.parse(text) if (text := slot.results.reruns.get(make.id)) else None
             for row in rows:
-                row.rerun = slot.results.reruns.get(make.id, "")
+                row.rerun = rerun
             report.rows += rows
         report.notes += _case_notes(self.slots)
         for results in self.runs:
@@ -143,7 +153,7 @@ class _DeviceJudge:
         if not target and measured.target is not None and self.standards.own_targets:
             expectations.append(Expectation(measured.target, default_tolerance(measured)))
         earlier = self.baseline.get(make.id)
-        old = earlier.measurement(measured.metric) if earlier and measured.metric != "duration" else None
+        old = earlier.measurement(measured.metric) if earlier and measured.metric not in UNJUDGED else None
         rows = []
         if past:
             tolerance = self._tolerance(record, measured)
@@ -162,9 +172,11 @@ class _DeviceJudge:
 
     def _tolerance(self, record: CaseResult, measured: Measurement) -> float:
         threshold = BASELINE_THRESHOLD if self.standards.threshold is None else self.standards.threshold
-        if measured.metric == "compilation_time" and record.definition:
-            return max(threshold, paired.COMPILE_THRESHOLD)
-        return 0.0 if measured.unit == "count" else threshold
+        return (
+            0.0
+            if measured.unit == "count"
+            else max(threshold, least_threshold(measured.metric, bool(record.definition)))
+        )
 
     def _from_baseline(self, earlier: CaseResult, old: Measurement, unit: str) -> Expectation:
         tolerance = self._tolerance(earlier, old)
@@ -201,7 +213,7 @@ class _DeviceJudge:
             timed = [
                 slot for slot in self.slots if slot.record and slot.record.measurements and slot.record.status == "ok"
             ]
-            bare = [slot for slot in timed if self.targets.by_case.get(slot.case.id, {}).keys() <= {"graph_breaks"}]
+            bare = [slot for slot in timed if self.targets.by_case.get(slot.case.id, {}).keys() <= {*of_kind("exact")}]
             if bare:
                 extent = "" if len(bare) == len(timed) else f" for {len(bare)} of its {len(timed)} cases"
                 report.notes.append(

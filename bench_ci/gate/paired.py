@@ -3,15 +3,15 @@
 import statistics
 
 from bench_ci.gate.rows import RowMaker
+from bench_ci.model.metrics import METRICS, ONLY_COMPARED, UNJUDGED, of_kind
 from bench_ci.model.results import CaseResult, Check, Comparison, Measurement, OperatorChange, Pairing, Results
-from bench_ci.model.units import METRICS, show
+from bench_ci.model.units import show
 from bench_ci.model.verdict import GeometricMean, Report, Row, Verdict
 from bench_ci.stats import intervals
 from bench_ci.stats.intervals import FALSE_ALARM_RATE, Estimate, as_change
 from bench_ci.stats.sequential import (
     CHECKPOINTS,
     FEWEST_ROUNDS,
-    LARGE,
     PASS_ERROR_RATE,
     REPEATS,
     Decision,
@@ -20,25 +20,14 @@ from bench_ci.stats.sequential import (
     ratios,
 )
 
-THRESHOLD = 0.03
-COMPILE_THRESHOLD = 0.30
-# Differences smaller than these are within what the measurement itself can resolve.
-_NEGLIGIBLE = {"compilation_time": 0.5, "first_call": 0.1, "peak_memory": 2**16, "resident_memory": 2**25}
-# Of a leak, in each call and in all the calls of a reading.
-_NEGLIGIBLE_LEAK, _NEGLIGIBLE_LEAKS = 64, 2**17
-# How the false-alarm rate of a case is divided: between time, and five metrics that are read once in a process.
-TIMING_SHARE, _REPEATED_SHARE = 0.8, 0.04
+# A leak of less than this in all the calls of a reading cannot be resolved.
+_NEGLIGIBLE_LEAKS = 2**17
+# Of a case's false-alarm rate. The repeated metrics share the rest.
+TIMING_SHARE = 0.8
 # Two copies of the same code may differ by this much in every round.
 _LASTING_BIAS = 0.01
 REMOVED = "is removed, so a slowdown of what it measured is not ruled out"
-EACH_ROUND = ("first_call", "leaked_memory")
-"""Metrics that further rounds settle, and not further checks."""
-_MEANINGS = {
-    "first_call": "the first call of a process",
-    "resident_memory": "all memory that the process holds between calls",
-    "leaked_memory": "the memory that each call leaves behind",
-}
-_RATES = ("token_per_sec", "memory_bandwidth")
+_RATES = [name for name in of_kind("derived") if METRICS[name].follows_machine]
 
 
 def decisions(record: CaseResult, results: Results) -> dict[str, Decision]:
@@ -48,21 +37,18 @@ def decisions(record: CaseResult, results: Results) -> dict[str, Decision]:
     rate = FALSE_ALARM_RATE / max(results.shard.cases, len(results.cases), 1)
     decided = {"latency": decide_timing(pairing.rounds, rule.threshold, rate * TIMING_SHARE, pairing.compiled)}
     calls = min((one.head.calls for one in pairing.rounds if one.head.calls), default=1)
-    limits = {
-        "compilation_time": (rule.compile_threshold, _NEGLIGIBLE["compilation_time"]),
-        "peak_memory": (rule.threshold, _NEGLIGIBLE["peak_memory"]),
-        "resident_memory": (rule.threshold, _NEGLIGIBLE["resident_memory"]),
-        "first_call": (max(rule.threshold, LARGE), _NEGLIGIBLE["first_call"]),
-        "leaked_memory": (max(rule.threshold, LARGE), max(_NEGLIGIBLE_LEAK, _NEGLIGIBLE_LEAKS / calls)),
-    }
+    repeated = of_kind("repeated")
+    limits = {name: (max(rule.threshold, METRICS[name].threshold), METRICS[name].negligible) for name in repeated}
+    limits["compilation_time"] = rule.compile_threshold, METRICS["compilation_time"].negligible
+    limits["leaked_memory"] = limits["leaked_memory"][0], max(limits["leaked_memory"][1], _NEGLIGIBLE_LEAKS / calls)
     if pairing.compiled:
         limits["first_call"] = limits["compilation_time"]  # it loads what was compiled
-    for metric, (threshold, negligible) in limits.items():
-        new, old = record.measurement(metric), pairing.base.measurement(metric)
+    for name in repeated:
+        new, old = record.measurement(name), pairing.base.measurement(name)
         if new and old:
-            checkpoints = len(CHECKPOINTS) if metric in EACH_ROUND else len(REPEATS) - 1
-            level = rate * _REPEATED_SHARE / checkpoints
-            decided[metric] = decide_repeats(old.rounds, new.rounds, threshold, negligible, level)
+            checkpoints = len(CHECKPOINTS) if METRICS[name].each_round else len(REPEATS) - 1
+            level = rate * (1 - TIMING_SHARE) / len(repeated) / checkpoints
+            decided[name] = decide_repeats(old.rounds, new.rounds, *limits[name], level)
     return decided
 
 
@@ -74,7 +60,7 @@ def case_rows(record: CaseResult, results: Results, make: RowMaker, against_targ
         reason = f"ran on base at first, and then failed there, so it was not compared: {pairing.base.reason}"
         return [make("latency", "error", reason=reason, details=pairing.base.log.splitlines()), *checks]
     if pairing.base.status != "ok":
-        rows = [make.measured(one) for one in record.measurements if one.metric in METRICS and one.metric != "duration"]
+        rows = [make.measured(one) for one in record.measurements if one.metric not in ONLY_COMPARED | UNJUDGED]
         if not record.measurement("latency"):
             return [make("latency", "missing", reason="was never timed; --budget allows more time"), *checks]
         rows[0].reason, rows[0].details = f"does not run on base: {pairing.base.reason}", pairing.base.log.splitlines()
@@ -85,15 +71,15 @@ def case_rows(record: CaseResult, results: Results, make: RowMaker, against_targ
     decided = decisions(record, results)
     rows = [_decided_row(make, metric, decision, record) for metric, decision in decided.items()]
     # These are nearly always as they were, and a row each would bury the rest.
-    rows = [row for row in rows if row.metric not in _MEANINGS or row.verdict != "pass"]
+    rows = [row for row in rows if row.metric not in ONLY_COMPARED or row.verdict != "pass"]
     for row in rows:
-        if row.metric in _MEANINGS and row.reason:
-            row.reason = f"{_MEANINGS[row.metric]} {row.reason}"
+        if row.metric in ONLY_COMPARED and row.reason:
+            row.reason = f"{METRICS[row.metric].meaning} {row.reason}"
     if rows[0].verdict == "regressed":
         rows[0].details = [_describe(operator) for operator in pairing.operators]
-    new, old = record.measurement("graph_breaks"), pairing.base.measurement("graph_breaks")
-    if new and old:
-        rows.append(_exact_row(make, new, old))
+    for name in of_kind("exact"):
+        if (new := record.measurement(name)) and (old := pairing.base.measurement(name)):
+            rows.append(_exact_row(make, new, old))
     for row in rows:
         held = [against_targets.get(name) for name in (row.metric, *(_RATES if row.metric == "latency" else ()))]
         _consult_targets(row, held, row.metric in decided and decided[row.metric].surely_worse)

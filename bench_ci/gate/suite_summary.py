@@ -5,11 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from bench_ci.gate.selection import Slot
-from bench_ci.model.case import DEFAULTS, Case
+from bench_ci.model.case import DEFAULTS
 from bench_ci.model.results import CaseResult
 from bench_ci.model.verdict import Mean, SuiteSummary
-
-_OF_THE_COMPILER = ("backend", "wrapper", "freezing", "cuda_graphs", "compile_cache")
 
 
 def summarise_suites(device: str, slots: list[Slot]) -> list[SuiteSummary]:
@@ -49,15 +47,9 @@ def _value(record: CaseResult | None, metric: str) -> float | None:
     return measured.value if measured else None
 
 
-def eager_twin(case: Case) -> str:
-    """The id of the same case without a compiler."""
-    settings = {name: value for name, value in case.settings.items() if name not in _OF_THE_COMPILER}
-    return Case(benchmark=case.benchmark, settings=settings).id
-
-
 def _memory_ratio(record: CaseResult, by_case: dict[str, CaseResult]) -> float | None:
     """The peak of the same case run eagerly, over this one's."""
-    eager = by_case.get(eager_twin(record.case))
+    eager = by_case.get(record.case.eager_id)
     before, after = _value(eager, "peak_memory"), _value(record, "peak_memory")
     return before / after if before and after and eager is not record else None
 

@@ -2,7 +2,6 @@
 
 import io
 import re
-import shlex
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -97,21 +96,12 @@ def _open(archive: bytes) -> PendingComment:
 
 
 def _cleaned(claimed: GateResult) -> GateResult:
-    """Only a label can accept anything, and a command to rerun is one call of ours."""
-    rows = [replace(row, rerun=_one_call(row.rerun)) for row in claimed.report.rows]
+    """Only a label can accept anything."""
     suites = [one for one in claimed.report.suites if one.models > 0 and 0 <= one.passed <= one.models]
-    report = replace(claimed.report, rows=rows, suites=suites)
+    report = replace(claimed.report, suites=suites)
     return GateResult(
         report=report, loosened=claimed.loosened, strict=claimed.strict, asked=claimed.asked, proposed=True
     )
-
-
-def _one_call(command: str) -> str:
-    try:
-        words = shlex.split(command) if len(command) < 2000 else []
-    except ValueError:
-        return ""
-    return shlex.join(words) if words[:1] == ["bench-ci"] else ""
 
 
 def _contradicted(result: GateResult, conclusion: str) -> GateResult:

@@ -5,12 +5,11 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from bench_ci.commands.gate import GateOptions, Gathered, gate
 from bench_ci.execute.provenance import current_job
 from bench_ci.formats.reading import read_path, without_repeats
 from bench_ci.formats.target_files import load_targets
-from bench_ci.gate.judge import Standards, judge
 from bench_ci.gate.paired import REMOVED
-from bench_ci.gate.plan_check import check_against_plan
 from bench_ci.gate.policy.targets import newly_skipped
 from bench_ci.gate.rows import run_error
 from bench_ci.github.base_commit import fetch_base
@@ -22,7 +21,7 @@ from bench_ci.model.places import DEFAULT_TARGETS, built_in_targets
 from bench_ci.model.plan import Plan, read_plan
 from bench_ci.model.results import Results
 from bench_ci.model.target import TargetFile
-from bench_ci.model.verdict import Report
+from bench_ci.model.verdict import NOTHING_MEASURED, Report
 from bench_ci.plan.jobs import read_matrix
 from bench_ci.plan.what import is_built_in_matrix, is_matrix
 from bench_ci.util.errors import BenchError, InputError
@@ -61,9 +60,7 @@ class Gating:
     def judge(self) -> GateResult:
         with self.reporting_failure("(gate)"):
             self.result.strict = self.inputs.arguments.strict
-            self._gather()
-            if self.results:
-                self._judge_results()
+            self._judge()
             if self.event.proposes:
                 self._review()
         outcome = self.inputs["outcome"]
@@ -73,36 +70,22 @@ class Gating:
             self._fail("(run)", f"measuring did not succeed, but ended as '{outcome}'; see its log")
         return self.result
 
-    def _gather(self) -> None:
+    def _judge(self) -> None:
         if self.inputs["matrix"]:
             if not Path(self.inputs["plan"]).is_file():
                 raise InputError("there is no plan, so nothing was measured; the plan job's log tells why")
             self.plan = read_plan(Path(self.inputs["plan"]))
-        folder, report = Path(self.inputs.required("results")), self.result.report
-        # How deep they lie depends on how many artifacts there were.
-        for file in sorted(folder.rglob("results-*.json")):
-            try:
-                self.results += read_path(file)
-            except InputError as error:
-                report.notes.append(str(error))
-        self.results = without_repeats(self.results)
-        stops = sorted(folder.rglob("stopped-*.txt"), key=lambda file: file.name)
-        texts = (read_bytes(file, 2**20).decode(errors="replace").partition("\n") for file in stops)
-        causes = {name: cause for name, _, cause in texts}
-        if self.plan:
-            self.results, absent = check_against_plan(self.plan, self.results, causes)
-            report.rows += absent
-            report.notes += self.plan.notes
             self.result.asked = bool(self.plan.runners)
-        elif causes or not self.results:
-            self._fail("(run)", next(iter(causes.values()), "there are no results"))
-
-    def _judge_results(self) -> None:
-        standards = Standards(self._targets_in(Path()), update_command="bench-ci targets update, on the run's artifact")
-        before, report = self.result.report, judge(self.results, standards)
-        report.rows += before.rows
-        report.notes += before.notes
-        self.result.report = report
+        found = _gather(Path(self.inputs.required("results")))
+        self.results = found.results  # so that they are uploaded even if judging fails
+        found.report.notes += self.plan.notes if self.plan else []
+        if not self.plan and (found.causes or not found.results):
+            found.report.rows.append(run_error("(run)", next(iter(found.causes.values()), "there are no results")))
+        options = GateOptions(["ARTIFACT"], self.inputs.targets, plan=self.plan, accept=None, gathered=found)
+        options.matrix_targets = self._matrix_targets(Path())
+        self.result.report, self.results = gate(options)
+        if not self.results:
+            self.result.report.notes.remove(NOTHING_MEASURED)  # the rows, or the plan's notes, tell why
 
     def _review(self) -> None:
         found = [*(one for results in self.results for one in results.loosened), *newly_skipped(self.results)]
@@ -118,13 +101,26 @@ class Gating:
     def _matrices(self) -> list[str]:
         return list(filter(is_matrix, self.inputs.what))
 
-    def _targets_in(self, root: Path) -> list[TargetFile]:
-        """As `run` chooses them. Base may lack any of the files."""
-        given = self.inputs.arguments.valued.get("targets") or self.inputs["targets"]
+    def _matrix_targets(self, root: Path) -> list[Path]:
         matrices = [(root / name, read_matrix(root / name)) for name in self._matrices if (root / name).is_file()]
         named = [Path(os.path.normpath(path.parent / matrix.targets)) for path, matrix in matrices if matrix.targets]
-        named += [built_in_targets(root) for name in self.inputs.what if is_built_in_matrix(name)]
-        paths = [root / given] if given else list(dict.fromkeys(named))
-        if root != Path() or not paths:
-            paths = [path for path in paths or [root / DEFAULT_TARGETS] if path.exists()]
-        return load_targets(paths)
+        return named + [built_in_targets(root) for name in self.inputs.what if is_built_in_matrix(name)]
+
+    def _targets_in(self, root: Path) -> list[TargetFile]:
+        """As the gate chooses them. Base may lack any of the files."""
+        paths = [root / self.inputs.targets] if self.inputs.targets else self._matrix_targets(root)
+        return load_targets([path for path in dict.fromkeys(paths or [root / DEFAULT_TARGETS]) if path.exists()])
+
+
+def _gather(folder: Path) -> Gathered:
+    found = Gathered()
+    # How deep they lie depends on how many artifacts there were.
+    for file in sorted(folder.rglob("results-*.json")):
+        try:
+            found.results += read_path(file)
+        except InputError as error:
+            found.report.notes.append(str(error))
+    found.results = without_repeats(found.results)
+    for file in sorted(folder.rglob("stopped-*.txt"), key=lambda file: file.name):
+        name, _, found.causes[name] = read_bytes(file, 2**20).decode(errors="replace").partition("\n")
+    return found

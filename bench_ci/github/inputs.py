@@ -1,19 +1,23 @@
-"""A step's inputs, and the command line that they stand for."""
+"""A step's inputs, and the options that they stand for."""
 
 import argparse
 import functools
 import os
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import NoReturn
 
+from bench_ci.commands.compare import CompareOptions
+from bench_ci.commands.run import RunOptions
 from bench_ci.github.event import workflow_path
+from bench_ci.measure.request import Limits, Request
+from bench_ci.measure.versions import Versions
 from bench_ci.plan.labels import ACCEPT
 from bench_ci.util.digest import digest
 from bench_ci.util.errors import InputError
 
-_COMPARE_ONLY = ("base", "head", "base-python", "base-image", "budget", "threshold", "compile-threshold")
-_RUN_ONLY = ("rounds",)
+_OF_ONE_COMMAND = ("rounds", "base", "head", "base-python", "base-image", "budget", "threshold", "compile-threshold")
 _OURS = ("out", "store", "plan", "accept")
 WORKFLOW_KEY = ("matrix", "python-version", "artifact", "args", "install")
 _DEFAULT_TIMEOUT_MINUTES = 360
@@ -44,9 +48,10 @@ class Arguments:
     @classmethod
     def parse(cls, text: str) -> "Arguments":
         parser = _Parser(add_help=False, allow_abbrev=False)
-        for name in (*_COMPARE_ONLY, *_RUN_ONLY, *_OURS, "targets"):
+        for name in (*_OF_ONE_COMMAND, *_OURS, "targets"):
             parser.add_argument(f"--{name}", dest=name)
-        parser.add_argument("--strict", action="store_true")
+        for name in ("--strict", "--json"):
+            parser.add_argument(name, action="store_true")
         known, rest = parser.parse_known_args(_words(text, "args"))
         valued = {name: value for name, value in vars(known).items() if isinstance(value, str)}
         for name in valued.keys() & _OURS:
@@ -54,12 +59,9 @@ class Arguments:
             raise InputError(f"`args` cannot hold --{name}{instead.get(name, '')}")
         return cls(valued, known.strict, rest)
 
-    def flags(self, comparing: bool) -> list[str]:
-        others = _RUN_ONLY if comparing else _COMPARE_ONLY
-        return [
-            *(word for name, value in self.valued.items() if name not in others for word in (f"--{name}", value)),
-            *self.rest,
-        ]
+    @property
+    def limits(self) -> Limits:
+        return Limits.parse(*map(self.valued.get, ("threshold", "compile-threshold", "budget")))
 
 
 class Inputs:
@@ -97,17 +99,30 @@ class Inputs:
     def comment_key(self) -> str:
         return self.key(*WORKFLOW_KEY, "benchmarks", "device", "image", "python", "job")
 
-    def _budget(self) -> list[str]:
-        """`compare`'s own default suits a desk, and would leave a large shard's last cases unmeasured."""
-        minutes = float(self["timeout-minutes"] or _DEFAULT_TIMEOUT_MINUTES)
-        return [] if "budget" in self.arguments.valued else [f"--budget={minutes * 60 * _BUDGET_SHARE:.0f}s"]
+    @property
+    def targets(self) -> Path | None:
+        return Path(given) if (given := self.arguments.valued.get("targets") or self["targets"]) else None
 
-    def command(self, comparing: bool) -> list[str]:
-        named = ("targets", "device", "image", "python", "setup", "plan", "runner", "shard")
-        return [
-            *(("compare", "--review", "--base", self.required("base")) if comparing else ("run",)),
-            *(f"--{name}={self[name]}" for name in named if self[name]),
-            *(self._budget() if comparing else ()),
-            *self.arguments.flags(comparing),
-            *("--json", "--out", self.required("results"), "--", *self.what),
-        ]
+    @property
+    def request_words(self) -> list[str]:
+        """`args` come after the inputs of the same name, and so win."""
+        named = ("device", "image", "python", "setup", "plan", "runner", "shard")
+        return [*(f"--{name}={self[name]}" for name in named if self[name]), *self.arguments.rest, "--", *self.what]
+
+    def run_options(self, request: Request) -> RunOptions:
+        rounds = self.arguments.valued.get("rounds", str(RunOptions.rounds))
+        if not rounds.isdecimal() or not int(rounds):
+            raise InputError(f"`args`: --rounds takes a whole number from 1, not '{rounds}'")
+        return RunOptions(request, Path(self.required("results")), self.targets, rounds=int(rounds))
+
+    def compare_options(self, request: Request) -> CompareOptions:
+        given, limits = self.arguments.valued, self.arguments.limits
+        if "budget" not in given:
+            # The usual one suits a desk, and would leave a large shard's last cases unmeasured.
+            limits.budget = 60 * _BUDGET_SHARE * float(self["timeout-minutes"] or _DEFAULT_TIMEOUT_MINUTES)
+        versions = Versions(
+            given.get("base") or self.required("base"), *map(given.get, ("head", "base-python", "base-image"))
+        )
+        return CompareOptions(
+            replace(request, review=True), versions, limits, Path(self.required("results")), self.targets
+        )

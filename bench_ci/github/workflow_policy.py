@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from bench_ci.gate.paired import COMPILE_THRESHOLD, THRESHOLD
 from bench_ci.github.inputs import Arguments
+from bench_ci.model.metrics import COMPILE_THRESHOLD, THRESHOLD
 from bench_ci.model.results import PolicyChange
 from bench_ci.model.units import parse_percent
 from bench_ci.util.errors import InputError

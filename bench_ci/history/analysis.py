@@ -8,10 +8,11 @@ import numpy as np
 
 from bench_ci.history.accepted import Acceptance
 from bench_ci.history.accepting import accept
-from bench_ci.history.changes import THRESHOLD, find_changes, is_judged, superseded
+from bench_ci.history.changes import find_changes, is_judged, superseded
 from bench_ci.history.finding import Finding
 from bench_ci.history.segments import rounded
 from bench_ci.model.alert import Alert, Change, is_alarming
+from bench_ci.model.metrics import THRESHOLD
 from bench_ci.model.timeline import State, Timeline
 from bench_ci.model.units import show
 from bench_ci.model.verdict import NOTHING_MEASURED, WORST_FIRST, Report, Row

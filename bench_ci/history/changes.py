@@ -6,23 +6,20 @@ from itertools import groupby
 
 import numpy as np
 
-from bench_ci.gate import paired
 from bench_ci.history.context import Context
 from bench_ci.history.failures import RETIRED, find_failures
 from bench_ci.history.finding import Finding
 from bench_ci.history.segments import Placed, Segments
+from bench_ci.model.metrics import THRESHOLD, UNJUDGED, least_threshold
 from bench_ci.model.timeline import Series, State, Timeline
 from bench_ci.stats import common_mode
 from bench_ci.stats.change_points import RATE
 from bench_ci.stats.exact_changes import exact_change_points
 from bench_ci.stats.noise import Flags, Floats, logarithm
 
-THRESHOLD = paired.THRESHOLD
-
 
 def is_judged(series: Series) -> bool:
-    """What a case costs to run depends on how many rounds it needed."""
-    return series.metric != "duration"
+    return series.metric not in UNJUDGED
 
 
 def is_timed(series: Series) -> bool:
@@ -66,11 +63,11 @@ def _level_changes(timeline: Timeline, threshold: float, rate: float) -> list[Fi
     signs = np.array([(1 if one.better == "lower" else -1) if is_judged(one) else np.nan for one in series])
     worse = logarithm(timeline.values) * signs[:, None]
     timed = np.array([is_timed(one) and is_judged(one) for one in series])
-    compiling = np.array([one.metric == "compilation_time" and bool(one.definition) for one in series])
-    smallest = np.log1p(np.where(compiling, max(threshold, paired.COMPILE_THRESHOLD), threshold))
+    least = np.array([least_threshold(one.metric, bool(one.definition)) for one in series])
+    smallest = np.log1p(np.maximum(least, threshold))
     # A case's throughput repeats its latency, and must not vote twice.
     voters = {
-        (series[row].case, series[row].definition): row for row in np.flatnonzero(timed & ~compiling).tolist()[::-1]
+        (series[row].case, series[row].definition): row for row in np.flatnonzero(timed & (least == 0)).tolist()[::-1]
     }
     movement = common_mode.movement(worse[sorted(voters.values())], timeline.probes, rate)
     placed = _exact(series, worse, ~timed)

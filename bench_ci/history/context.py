@@ -4,7 +4,6 @@ from functools import reduce
 
 import numpy as np
 
-from bench_ci.gate.suite_summary import eager_twin
 from bench_ci.model.timeline import PROBES, Timeline
 from bench_ci.stats.noise import Floats, Ints, middle
 
@@ -28,7 +27,7 @@ class Context:
         if latency is not None and speedup is not None:
             return latency * speedup
         own = self.timeline.cases[case]
-        eager = self._cases.get(eager_twin(own), case) if "backend" in own.settings else case
+        eager = self._cases.get(own.eager_id, case) if "backend" in own.settings else case
         return None if eager == case else self._values(eager, "latency")
 
     def eager_ratio(self, case: int, before: Ints, after: Ints) -> float | None:

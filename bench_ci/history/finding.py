@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bench_ci.model.alert import Change
+from bench_ci.model.command import Command
 from bench_ci.model.timeline import Timeline
 
 
@@ -38,6 +39,6 @@ def describe(timeline: Timeline, case: int, points: tuple[int | None, int, int, 
         good="" if good is None else timeline.commit(good),
         bad=timeline.commit(bad),
         software={name: pair for name, pair in versions.items() if pair[0] != pair[1]},
-        rerun=timeline.reruns[case],
+        rerun=Command.parse(timeline.reruns[case]),
         **fields,
     )

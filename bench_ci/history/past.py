@@ -6,8 +6,9 @@ import numpy as np
 
 from bench_ci.history.accepted import Acceptance
 from bench_ci.history.accepting import accept
-from bench_ci.history.changes import THRESHOLD, find_changes, is_judged
+from bench_ci.history.changes import find_changes, is_judged
 from bench_ci.history.finding import Finding
+from bench_ci.model.metrics import THRESHOLD
 from bench_ci.model.timeline import PROBES, Timeline
 from bench_ci.stats import intervals, noise
 from bench_ci.stats.change_points import LEARNING, RATE, SEGMENT_POINTS

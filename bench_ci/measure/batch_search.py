@@ -6,8 +6,9 @@ from collections.abc import Callable
 
 from bench_ci.execute.fork_server import Failure
 from bench_ci.execute.side import Side
-from bench_ci.measure.context import RunContext
+from bench_ci.measure.launcher import Launcher
 from bench_ci.plan.cases import Planned
+from bench_ci.protocol import Inspect
 
 LARGEST = 2**30
 # By this size, any benchmark that follows its batch size needs more memory than at 1.
@@ -46,12 +47,12 @@ def _forecast(peaks: dict[int, int], batch: int) -> float:
     return peaks[high] + (peaks[high] - peaks[low]) * (batch - high) / (high - low)
 
 
-def measured_peak(bench: RunContext, side: Side, planned: Planned, batch: int) -> int | None:
+def measured_peak(launcher: Launcher, side: Side, planned: Planned, batch: int) -> int | None:
     """Each size gets a fresh process, so that one which runs out of memory leaves nothing behind."""
-    trial = dataclasses.replace(planned, settings=planned.settings.model_copy(update={"batch_size": batch}))
+    sized = dataclasses.replace(planned, settings=planned.settings.model_copy(update={"batch_size": batch}))
     try:
-        with bench.case_worker(side, bench.launch(trial), trial) as worker:
-            peak: int | None = worker.ask("check", first=False)["peak_memory"]
+        with launcher.case_worker(side, launcher.launch(sized), sized) as worker:
+            peak = worker.ask(Inspect(first=False)).readings.get("peak_memory")
     except Failure as failure:
         if failure.skipped:
             raise
@@ -60,4 +61,4 @@ def measured_peak(bench: RunContext, side: Side, planned: Planned, batch: int) -
         raise Failure(f"at batch size {batch}: {failure.reason}", failure.log) from failure
     if peak is None:
         raise Failure("this device does not report its memory", skipped=True)
-    return peak
+    return int(peak)

@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 from bench_ci.gate.judge import Standards, judge
 from bench_ci.measure.bisect_steps import Steps, Unusable
+from bench_ci.model.command import Command
+from bench_ci.model.metrics import ONLY_COMPARED
 from bench_ci.model.results import CaseResult, Results
-from bench_ci.model.units import COMPARED_METRICS
 from bench_ci.model.verdict import WORST_FIRST, Report, Row
 from bench_ci.stats.bisection import CERTAIN, MOST_FOR_A_ROUND, Posterior, needs_totals, timing_evidence
 from bench_ci.stats.sequential import FEWEST_ROUNDS, ratios
@@ -19,10 +20,10 @@ _SYMPTOMS = ("wrong", "error", "regressed")
 
 
 class Bisecting:
-    def __init__(self, steps: Steps, threshold: float, rerun: Callable[[int, int, str], str]) -> None:
+    def __init__(self, steps: Steps, rerun: Callable[[int, int, str], Command]) -> None:
         """`rerun` gives the command that compares two steps on one case."""
-        self.steps, self.threshold, self.rerun = steps, threshold, rerun
-        self.say, self.last = steps.bench.say, len(steps.steps) - 1
+        self.steps, self.threshold, self.rerun = steps, steps.limits.threshold, rerun
+        self.say, self.last = steps.context.say, len(steps.steps) - 1
         self.skipped: dict[int, str] = {}
 
     def run(self) -> Report:
@@ -105,7 +106,7 @@ class Bisecting:
             uneven = len(total) >= FEWEST_ROUNDS and needs_totals(typical, total, self.threshold)
             readings = [ratio for one in record.pairing.rounds if (ratio := ratios(one)[uneven]) is not None]
             return timing_evidence(readings, total if uneven else typical)
-        if row is None and symptom.metric in COMPARED_METRICS:
+        if row is None and symptom.metric in ONLY_COMPARED:
             return -MOST_FOR_A_ROUND  # it has a row only where it differs
         if row is None or row.value is None or row.baseline is None:
             raise Unusable(f"it has no {symptom.metric}")

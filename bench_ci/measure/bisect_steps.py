@@ -3,19 +3,23 @@
 import itertools
 import shutil
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bench_ci.execute import checkouts
 from bench_ci.execute.prepare import pytest_files
 from bench_ci.execute.prepare.setup import set_up
-from bench_ci.execute.prepare.tree import Tree, prepare, refuse
 from bench_ci.execute.repository import ask, git, resolve, working_revision
 from bench_ci.execute.side import Side
+from bench_ci.execute.tree import Tree, fill, prepare, refuse
+from bench_ci.formats.reading import read_path
 from bench_ci.measure.compare import Comparing
 from bench_ci.measure.context import RunContext
 from bench_ci.measure.definitions import mirror, new_helpers
-from bench_ci.measure.versions import Sides, fill
+from bench_ci.measure.discovery import files_of
+from bench_ci.measure.request import Limits
+from bench_ci.measure.selecting import require_readable, select
+from bench_ci.measure.versions import Sides, pair_up
 from bench_ci.model.results import Results, Revision, Shard
 from bench_ci.model.results_file import write_results
 from bench_ci.util.commits import short
@@ -65,67 +69,73 @@ def commits_between(repository: Path, good: str, bad: str) -> list[Step]:
 class Steps:
     """Each step is built once. Each comparison is kept on disk, and read from there after an interruption."""
 
-    def __init__(
-        self, bench: RunContext, steps: list[Step], out: Path, budget: float, compile_threshold: float
-    ) -> None:
-        self.bench, self.steps, self.budget, self.compile_threshold = bench, steps, budget, compile_threshold
+    def __init__(self, context: RunContext, steps: list[Step], out: Path, limits: Limits) -> None:
+        self.context, self.workspace, self.steps, self.limits = context, context.workspace, steps, limits
         self._sides: dict[int, Side] = {}
         self._trees: dict[int, Tree] = {}
         self._unusable: dict[int, InputError] = {}
         self._numbers = itertools.count(1)
         # On the good end, since the bad one may be bad in that nothing can be imported.
-        bench.plan(self._side(0))
-        bench.require_readable(list(bench.unreadable))
-        self._cases = bench.cases
-        device = bench.describe(self._side(0))
-        working = ask(bench.repository, "diff", "HEAD") if steps[0].commit is None else ""
-        same = [bench.request.command, steps, device["device"], device["software"], working]
-        same += [(one.case.id, one.definition) for one in bench.cases]
+        self._chosen = select(context, self._side(0))
+        require_readable(context, self._chosen.found)
+        described = context.launcher.describe(self._side(0), self._chosen.runnable)
+        working = ask(self.workspace.repository, "diff", "HEAD") if steps[0].commit is None else ""
+        same = [
+            context.request.as_command("bisect"),
+            limits.flags,
+            steps,
+            described.device,
+            described.software,
+            working,
+        ]
+        same += [(one.case.id, one.definition) for one in self._chosen.cases]
         self.folder = out / f"bisect-{digest(repr(same))}"
         self.folder.mkdir(exist_ok=True)
         try:
             # A twin would take this search's comparisons for its own, and move them away when it ends.
-            bench.enter_context(locked(self.folder, wait=False))
+            self.workspace.enter_context(locked(self.folder, wait=False))
         except BlockingIOError as error:
             raise InputError(f"the same bisection is running in {self.folder}; wait, or pass another --out") from error
         if any(self.folder.iterdir()):
-            bench.say(f"resuming from {self.folder}; delete it to start afresh")
+            context.say(f"resuming from {self.folder}; delete it to start afresh")
 
     def _tree(self, index: int) -> Tree:
         if index not in self._trees:
-            bench, step, name = self.bench, self.steps[index], f"{index:06}"
-            side = bench.side(name, step.python or bench.request.python, bench.scratch / name / "tree", step.image)
-            self._trees[index] = fill(bench, side, step.commit)
+            workspace, step, name = self.workspace, self.steps[index], f"{index:06}"
+            side = workspace.side(
+                name, step.python or self.context.request.python, workspace.scratch / name / "tree", step.image
+            )
+            self._trees[index] = fill(workspace, side, step.commit)
         return self._trees[index]
 
     def _side(self, index: int) -> Side:
         if index in self._unusable:
             raise self._unusable[index]
         if index not in self._sides:
-            bench, step, tree = self.bench, self.steps[index], self._tree(index)
+            workspace, step, tree = self.workspace, self.steps[index], self._tree(index)
             side = tree.side
             # A pin that differs between any two steps differs from that of an end in one of them.
             ends = [self._tree(end) for end in (0, len(self.steps) - 1) if end != index and step.commit]
-            refuse(side, prepare(bench, tree, ends, own_software=not step.commit))
+            refuse(side, prepare(workspace, tree, ends, own_software=not step.commit))
             # The user's own benchmarks throughout, so that one written today can search the past.
-            for file in (file for selection in bench.what.selections for file in bench.files(None, selection)):
+            for file in (file for selection in workspace.what.selections for file in files_of(None, selection)):
                 if side.root != side.repository and side.locate(file).is_relative_to(side.root):
                     checkouts.copy_file(file, side.locate(file))
-                    for helper in new_helpers(file.parent, side.locate(file).parent, bench.repository):
+                    for helper in new_helpers(file.parent, side.locate(file).parent, workspace.repository):
                         checkouts.copy_file(helper, side.locate(helper))
             side.paired = True
             try:
-                set_up(side, bench.setups, short(step.name))
+                set_up(side, workspace.what.setups, short(step.name))
             except InputError as error:
                 self._unusable[index] = error
                 raise
-            for selection in bench.what.selections if side.root != side.repository else ():
-                for file in filter(selection.is_for_pytest, bench.files(None, selection)):
-                    if file.is_relative_to(bench.repository):
+            for selection in workspace.what.selections if side.root != side.repository else ():
+                for file in filter(selection.is_for_pytest, files_of(None, selection)):
+                    if file.is_relative_to(workspace.repository):
                         for path in pytest_files.to_share(
-                            file.relative_to(bench.repository), bench.repository, side.root
+                            file.relative_to(workspace.repository), workspace.repository, side.root
                         ):
-                            mirror(bench.repository / path, side.root / path)
+                            mirror(workspace.repository / path, side.root / path)
             self._sides[index] = side
         return self._sides[index]
 
@@ -136,13 +146,11 @@ class Steps:
         if refusal.exists():
             raise Unusable(refusal.read_text(encoding="utf-8", errors="replace"))
         if kept.exists():
-            from bench_ci.formats.reading import read_path
-
             return read_path(kept)[0]
         try:
             results = self._measure(base, head, case_ids, threshold, rounds)
         except InputError as error:
-            require_room(self.bench.scratch, str(error))
+            require_room(self.workspace.scratch, str(error))
             # A failure at the ends is for the user to mend, and is tried again.
             if rounds:
                 write_atomically(refusal, str(error).encode(errors="replace"))
@@ -151,18 +159,19 @@ class Steps:
         return results
 
     def _measure(self, base: int, head: int, case_ids: set[str], threshold: float, rounds: int | None) -> Results:
-        bench, commits = self.bench, [self.steps[index].commit for index in (base, head)]
-        bench.cases = [one for one in self._cases if one.case.id in case_ids or not case_ids]
-        bench.shard = Shard(cases=len(bench.cases))
-        old, new = (Revision(commit=commit) if commit else working_revision(bench.repository) for commit in commits)
-        sides = Sides(self._side(base), self._side(head), old, new, same_source=commits[0] == commits[1])
+        commits = [self.steps[index].commit for index in (base, head)]
+        cases = [one for one in self._chosen.cases if one.case.id in case_ids or not case_ids]
+        chosen = replace(self._chosen, cases=cases, shard=Shard(cases=len(cases)))
+        old, new = (Revision(commit=one) if one else working_revision(self.workspace.repository) for one in commits)
+        sides = Sides(self._side(base), self._side(head), old, new, commits[0] == commits[1], chosen)
+        pair_up(sides.base, sides.head)
         try:
             for side in (sides.base, sides.head):
                 side.close()
                 # A step that was measured before must not find its compiled code again.
                 shutil.rmtree(side.scratch / "caches", ignore_errors=True)
-            comparing = Comparing(bench, sides, threshold, self.compile_threshold, say=lambda line: None)
-            comparing.run(self.budget, save=lambda: None, exact_rounds=rounds)
+            comparing = Comparing(self.context, sides, threshold, self.limits.compile_threshold, say=lambda line: None)
+            comparing.run(self.limits.budget, save=lambda: None, exact_rounds=rounds)
         finally:
             sides.base.close()
             sides.head.close()

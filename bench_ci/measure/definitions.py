@@ -8,25 +8,30 @@ from bench_ci.execute.fork_server import Failure
 from bench_ci.execute.prepare import pytest_files
 from bench_ci.execute.side import Side
 from bench_ci.measure.context import RunContext
+from bench_ci.measure.discovery import discover, files_of
+from bench_ci.measure.selecting import CaseSet
 from bench_ci.model.base import spell
-from bench_ci.plan.cases import Benchmark, Planned, is_selected
+from bench_ci.plan.cases import Planned, is_selected
 from bench_ci.plan.what import Selection
+from bench_ci.protocol import Benchmark
 
 _LONG_AGO = 10**9
 
 
 class Definitions:
-    def __init__(self, bench: RunContext, base: Side, head: Side) -> None:
+    def __init__(self, context: RunContext, base: Side, head: Side, chosen: CaseSet) -> None:
         """Notes how base's own files differ, and then puts head's in their place."""
-        self._bench, self._base, self._head = bench, base, head
+        self._context, self._base, self._head, self._chosen = context, base, head, chosen
         self.removed: list[str] = []
         self.redefined: set[str] = set()
         self.notes: list[str] = []
-        self._selections = {file: one for one in bench.what.selections for file in bench.files(base, one)}
+        self._selections = {file: one for one in context.workspace.what.selections for file in files_of(base, one)}
         self._found: dict[Path, list[Benchmark] | Failure] = {}
         self._own = True
         self._tests = {
-            one.file: one.test for one in bench.benchmarks if one.test and one.file.is_relative_to(bench.repository)
+            one.file: one.test
+            for one in chosen.found.benchmarks
+            if one.test and one.file.is_relative_to(head.repository)
         }
         for file, selection in self._selections.items():
             self._note_changes(file, selection)
@@ -63,40 +68,42 @@ class Definitions:
         if file not in self._found:
             self.use(own=True)
             try:
-                self._found[file], _ = self._bench.discover(self._base, file, self._selections[file])
+                self._found[file], _ = discover(self._context, self._base, file, self._selections[file])
             except Failure as failure:
                 self._found[file] = failure
         return self._found[file]
 
     def _note_changes(self, file: Path, selection: Selection) -> None:
-        bench, base, head, test = self._bench, self._base, self._head, self._tests.get(file)
+        chosen, base, head, test = self._chosen, self._base, self._head, self._tests.get(file)
         same = same_text = _text(head.locate(file)) == _text(base.locate(file))
         if same and test:
             # A file that head skips as a whole has one nameless test.
-            relative = file.relative_to(bench.repository)
+            relative = file.relative_to(head.repository)
             same = bool(test.name) and not pytest_files.set_up_differs(relative, head.root, base.root)
         if same:
             return
         earlier = self._benchmarks_in(file)
         if isinstance(earlier, Failure):
             cause = earlier.reason
-            self.notes.append(f"Base's own {bench.relative(file)} fails, so changes to it are not listed: {cause}")
+            self.notes.append(
+                f"Base's own {self._context.workspace.relative(file)} fails, so changes to it are not listed: {cause}"
+            )
             return
-        skipped_whole = test and not test.name and any(one.benchmark.file == file for one in bench.cases)
+        skipped_whole = test and not test.name and any(one.benchmark.file == file for one in chosen.cases)
         if test and same_text and skipped_whole and any(one.test and not one.test.skip for one in earlier):
-            bench.unreadable[file] = Failure(f"head skips the whole file, which base runs: {test.skip}")
-        now = {benchmark.name: benchmark.definition for benchmark in bench.benchmarks}
+            chosen.found.unreadable[file] = Failure(f"head skips the whole file, which base runs: {test.skip}")
+        now = {benchmark.name: benchmark.definition for benchmark in chosen.found.benchmarks}
         self.redefined.update(one.name for one in earlier if now.get(one.name, one.definition) != one.definition)
-        if file not in bench.unreadable:
+        if file not in chosen.found.unreadable:
             ran = (
                 one.name for one in earlier if not (one.test and one.test.skip) and is_selected(selection.entry, one)
             )
-            self.removed += [name for name in ran if name not in now and bench.request.chooses(name)]
+            self.removed += [name for name in ran if name not in now and self._context.request.chooses(name)]
 
     def _files_to_share(self) -> list[Path]:
         """Relative to both roots."""
         base, head, paths = self._base, self._head, []
-        for file in {benchmark.file for benchmark in self._bench.benchmarks}:
+        for file in {benchmark.file for benchmark in self._chosen.found.benchmarks}:
             ours, theirs = base.locate(file), head.locate(file)
             if ours != theirs:
                 paths += [one.relative_to(head.root) for one in new_helpers(theirs.parent, ours.parent, head.root)]

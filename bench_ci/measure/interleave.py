@@ -1,16 +1,15 @@
-"""One round of one case: base and head take turns on the same cores."""
+"""One round of one case: base and head alternate short batches on the same cores."""
 
 import contextlib
 import math
 import statistics
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
 
-from bench_ci.execute.fork_server import Failure, Worker
-from bench_ci.measure.samples import Samples
+from bench_ci.execute.fork_server import Worker
+from bench_ci.measure.arm import Arm
 from bench_ci.model.results import Batches
+from bench_ci.protocol import Finish, FirstCall, PairedBatch, ReadLeak, Timing, WarmUp
 
 # The shortest batches are the quietest, but blind to cost that is not in every call, which the long ones catch.
 SHORT_SECONDS, LONG_SECONDS = 0.001, 0.025
@@ -19,7 +18,7 @@ FEWEST_SHORT_PAIRS, MOST_SHORT_PAIRS = 8, 32
 TOTAL_SECONDS = 1.02
 # Short pairs go on until their median is this precise, which is about what separates one process from the next.
 PRECISE_ENOUGH = 0.007
-# A call that follows the other side's turn finds cold caches. Where that costs little, and both sides alike, it is
+# A call that follows the other side's batch finds cold caches. Where that costs little, and both sides alike, it is
 # timed as it is: a warm-up call would double the cost of a batch, and the time between the two halves of a pair.
 HARMLESS_COLD, ALIKE_COLD = 1.08, 0.015
 # Calls so slow that the fewest pairs would take longer than this get only SLOW_PAIRS.
@@ -28,32 +27,6 @@ SLOW_ROUND_SECONDS, SLOW_PAIRS = 4.0, 4
 DISTURBED, RETAKE_SECONDS = 0.2, 1.2
 WARM_UP_SECONDS = 0.015
 MOST_FORKS = 4
-
-
-@dataclass
-class Arm:
-    """One side's part in a case."""
-
-    samples: Samples
-    start: Callable[..., contextlib.AbstractContextManager[Worker]]
-
-    @property
-    def expected(self) -> str | None:
-        return str(self.samples.expected) if self.samples.expected else None
-
-    @contextlib.contextmanager
-    def blamed(self) -> Iterator[None]:
-        """A failure inside is this side's."""
-        try:
-            yield
-        except Failure as failure:
-            self.samples.fail(failure)
-            raise
-
-    def ask(self, worker: Worker, task: str, **arguments: Any) -> Any:
-        """The worker runs for this request alone."""
-        with self.blamed(), worker.running():
-            return worker.ask(task, **arguments)
 
 
 Running = tuple[Arm, Worker]
@@ -71,24 +44,23 @@ def ready(arms: list[Arm]) -> Iterator[tuple[list[Worker], float]]:
             with arm.blamed():
                 workers.append(stack.enter_context(arm.start()))
                 if together:
-                    workers[-1].send("first_call", outputs=arm.expected)
+                    workers[-1].send(FirstCall(arm.samples.expected))
         for arm, worker in zip(arms, workers, strict=True):
             with arm.blamed():
-                first_calls.append(worker.answer())
+                first_calls.append(worker.wait())
                 worker.stop()
         if not together:
             running = zip(arms, workers, strict=True)
-            first_calls = [arm.ask(worker, "first_call", outputs=arm.expected) for arm, worker in running]
+            first_calls = [arm.ask(worker, FirstCall(arm.samples.expected)) for arm, worker in running]
         for arm, worker, first_call in zip(arms, workers, first_calls, strict=True):
-            with arm.blamed(), worker.running():
-                warm = worker.ask("warm_up", at_least=WARM_UP_SECONDS, reference=False)
-                arm.samples.add_warm_up(first_call, warm)
-                costs.append(warm["cost"])
+            warm = arm.ask(worker, WarmUp(WARM_UP_SECONDS))
+            arm.samples.add_warm_up(first_call, warm)
+            costs.append(warm.cost)
         yield workers, max(costs)
 
 
 def interleave(arms: list[Arm], totals: bool) -> list[Batches]:
-    """Nobody goes twice in a row, or that turn would find its data in the caches. Rounds swap who starts."""
+    """Nobody goes twice in a row, or that batch would find its data in the caches. Rounds swap who starts."""
     with ready(arms) as (workers, cost):
         running = list(zip(arms, workers, strict=True))
         if cost < LONG_SECONDS:
@@ -107,8 +79,7 @@ def interleave(arms: list[Arm], totals: bool) -> list[Batches]:
             timed = _long_batches(running, cost, pairs, TOTAL_SECONDS * whole)
             timed = timed if whole else [Batches(short=batches.short, long=[]) for batches in timed]
         for arm, worker in running:
-            arm.samples.add_state(arm.ask(worker, "state"), our_processes=len(arms))
-            arm.samples.add_findings(arm.ask(worker, "finish"))
+            arm.samples.add_finish(arm.ask(worker, Finish()), our_processes=len(arms))
     return timed
 
 
@@ -127,17 +98,17 @@ def _short_batches(running: list[Running], cost: float, warm_up: bool) -> list[l
     disturbed: list[list[float]] = []
     lost = 0.0
     while len(clean) < most and not (len(clean) >= FEWEST_SHORT_PAIRS and _precise(clean)):
-        pair = [arm.ask(worker, "paired_turn", calls=calls, warm_up=warm_up) for arm, worker in running]
+        pair = [arm.ask(worker, PairedBatch(calls, warm_up)) for arm, worker in running]
         # Waiting for a core adds the same to both sides, which would shrink any difference between them.
-        if all(one["alone"] for one in pair) and any(one["preempted"] > DISTURBED * one["wall"] for one in pair):
-            disturbed.append([one["seconds"] for one in pair])
-            lost += sum(one["wall"] for one in pair)
+        if all(one.alone for one in pair) and any(one.preempted > DISTURBED * one.wall for one in pair):
+            disturbed.append([one.seconds for one in pair])
+            lost += sum(one.wall for one in pair)
             if lost > RETAKE_SECONDS and len(clean) + len(disturbed) >= FEWEST_SHORT_PAIRS:
                 break
             continue
-        clean.append([one["seconds"] for one in pair])
+        clean.append([one.seconds for one in pair])
         for (arm, _), one in zip(running, pair, strict=True) if warm_up else ():
-            arm.samples.cold.append(one["lead_in"] / max(one["seconds"], 1e-12))
+            arm.samples.cold.append(one.warm_up / max(one.seconds, 1e-12))
     pairs = clean if len(clean) >= FEWEST_SHORT_PAIRS // 2 else clean + disturbed
     return [list(readings) for readings in zip(*pairs, strict=True)]
 
@@ -145,37 +116,37 @@ def _short_batches(running: list[Running], cost: float, warm_up: bool) -> list[l
 def _long_batches(running: list[Running], cost: float, fewest: int, seconds: float) -> list[Batches]:
     """Both sides make the same calls. Memory is read at the start, in the middle and at the end."""
     calls = max(round(LONG_SECONDS / cost), 1)
-    readings: list[list[dict[str, float]]] = [[] for _ in running]
+    readings: list[list[Timing]] = [[] for _ in running]
     spent, leaks = [0.0] * len(running), [math.inf] * len(running)
     for arm, worker in running if seconds else ():
-        arm.ask(worker, "leaked")
+        arm.ask(worker, ReadLeak())
     for share in (0.5, 1.0):
         pairs = 0
         while not pairs or len(readings[0]) < share * fewest or max(spent) < share * seconds:
             pairs += 1
             for index, (arm, worker) in enumerate(running):
-                readings[index].append(one := arm.ask(worker, "paired_turn", calls=calls))
-                spent[index] += max(one["wall"] - one["preempted"], one["wall"] / 2)
+                readings[index].append(one := arm.ask(worker, PairedBatch(calls)))
+                spent[index] += max(one.wall - one.preempted, one.wall / 2)
         # A cache that fills up, or a buffer that grows once, is in only one of the halves.
         for index, (arm, worker) in enumerate(running) if seconds else ():
-            leaks[index] = min(leaks[index], arm.ask(worker, "leaked") / (pairs * calls))
+            leaks[index] = min(leaks[index], arm.ask(worker, ReadLeak()) / (pairs * calls))
     for (arm, _), leak in zip(running, leaks, strict=True):
-        arm.samples.leaks += [leak] if seconds else []
+        arm.samples.readings["leaked_memory"] += [leak] if seconds else []
     # Time that the core spent on other processes is other load, unless those may be the side's own.
-    alone = all(one["alone"] for some in readings for one in some)
+    alone = all(one.alone for some in readings for one in some)
     return [
-        Batches(short=[one["seconds"] for one in some], long=_undisturbed(some, alone), calls=calls * len(some))
+        Batches(short=[one.seconds for one in some], long=_undisturbed(some, alone), calls=calls * len(some))
         for some in readings
     ]
 
 
-def _undisturbed(batches: list[dict[str, float]], alone: bool) -> list[float]:
+def _undisturbed(batches: list[Timing], alone: bool) -> list[float]:
     """Threads that wait for each other count a delay twice, so a batch is not put below the usual one."""
     if not alone:
-        return [one["seconds"] for one in batches]
-    calmest = sorted(batches, key=lambda one: one["preempted"] / one["wall"])[: len(batches) // 4 + 1]
-    usual = statistics.median(max(one["undisturbed"], one["seconds"] / 2) for one in calmest)
-    return [max(one["undisturbed"], min(usual, one["seconds"])) for one in batches]
+        return [one.seconds for one in batches]
+    calmest = sorted(batches, key=lambda one: one.preempted / one.wall)[: len(batches) // 4 + 1]
+    usual = statistics.median(max(one.undisturbed, one.seconds / 2) for one in calmest)
+    return [max(one.undisturbed, min(usual, one.seconds)) for one in batches]
 
 
 def interleave_again(arms: list[Arm], timed: list[Batches], until: float) -> None:

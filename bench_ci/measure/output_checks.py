@@ -6,14 +6,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from bench_ci import protocol
 from bench_ci.execute.fork_server import Failure
-from bench_ci.measure.interleave import Arm
+from bench_ci.measure.arm import Arm
 from bench_ci.measure.samples import as_check
 from bench_ci.model.results import Check
 
 # How many late calls base is given to show a fault that head has shown.
 CONFIRMING_CALLS = 32
-Judge = Callable[[list[Path]], dict[str, Any]]
+Judge = Callable[[list[Path]], protocol.Check | protocol.Mismatch]
 """Has a worker compare these recordings."""
 
 
@@ -27,18 +28,21 @@ def check_outputs(arms: list[Arm], folders: list[Path], save: bool) -> None:
             process = everything.enter_context(contextlib.ExitStack())
             with contextlib.suppress(Failure), arm.blamed():
                 worker = process.enter_context(arm.start(seed=0))
-                worker.send("check_outputs", folder=str(folder), save=str(folder / "calls.pt") if save else None)
-                started.append((arm, process, worker, folder))
-        for arm, process, worker, folder in started:
+                reply = worker.send(protocol.CheckOutputs(folder, folder / "calls.pt" if save else None))
+                started.append((arm, process, reply, folder))
+        for arm, process, reply, folder in started:
             with contextlib.suppress(Failure), arm.blamed(), process:
-                arm.samples.add_outputs(worker.answer(), folder)
+                arm.samples.add_outputs(reply(), folder)
 
 
 def record_changed_values(arm: Arm) -> None:
     """In a process of its own, so that no cache can answer, and so that code which refuses them costs nothing."""
-    if arm.samples.can_change_values:
-        with contextlib.suppress(Failure), arm.start(seed=0) as worker:
-            worker.ask("record_changed_values", folder=str(arm.samples.expected))
+    if arm.samples.can_change_values and arm.samples.expected:
+        try:
+            with arm.start(seed=0) as worker:
+                worker.ask(protocol.RecordChangedValues(arm.samples.expected))
+        except Failure as failure:
+            arm.samples.note(f"fails on other input values, so it was not checked for stale caches: {failure.reason}")
 
 
 def against_base(base: Arm, head: Arm, folders: list[Path], judge: Judge, after: int = 0) -> Check:
@@ -52,29 +56,30 @@ def against_base(base: Arm, head: Arm, folders: list[Path], judge: Judge, after:
 
     def record(arm: Arm, file: Path, seed: int = 0, **options: Any) -> None:
         with arm.start(seed=seed) as worker:
-            worker.ask("record_outputs", save=str(file), after=after, **options)
+            worker.ask(protocol.RecordOutputs(file, after=after, **options))
 
     try:
         for arm, file in zip((base, head), first, strict=True) if after else ():
             record(arm, file)
         found = judge(first)
-        if "check" not in found:
+        if isinstance(found, protocol.Mismatch):
             # Another seed shows which of base's tensors are drawn, and which are computed.
-            handed = found["handover"]
+            handed = found.starts_differ
             alike: dict[str, Any] = {
                 "seed": int(handed),
-                "given": str(given) if handed else None,
-                "dropout": not found["random"],
+                "given": given if handed else None,
+                "dropout": not found.random,
             }
-            if handed or found["random"]:
-                record(base, later["base"], unlike=str(first[0]) if handed else None, **alike)
+            if handed or found.random:
+                record(base, later["base"], unlike=first[0] if handed else None, **alike)
                 record(head, later["head"], **alike)
             record(base, later["again"], **alike)
             if not after:
                 with contextlib.suppress(Failure):  # without float64, the sides are compared directly
                     record(base, later["float64"], float64=True, **alike)
             found = judge([*first, *later.values()])
-        return as_check(found["check"])
+        assert isinstance(found, protocol.Check)
+        return as_check(found)
     except Failure as failure:
         return Check(status="incomparable", reason=f"head's output could not be held against base's: {failure.reason}")
     finally:
@@ -88,5 +93,5 @@ def try_on_base(base: Arm, calls: int) -> None:
         check_outputs([base], [folder], save=False)
         record_changed_values(base)
         with base.blamed(), base.start() as worker:
-            worker.send("first_call", outputs=str(folder))
-            base.samples.add_findings(worker.ask("finish", after=calls, repeats=CONFIRMING_CALLS))
+            worker.send(protocol.FirstCall(folder))
+            base.samples.add_findings(worker.ask(protocol.Finish(calls, CONFIRMING_CALLS)).findings)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from bench_ci.execute.side import Side
 from bench_ci.gate.policy.cases import changes_to_cases
-from bench_ci.measure.discovery import Discover, discover_all
-from bench_ci.measure.request import Request
+from bench_ci.measure.context import RunContext
+from bench_ci.measure.discovery import discover_all
 from bench_ci.model.results import PolicyChange
 from bench_ci.plan.cases import Choices, Planned, expand
 from bench_ci.plan.what import built_in_names, resolve
@@ -15,14 +15,12 @@ from bench_ci.util.errors import InputError
 
 @dataclass
 class Review:
-    loosened: list[PolicyChange] = field(default_factory=list)
+    policy_changes: list[PolicyChange] = field(default_factory=list)
     redefined: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
-def review(
-    base: Side, head_cases: list[Planned], broken: list[Path], request: Request, choices: Choices, discover: Discover
-) -> Review:
+def review(context: RunContext, base: Side, head_cases: list[Planned], broken: list[Path], choices: Choices) -> Review:
     """Must come before base is given head's benchmark files. What those in `broken` lack is an error, not a removal."""
 
     def unlisted(cause: str) -> str:
@@ -30,13 +28,14 @@ def review(
             f"{base.root}/", ""
         )
 
+    request, labels = context.request, context.plan.labels if context.plan else None
     copies = [(argument, base.locate(Path(argument).resolve())) for argument in request.what]
     arguments = [
         str(copy) if copy.exists() else name for name, copy in copies if copy.exists() or name in built_in_names()
     ]
     try:
-        what = resolve(arguments, choices.runner or None, request.device, request.labels) if arguments else None
-        found = discover_all(base, what.selections if what else [], discover)
+        what = resolve(arguments, choices.runner or None, request.device, labels) if arguments else None
+        found = discover_all(context, base, what.selections if what else [])
         cases = expand([pair for pair in found.selected if pair[1]], choices) if found.benchmarks else []
     except InputError as error:
         return Review(notes=[unlisted(str(error))])

@@ -3,33 +3,32 @@
 import math
 import time
 
-from bench_ci.measure.interleave import Arm, ready
+from bench_ci.measure.arm import Arm
+from bench_ci.measure.interleave import ready
 from bench_ci.model.results import OperatorChange
+from bench_ci.protocol import Operators, Profile
 
 PROFILE_SECONDS, PROFILE_TRIES = 0.004, 3
 OPERATORS_SHOWN = 5
 
-Profile = dict[str, list[float]]
-"""Each operator's seconds and count in one call."""
 
-
-def profile(arms: list[Arm]) -> list[Profile]:
+def profile(arms: list[Arm]) -> list[Operators]:
     """The least of a few tries, as other load only adds time."""
     with ready(arms) as (workers, cost):
         # Reading a profile takes far longer than running small operators.
         calls = min(math.ceil(PROFILE_SECONDS / cost), 200)
         running = list(zip(arms, workers, strict=True))
-        tries: list[list[Profile]] = []
+        tries: list[list[Operators]] = []
         until = time.monotonic() + 1
         while len(tries) < PROFILE_TRIES and time.monotonic() < until:
-            tries.append([arm.ask(worker, "profile", calls=calls) for arm, worker in running])
+            tries.append([arm.ask(worker, Profile(calls)) for arm, worker in running])
     return [
         {name: min(table.get(name, [0, 0]) for table in tables) for name in tables[0]}
         for tables in zip(*tries, strict=True)
     ]
 
 
-def changed_operators(base: Profile, head: Profile) -> list[OperatorChange]:
+def changed_operators(base: Operators, head: Operators) -> list[OperatorChange]:
     """Those whose time changed most, and of the rest only those whose count changed."""
     changes = []
     for name in base | head:

@@ -1,4 +1,4 @@
-"""`run`: rounds in which each case takes turns with its reference and with probes of the machine."""
+"""`run`: rounds in which each case alternates with its reference and with probes of the machine."""
 
 import contextlib
 import functools
@@ -8,16 +8,18 @@ import time
 from collections.abc import Callable
 
 from bench_ci.execute.fork_server import Failure, Worker
-from bench_ci.execute.prepare.setup import set_up
 from bench_ci.execute.repository import working_revision
 from bench_ci.execute.side import Launch
+from bench_ci.measure.arm import Arm
 from bench_ci.measure.context import RunContext
-from bench_ci.measure.interleave import Arm
 from bench_ci.measure.output_checks import check_outputs, record_changed_values
+from bench_ci.measure.recording import new_case_result, new_results
 from bench_ci.measure.samples import Samples
+from bench_ci.measure.selecting import select_in_working_tree
 from bench_ci.model.results import CaseResult
 from bench_ci.model.units import show
 from bench_ci.plan.cases import Planned
+from bench_ci.protocol import Batch, Finish, FirstCall, Probe, WarmUp
 
 # Long enough to average over cost that is not in every call.
 BATCH_SECONDS = 0.025
@@ -33,21 +35,20 @@ Doubts = Callable[[], dict[str, set[str]]]
 
 
 class Measuring:
-    def __init__(self, bench: RunContext) -> None:
-        self.bench = bench
-        self.side = bench.side("head", bench.request.python)
-        set_up(self.side, bench.setups, "the working tree")
-        bench.plan(self.side)
-        described = bench.describe(self.side)
-        self.exclusive: bool = described["exclusive"]
-        self.results = bench.new_results(described, working_revision(bench.repository))
-        self.records = {one.case.id: bench.new_case_result(one) for one in bench.runnable}
-        self.samples = {one.case.id: Samples(one, self.records[one.case.id]) for one in bench.runnable}
+    def __init__(self, context: RunContext) -> None:
+        self.launcher, self.say = context.launcher, context.say
+        self.side, chosen = select_in_working_tree(context)
+        self.runnable = cases = chosen.runnable
+        described = self.launcher.describe(self.side, cases)
+        self.exclusive = described.exclusive
+        self.results = new_results(context.workspace, chosen, described, working_revision(self.side.repository))
+        self.records = {one.case.id: new_case_result(one, self.launcher.launch(one).cores) for one in cases}
+        self.samples = {one.case.id: Samples(one, self.records[one.case.id]) for one in cases}
         self._prober: Worker | None = None
 
     def run(self, rounds: int, doubts: Doubts, save: Callable[[], None]) -> None:
         """A case that misses a target gets as many rounds again, so that a slow spell cannot fail it."""
-        self.bench.prepare_compiler(self.side)
+        self.launcher.prepare_compiler(self.side, self.runnable, self.say)
         save()
         for number in range(1, 2 * rounds + 1):
             doubted = doubts() if number > rounds else {}
@@ -61,8 +62,8 @@ class Measuring:
             if number > 1:
                 self.side.next_round()
                 again = f"{len(due)} that miss a target" if doubted else f"{len(due)} cases"
-                self.bench.say(f"round {number}{'' if doubted else f' of {rounds}'}: {again}")
-            for launch, cases in self.bench.grouped(due):
+                self.say(f"round {number}{'' if doubted else f' of {rounds}'}: {again}")
+            for launch, cases in self.launcher.grouped(due):
                 with contextlib.ExitStack() as self._probing:
                     self._prober = None
                     for planned in cases:
@@ -73,13 +74,12 @@ class Measuring:
 
     def _case_round(self, launch: Launch, planned: Planned, recompile: bool) -> None:
         samples, record = self.samples[planned.case.id], self.records[planned.case.id]
-        first, started = not samples.checked, time.monotonic()
+        first, started = not samples.inspection, time.monotonic()
+        arm = Arm(samples, functools.partial(self.launcher.case_worker, self.side, launch, planned))
         try:
             if first or (recompile and len(samples.cold_starts) < MOST_COMPILES):
-                with self.bench.case_worker(self.side, launch, planned, build=len(samples.cold_starts)) as worker:
-                    samples.add_check(worker.ask("check", first=first))
-            if first and (folder := self.bench.outputs_folder(self.side, planned)):
-                arm = Arm(samples, functools.partial(self.bench.case_worker, self.side, launch, planned))
+                Arm(samples, functools.partial(arm.start, build=len(samples.cold_starts))).inspect(first)
+            if first and (folder := self.launcher.outputs_folder(self.side, planned)):
                 check_outputs([arm], [folder], save=False)
                 record_changed_values(arm)
             if samples.ok:
@@ -92,29 +92,25 @@ class Measuring:
             self.results.cases.append(record)
             latency = record.measurement("latency")
             outcome = show(latency.value, "s") if latency and samples.ok else record.status
-            self.bench.say(f"[{len(self.results.cases)}/{len(self.results.planned)}] {planned.case.id}: {outcome}")
+            self.say(f"[{len(self.results.cases)}/{len(self.results.planned)}] {planned.case.id}: {outcome}")
 
     def _time(self, launch: Launch, samples: Samples, record: CaseResult) -> None:
         readings = [self._probe(launch, samples.planned)]
         latencies, speedups = [], []
-        with self.bench.case_worker(self.side, launch, samples.planned) as worker:
-            first_call = worker.ask("first_call", outputs=samples.expected and str(samples.expected))
-            warm = worker.ask("warm_up", at_least=WARM_UP_SECONDS, reference=True)
-            costs = {False: warm["cost"]} | ({True: warm["reference_cost"]} if "reference_cost" in warm else {})
+        with self.launcher.case_worker(self.side, launch, samples.planned) as worker:
+            first_call = worker.ask(FirstCall(samples.expected))
+            warm = worker.ask(WarmUp(WARM_UP_SECONDS, reference=True))
+            costs = {False: warm.cost} | ({True: warm.reference_cost} if warm.reference_cost else {})
             batches = min(max(int(BATCHES_BUDGET / sum(costs.values())), FEWEST_BATCHES), BATCHES)
             for index in range(batches):
                 order = sorted(costs, reverse=index % 2 == 1)
-                seconds = {
-                    which: worker.ask("turn", calls=math.ceil(BATCH_SECONDS / costs[which]), reference=which)
-                    for which in order
-                }
+                seconds = {which: worker.ask(Batch(math.ceil(BATCH_SECONDS / costs[which]), which)) for which in order}
                 latencies.append(seconds[False])
                 speedups += [seconds[True] / seconds[False]] if True in seconds else []
-            state = worker.ask("state")
-            samples.add_findings(worker.ask("finish"))
+            finished = worker.ask(Finish())
         readings.append(self._probe(launch, samples.planned))
         samples.add_warm_up(first_call, warm)
-        samples.add_state(state, our_processes=2)
+        samples.add_finish(finished, our_processes=2)
         samples.latencies.append(latencies)
         samples.speedups += [speedups] if speedups else []
         for name in readings[0]:
@@ -122,7 +118,7 @@ class Measuring:
         samples.peak_gflops += [
             rate for reading in readings for name, rate in reading.items() if name.startswith("matmul")
         ]
-        if state:
+        if state := finished.device_state:
             record.state["device"] = [*record.state.get("device", []), state]  # type: ignore[misc]
 
     def _probe(self, launch: Launch, planned: Planned) -> dict[str, float]:
@@ -130,11 +126,8 @@ class Measuring:
         try:
             if self._prober is None or not self._prober.server.alive:
                 self._prober = self._probing.enter_context(self.side.worker(launch, PROBES_TIMEOUT))
-                self._prober.send("start_probes")
             with self._prober.running():
-                rates: dict[str, float] = self._prober.ask(
-                    "probe", dtype=planned.settings.dtype, tf32=planned.settings.tf32
-                )
+                rates = self._prober.ask(Probe(planned.settings.dtype, planned.settings.tf32))
         except Failure as failure:
             self._prober = None
             raise Failure(f"the machine's probes failed: {failure.reason}", failure.log) from failure

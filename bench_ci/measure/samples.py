@@ -1,13 +1,14 @@
 """Gathers what workers report about one case, and derives its metrics."""
 
 import statistics
+from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
+from bench_ci import protocol
 from bench_ci.execute.fork_server import Failure
+from bench_ci.model.metrics import METRICS, ONLY_COMPARED
 from bench_ci.model.results import CaseResult, Check, Measurement, Outcome
-from bench_ci.model.units import COMPARED_METRICS, METRICS
 from bench_ci.plan.cases import Planned
 from bench_ci.util.secrets import redact
 
@@ -20,17 +21,16 @@ _HOW_TO_CHECK = "seed it or reset its state in a setup, or switch its accuracy c
 class Samples:
     planned: Planned
     outcome: Outcome
-    checked: dict[str, Any] = field(default_factory=dict)
+    inspection: protocol.Inspection | None = None
+    """The first."""
+    readings: defaultdict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+    """Of the repeated and exact metrics, by name."""
     latencies: list[list[float]] = field(default_factory=list)
     speedups: list[list[float]] = field(default_factory=list)
     peak_gflops: list[float] = field(default_factory=list)
     cold_starts: list[float] = field(default_factory=list)
-    warm_starts: list[float] = field(default_factory=list)
-    memories: list[float] = field(default_factory=list)
     cold: list[float] = field(default_factory=list)
     """The time of each warm-up call over that of the calls after it."""
-    residents: list[float] = field(default_factory=list)
-    leaks: list[float] = field(default_factory=list)
     duration: float = 0.0
     compared: bool = False
     """Whether it is one side of a comparison."""
@@ -55,32 +55,35 @@ class Samples:
         self.outcome.reason = failure.reason
         self.outcome.log = "" if failure.skipped else failure.log
 
-    def add_check(self, report: dict[str, Any]) -> None:
-        """Those after the first are further readings of compile time and memory."""
-        if not self.checked:
-            self.checked = report
-            if "accuracy" in report:  # a test has failed one of its assertions
-                self.accuracy = as_check(report["accuracy"])
-            self.note(*report["notes"])
+    @property
+    def compiled(self) -> bool:
+        return bool(self.inspection and "graph_breaks" in self.inspection.readings)
+
+    def add_inspection(self, inspection: protocol.Inspection) -> None:
+        """Those after the first are further readings of the repeated metrics."""
+        if not self.inspection:
+            self.inspection = inspection
+            if inspection.failed_assertion:
+                self.accuracy = as_check(inspection.failed_assertion)
+            self.note(*inspection.notes)
             if isinstance(self.outcome, CaseResult):
-                self.outcome.meta = {name: redact(text) for name, text in report.get("meta", {}).items()}
-        if "first_call" in report:
-            self.cold_starts.append(report["first_call"])
-        if report["peak_memory"] is not None:
-            self.memories.append(report["peak_memory"])
-        self.residents.append(report["resident_memory"])
+                self.outcome.meta = {name: redact(text) for name, text in inspection.meta.items()}
+        if inspection.cold_start is not None:
+            self.cold_starts.append(inspection.cold_start)
+        for name, value in inspection.readings.items():
+            if inspection is self.inspection or METRICS[name].kind == "repeated":
+                self.readings[name].append(value)
 
-    def add_outputs(self, report: dict[str, Any], folder: Path) -> None:
-        self.note(*report["notes"])
+    def add_outputs(self, outputs: protocol.Outputs, folder: Path) -> None:
+        self.note(*outputs.notes)
         if self.accuracy.status != "wrong":
-            self.accuracy = as_check(report["accuracy"])
-        if "findings" in report:
-            self.expected, self.can_change_values = folder, report["can_change_values"]
-            self.add_findings(report)
+            self.accuracy = as_check(outputs.accuracy)
+        if outputs.findings is not None:
+            self.expected, self.can_change_values = folder, outputs.can_change_values
+            self.add_findings(outputs.findings)
 
-    def add_findings(self, report: dict[str, Any]) -> None:
-        self.findings = {kind: as_check(check) for kind, check in report["findings"].items()} | self.findings
-        self.most_calls = max(self.most_calls, report.get("calls", 0))
+    def add_findings(self, findings: dict[str, protocol.Check]) -> None:
+        self.findings = {kind: as_check(check) for kind, check in findings.items()} | self.findings
 
     def _overall_accuracy(self, base: "Samples | None") -> Check:
         """What base does too is not this change's doing. It cannot be judged, and fails nothing."""
@@ -98,25 +101,27 @@ class Samples:
             return Check(status=worst.status, reason=f"{worst.reason}. If that is meant, {_HOW_TO_CHECK}")
         return worst
 
-    def add_warm_up(self, first_call: float, report: dict[str, Any]) -> None:
-        self.warm_starts.append(first_call)
-        if not report["settled"]:
+    def add_warm_up(self, first_call: float, warm: protocol.Warm) -> None:
+        self.readings["first_call"].append(first_call)
+        if not warm.settled:
             self.note("was still getting faster when warm-up ended")
 
-    def add_state(self, state: dict[str, Any], our_processes: int) -> None:
-        self.note(*state.get("warnings", []))
-        if state.get("processes", 0) > our_processes:
+    def add_finish(self, finished: protocol.Finished, our_processes: int) -> None:
+        self.note(*finished.device_state.get("warnings", []))
+        if finished.device_state.get("processes", 0) > our_processes:
             self.note("another process shares the GPU, so timings may be too slow")
+        self.add_findings(finished.findings)
+        self.most_calls = max(self.most_calls, finished.calls)
 
     def derive(self, base: "Samples | None" = None) -> None:
         """Brings the outcome up to date. `base` is the other side, if that runs."""
-        if self.checked:
+        if self.inspection:
             self.outcome.accuracy = self._overall_accuracy(base)
         rounds = [statistics.median(samples) for samples in self.latencies]
-        work = self.checked.get("work", {})
-        starts = self.warm_starts if self.planned.settings.compile_cache == "warm" else self.cold_starts
+        work = self.inspection.work if self.inspection else {}
+        starts = self.readings["first_call"] if self.planned.settings.compile_cache == "warm" else self.cold_starts
         steady = statistics.median(rounds) if rounds else 0.0
-        series = {
+        series = self.readings | {
             "latency": rounds,
             "speedup": [statistics.median(ratios) for ratios in self.speedups],
             "token_per_sec": [work["tokens"] / seconds for seconds in rounds if "tokens" in work],
@@ -127,27 +132,22 @@ class Samples:
                 if "flops" in work and self.peak_gflops
             ],
             "compilation_time": [max(seconds - steady, 0.0) for seconds in starts if self.cold_starts],
-            "peak_memory": self.memories,
-            "graph_breaks": [self.checked["graph_breaks"]] if "graph_breaks" in self.checked else [],
             "duration": [self.duration] if self.duration else [],
         }
-        if self.compared:
-            series |= {"first_call": self.warm_starts, "resident_memory": self.residents, "leaked_memory": self.leaks}
-        metrics = METRICS | COMPARED_METRICS
-        samples = {"latency": self.latencies, "speedup": self.speedups}
+        raw = {"latency": self.latencies, "speedup": self.speedups}
         self.outcome.measurements = [
             Measurement(
-                metric=metric,
+                metric=name,
                 value=statistics.median(values),
-                unit=metrics[metric].unit,
-                better=metrics[metric].better,
+                unit=metric.unit,
+                better=metric.better,
                 rounds=values,
-                samples=samples.get(metric, []),
+                samples=raw.get(name, []),
             )
-            for metric, values in series.items()
-            if values
+            for name, metric in METRICS.items()
+            if (values := series.get(name)) and (self.compared or name not in ONLY_COMPARED)
         ]
 
 
-def as_check(report: dict[str, Any]) -> Check:
-    return Check.model_validate(report | {"reason": redact(report["reason"])})
+def as_check(check: protocol.Check) -> Check:
+    return Check(status=check.status, value=check.share, reason=redact(check.reason))

@@ -1,15 +1,12 @@
 """Lasting changes, and the alerts that gather them. docs/history.md describes the fields."""
 
 import math
-import re
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
+from bench_ci.model.command import Command
 from bench_ci.model.verdict import FAILING, Verdict
-from bench_ci.util.commits import short
-
-# The one flag in a rerun command that `bisect` does not take.
-_TARGETS_FLAG = re.compile(r""" --targets (?:'[^']*'|"'"|[^\s'"])+""")
+from bench_ci.util.commits import is_commit, short
 
 Status = Literal["open", "accepted", "recovered", "ended"]
 """A change has ended when its case was redefined, listed as a known failure or removed, so it can never recover."""
@@ -37,7 +34,7 @@ class Change:
     """The latency of the reference run, or of the same case run eagerly: new over old."""
     software: dict[str, tuple[str, str]] = field(default_factory=dict)
     """The versions that differ between `good` and `bad`."""
-    rerun: str = ""
+    rerun: Command | None = None
     reason: str = ""
     status: Status = "open"
     recovered_at: str = ""
@@ -49,13 +46,17 @@ class Change:
         return self.new / self.old
 
     @property
-    def bisect(self) -> str:
-        """The command that finds its commit among those between two nights, where there is one."""
-        hashes = all(short(end) != end for end in (self.good, self.bad)) and self.good != self.bad
-        if not hashes or not self.rerun.startswith("bench-ci run ") or self.verdict == "missing":
-            return ""
-        what = _TARGETS_FLAG.sub("", self.rerun.removeprefix("bench-ci run "))
-        return f"bench-ci bisect {what} --good {short(self.good)} --bad {short(self.bad)}"
+    def ranged_rerun(self) -> Command | None:
+        """The command that measures it, where that can be run on each commit of its range."""
+        ranged = is_commit(self.good) and is_commit(self.bad) and self.good != self.bad
+        return self.rerun if ranged and self.rerun and self.rerun.name == "run" and self.verdict != "missing" else None
+
+    @property
+    def bisect(self) -> Command | None:
+        return self.ranged_rerun and self.ranged_rerun.as_bisection(short(self.good), short(self.bad))
+
+    def as_json(self) -> dict[str, Any]:
+        return vars(self) | {"rerun": str(self.rerun or "")}
 
     @property
     def size(self) -> float:
@@ -80,7 +81,7 @@ class Alert:
         return min(found, key=get_args(Status).index)
 
     def as_json(self) -> dict[str, Any]:
-        return {**vars(self), "status": self.status, "changes": [vars(change) for change in self.changes]}
+        return {**vars(self), "status": self.status, "changes": [change.as_json() for change in self.changes]}
 
 
 def is_alarming(change: Change) -> bool:

@@ -8,8 +8,6 @@ from typing import Any, get_args
 from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer, model_validator
 from pydantic_core import PydanticSerializationError
 
-Scalar = bool | int | float | str
-
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 

@@ -5,7 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field, ValidationError
 
-from bench_ci.model.base import Config, Record, Scalar, legible, spell
+from bench_ci import protocol
+from bench_ci.model.base import Config, Record, legible, spell
+from bench_ci.protocol import Scalar
 from bench_ci.util.errors import InputError
 from bench_ci.util.yaml_file import explain
 
@@ -34,6 +36,9 @@ class Settings(Config):
     variant: str = "default"
     """A free name that tells apart cases which differ only in env or compile options."""
 
+    def for_worker(self) -> protocol.Settings:
+        return protocol.Settings(**self.model_dump(include=set(protocol.Settings.__annotations__)))
+
     @classmethod
     def checked(cls, values: Mapping[str, Scalar], place: str) -> "Settings":
         try:
@@ -43,6 +48,7 @@ class Settings(Config):
 
 
 DEFAULTS: dict[str, Scalar] = Settings().model_dump()
+_OF_THE_COMPILER = ("backend", "wrapper", "freezing", "cuda_graphs", "compile_cache")
 _PLACES = {name: place for place, name in enumerate(DEFAULTS)}
 _SPELLED = {name: spell(value) for name, value in DEFAULTS.items()}
 
@@ -70,6 +76,12 @@ class Case(Record):
     def id(self) -> str:
         inside = ",".join(f"{name}={text}" for name, text in self.chosen.items())
         return f"{self.benchmark}[{inside}]" if inside else self.benchmark
+
+    @property
+    def eager_id(self) -> str:
+        """That of the same case without a compiler."""
+        settings = {name: value for name, value in self.settings.items() if name not in _OF_THE_COMPILER}
+        return Case(benchmark=self.benchmark, settings=settings).id
 
     def has(self, wanted: Mapping[str, Scalar]) -> bool:
         """Whether every wanted setting holds, counting defaults."""

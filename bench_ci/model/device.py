@@ -3,8 +3,8 @@
 from pydantic import ConfigDict, field_validator
 
 from bench_ci.model.base import Record
+from bench_ci.protocol import DEVICE_KINDS
 
-KINDS = ("cpu", "cuda", "tpu")
 _ARCHS = {"aarch64": "arm64", "arm64": "arm64", "amd64": "x86_64", "x64": "x86_64", "x86_64": "x86_64"}
 
 
@@ -35,7 +35,7 @@ class Device(Record):
     def parse(cls, text: str) -> "Device":
         """The inverse of `id`. Any other text is taken as a name."""
         kind, arch, name = (part.strip() for part in [*text.split("/", 2), "", ""][:3])
-        if kind.lower() not in KINDS and not text.startswith("/"):
+        if kind.lower() not in DEVICE_KINDS and not text.startswith("/"):
             return cls() if text == "unknown" else cls(name=text)
         kind = kind.lower()
-        return cls(kind=kind, arch=arch, name=name or (arch if kind in ("cuda", "tpu") else ""))
+        return cls(kind=kind, arch=arch, name=name or (arch if kind not in ("", "cpu") else ""))

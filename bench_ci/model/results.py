@@ -9,7 +9,7 @@ from pydantic import AfterValidator, AwareDatetime, Field, JsonValue
 from bench_ci.model.base import Record, left_out_while_unset
 from bench_ci.model.case import Case
 from bench_ci.model.device import Device
-from bench_ci.model.units import Better
+from bench_ci.model.metrics import Better
 
 FORMAT = "bench-ci-results"
 VERSION = 1

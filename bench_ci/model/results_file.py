@@ -7,8 +7,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from bench_ci.model.base import as_json_text
+from bench_ci.model.metrics import STANDARD
 from bench_ci.model.results import FORMAT, VERSION, CaseResult, PairedRound, Results
-from bench_ci.model.units import METRICS
 from bench_ci.util.errors import InputError
 from bench_ci.util.files import write_atomically
 
@@ -44,7 +44,7 @@ def _faults(record: CaseResult) -> Iterator[str]:
         if len({one.metric for one in outcome.measurements}) < len(outcome.measurements):
             yield "has a metric twice"
         for one in outcome.measurements:
-            known, least = METRICS.get(one.metric), min([one.value, *one.rounds])
+            known, least = STANDARD.get(one.metric), min([one.value, *one.rounds])
             if known and (one.unit, one.better) != (known.unit, known.better):
                 yield f"has its {one.metric} in '{one.unit}' where {one.better} is better, unlike any run"
             if known and least < 0:

@@ -6,10 +6,10 @@ from typing import Annotated, Literal, cast
 from pydantic import AwareDatetime, Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict  # pydantic refuses typing's before Python 3.12
 
-from bench_ci.model.base import Scalar
 from bench_ci.model.device import Device
+from bench_ci.model.metrics import Better
 from bench_ci.model.results import Comparison, Job, Results, Revision, Shard
-from bench_ci.model.units import Better
+from bench_ci.protocol import Scalar
 
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 

@@ -11,10 +11,10 @@ from typing import Generic, TypeVar
 
 from bench_ci.model.case import Case
 from bench_ci.model.device import Device
+from bench_ci.model.metrics import Better
 from bench_ci.model.results import Revision
 from bench_ci.model.run_summary import CaseName, CaseSummary, RunSummary
 from bench_ci.model.timeline import PROBES, Series, State, probe_kind
-from bench_ci.model.units import Better
 
 Item = TypeVar("Item")
 _probe_kind = lru_cache(probe_kind)

@@ -4,16 +4,17 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, FailFast, Field, WithJsonSchema, model_validator
 
-from bench_ci.model.base import Config, Scalar
+from bench_ci.model.base import Config
 from bench_ci.model.device import Device, canonical_arch
+from bench_ci.model.metrics import STANDARD
 from bench_ci.model.results import Rate
-from bench_ci.model.units import METRICS, convert, parse_percent
+from bench_ci.model.units import convert, parse_percent
+from bench_ci.protocol import DeviceKind, Scalar
 from bench_ci.util.errors import InputError
-from bench_ci.util.yaml_file import YamlFile
 
 DEFAULT_TOLERANCE = 0.05
 
@@ -40,7 +41,7 @@ Percent = Annotated[
 class DevicePattern(Config):
     """Matches the devices that have every field given."""
 
-    kind: Literal["cpu", "cuda", "tpu"] | None = None
+    kind: DeviceKind | None = None
     arch: Annotated[str, AfterValidator(canonical_arch)] | None = None
     name: str | None = None
 
@@ -62,7 +63,7 @@ class Target(Config):
     """Settings and parameters that the case must have."""
     exact: bool = False
     """Everything that `case` leaves out must be at its default."""
-    metric: Annotated[str, AfterValidator(lambda name: name.lower() if name.lower() in METRICS else name)]
+    metric: Annotated[str, AfterValidator(lambda name: name.lower() if name.lower() in STANDARD else name)]
     value: float = Field(ge=0)
     unit: str | None = None
     """May be left out where the metric is a ratio or a count."""
@@ -73,7 +74,7 @@ class Target(Config):
     def _unit_suits_metric(self) -> "Target":
         if self.metric == "accuracy":
             raise ValueError("accuracy takes no target; set the benchmark's tolerance instead")
-        if known := METRICS.get(self.metric):
+        if known := STANDARD.get(self.metric):
             if self.unit is None and known.unit in ("s", "B"):
                 raise ValueError(f"a {self.metric} target needs a unit, such as {known.unit}")
             try:
@@ -101,19 +102,3 @@ class TargetFile:
     """Where the target with this index stands, for messages."""
     expected: dict[str, str] = field(default_factory=dict)
     """Benchmarks that must be there, each with why it is expected to fail, or "" if it must pass."""
-
-
-def read_target_file(path: Path) -> TargetFile:
-    file = YamlFile(path)
-    return TargetFile(path, file.validate(TargetsDocument), lambda index: file.where("targets", index))
-
-
-def yaml_files(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.rglob("*") if path.suffix.lower() in (".yaml", ".yml"))
-
-
-def read_targets(path: Path) -> list[TargetFile]:
-    """One file, or all the YAML files under a folder."""
-    if not path.exists():
-        raise InputError(f"there are no targets at {path}; `bench-ci targets update` creates them")
-    return [read_target_file(file) for file in (yaml_files(path) if path.is_dir() else [path])]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from bench_ci.model.case import Case
 from bench_ci.model.device import Device
-from bench_ci.model.units import Better
+from bench_ci.model.metrics import Better
 
 PROBES = ("bandwidth", "matmul", "interpreter")
 

@@ -1,38 +1,10 @@
-"""Metrics, their units and directions, and quantities as people type them."""
+"""Units and their directions, and quantities as people type them."""
 
 import math
 import re
-from typing import Literal, NamedTuple
 
+from bench_ci.model.metrics import STANDARD, Better
 from bench_ci.util.errors import InputError, suggestion
-
-Better = Literal["lower", "higher"]
-
-
-class Metric(NamedTuple):
-    unit: str
-    better: Better
-    portable: bool = False  # means the same on another machine, so one target may cover many cases
-
-
-METRICS = {
-    "latency": Metric("s", "lower"),
-    "speedup": Metric("x", "higher", portable=True),
-    "token_per_sec": Metric("tokens/s", "higher"),
-    "memory_bandwidth": Metric("GB/s", "higher"),
-    "flops_utilization": Metric("ratio", "higher", portable=True),
-    "compilation_time": Metric("s", "lower"),
-    "peak_memory": Metric("B", "lower"),
-    "graph_breaks": Metric("count", "lower", portable=True),
-    "accuracy": Metric("ratio", "lower", portable=True),
-    "duration": Metric("s", "lower"),
-}
-# What only a comparison measures. Results from elsewhere may use these names in their own way.
-COMPARED_METRICS = {
-    "first_call": Metric("s", "lower"),
-    "resident_memory": Metric("B", "lower"),
-    "leaked_memory": Metric("B", "lower"),
-}
 
 _BYTES = {"B": 1.0, "kB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12, "KiB": 2.0**10, "MiB": 2.0**20, "GiB": 2.0**30}
 _FAMILIES: list[tuple[Better | None, dict[str, float]]] = [
@@ -59,8 +31,8 @@ def convert(value: float, unit: str, to: str) -> float:
 
 def direction(metric: str, unit: str) -> Better | None:
     """Which way is better, from the metric or else the unit; None when neither tells."""
-    if metric in METRICS:
-        return METRICS[metric].better
+    if metric in STANDARD:
+        return STANDARD[metric].better
     if unit.lower() in _UNITS:
         return _FAMILIES[_UNITS[unit.lower()][0]][0]
     return "higher" if re.search(r"/\s*(s|sec|second)$", unit.lower()) else None
@@ -103,3 +75,10 @@ def parse_duration(text: object) -> float:
     if not 0 < seconds < math.inf:
         raise InputError(f"'{text}' is not a duration; write it like 90s, 10m or 1h")
     return seconds
+
+
+def parse_memory(text: str) -> float:
+    found = re.fullmatch(r"(\d+(?:\.\d+)?) ?([MG]i?B)", text)
+    if not found or not float(found[1]):
+        raise InputError(f"--memory: '{text}' is not an amount of memory; write it like 500MB or 16GB")
+    return convert(float(found[1]), found[2], "B")

@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from bench_ci.model.command import Command
+
 Verdict = Literal[
     "regressed", "wrong", "error", "missing", "inconclusive", "incomparable", "pass", "improved", "new", "skipped"
 ]
@@ -29,7 +31,7 @@ class Row:
     reason: str = ""
     baseline: float | None = None
     """What `value` was held against: the target, or the base's value."""
-    rerun: str = ""
+    rerun: Command | None = None
     details: list[str] = field(default_factory=list)
     """Further lines: the end of a log, or the operators that changed."""
     commit: str | None = None
@@ -38,7 +40,7 @@ class Row:
     """In a replay, the commit at which the change would first have been reported."""
 
     def as_json(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__slots__}
+        return {name: getattr(self, name) for name in self.__slots__} | {"rerun": str(self.rerun or "")}
 
 
 @dataclass

@@ -9,45 +9,17 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from bench_ci.model.base import Scalar, spell
+from bench_ci.model.base import spell
 from bench_ci.model.case import DEFAULTS, Case, Settings
 from bench_ci.plan.matrix import Entry, Options
 from bench_ci.plan.support import as_written, is_compiled, why_unsupported
 from bench_ci.plan.what import Selection
+from bench_ci.protocol import Benchmark, PytestTest, Scalar
 from bench_ci.util.digest import digest
 from bench_ci.util.errors import InputError, suggestion
 from bench_ci.util.secrets import redact
 
 MAX_CASES = 100_000
-
-
-@dataclass
-class PytestTest:
-    name: str
-    """Within its file."""
-    arguments: list[str]
-    skip: str = ""
-    conditional: bool = False
-    """Whether the skip is `skipif`'s, which may fall otherwise on another side or under other variables."""
-    imports_compiler: bool = False
-
-
-@dataclass
-class Benchmark:
-    """What a worker found in a file."""
-
-    file: Path
-    name: str
-    params: dict[str, list[Scalar]]
-    full_params: dict[str, list[Scalar]]
-    devices: list[str]
-    dtypes: list[str]
-    modes: list[str]
-    compare_outputs: bool
-    definition: str
-    tolerance: float | None = None
-    accuracy: bool = True
-    test: PytestTest | None = None
 
 
 @dataclass

@@ -16,10 +16,11 @@ from pydantic import (
     model_validator,
 )
 
-from bench_ci.model.base import Config, Scalar, spell
+from bench_ci.model.base import Config, spell
 from bench_ci.model.case import Count, Settings
 from bench_ci.model.target import parsed_by
 from bench_ci.model.units import parse_duration
+from bench_ci.protocol import DeviceKind, Scalar
 
 
 def one_or_more(item: Any) -> Any:
@@ -142,7 +143,7 @@ class Entry(Options):
 class Runner(Config):
     labels: Names = []
     """The job's `runs-on`."""
-    device: Literal["cpu", "cuda", "tpu"] = "cpu"
+    device: DeviceKind = "cpu"
     arch: Literal["x86_64", "arm64"] | None = None
     """The host's architecture, to tell apart runners with the same device."""
     image: str | None = None

@@ -40,7 +40,9 @@ class Selection:
 class What:
     selections: list[Selection] = field(default_factory=list)
     runner_name: str = ""
-    runner: Runner | None = None
+    runner: Runner = field(default_factory=Runner)
+    device: str = "auto"
+    """A kind, or auto until a worker has found out."""
     all_runners: list[str] = field(default_factory=list)
     """Those that the matrices give work to."""
     targets: list[Path] = field(default_factory=list)
@@ -98,15 +100,16 @@ def resolve(arguments: list[str], runner: str | None, device: str | None, labels
         else:
             path = _locate(argument, Path(), "")
             what.selections.append(Selection(Entry(what=argument), path, lambda *_, name=argument: name))
-    if runner and not what.runner:
+    if runner and not what.runner_name:
         raise InputError(f"--runner {runner} needs a matrix that has runners")
+    what.device = device or (what.runner.device if what.runner_name else what.device)
     return what
 
 
 def _add_matrix(what: What, file: YamlFile, runner: str | None, device: str | None, labels: Labels) -> None:
     matrix, folder = file.validate(Matrix), file.path.parent
     name = _choose_runner(matrix, file, runner, device)
-    if name and what.runner not in (None, matrix.runners[name]):
+    if name and what.runner_name and what.runner != matrix.runners[name]:
         raise InputError(f"{file.path} asks for another runner than the matrix before it; run them one at a time")
     if name:
         what.runner_name, what.runner = name, matrix.runners[name]

@@ -46,7 +46,7 @@ def site_data(analysis: Analysis, notes: list[str], targets: list[TargetFile]) -
 
 def _change(finding: Finding) -> Json:
     place = {"night": finding.point, "wholeCase": finding.series is None}
-    return vars(finding.change) | place | {"bisect": finding.change.bisect}
+    return finding.change.as_json() | place | {"bisect": str(finding.change.bisect or "")}
 
 
 def _device(timeline: Timeline) -> Json:

@@ -133,7 +133,7 @@ def _explanations(rows: list[Row]) -> Iterator[str]:
         reasons = {row.reason: row.metric for row in some if row.reason}
         details = [line[:160] for row in some for line in row.details[-8:]]
         # Half a command is worse than none.
-        rerun = next((row.rerun for row in some if 0 < len(row.rerun) < 2000), "")
+        rerun = next((line for row in some if row.rerun and len(line := str(row.rerun)) < 2000), "")
         heading = f"**{some[0].verdict}** {code(case)}"
         if len(reasons) > 1:
             yield heading

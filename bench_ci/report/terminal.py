@@ -7,6 +7,7 @@ from typing import TextIO
 from rich.console import Console
 from rich.text import Text
 
+from bench_ci.model.metrics import METRICS, of_kind
 from bench_ci.model.units import show
 from bench_ci.model.verdict import FAILING, UNSURE, WORST_FIRST, GeometricMean, Report, Row
 from bench_ci.report.row_text import change_with_interval
@@ -16,16 +17,7 @@ from bench_ci.util.commits import short
 MOST_CASES = 200
 MOST_FINDINGS = 100
 MOST_REPEATS = 2
-_HEADINGS = {
-    "latency": "latency",
-    "speedup": "speedup",
-    "token_per_sec": "tokens/s",
-    "memory_bandwidth": "GB/s",
-    "flops_utilization": "of peak",
-    "compilation_time": "compile",
-    "peak_memory": "memory",
-    "graph_breaks": "breaks",
-}
+_HEADINGS = {name: metric.heading for name, metric in METRICS.items() if metric.heading}
 STYLES = dict.fromkeys((*FAILING, "fail"), "bold red") | dict.fromkeys(UNSURE, "yellow")
 STYLES |= {"pass": "green", "improved": "bold green", "new": "cyan", "skipped": "dim"}
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
@@ -77,7 +69,7 @@ def _table(device: str, cases: dict[str, list[Row]]) -> list[Text]:
     if len(shown) > MOST_CASES:
         shown = sorted(shown, key=lambda item: WORST_FIRST.index(_overall(item[1])))[:MOST_CASES]
     present = dict.fromkeys(row.metric for _, rows in shown for row in rows if row.value is not None)
-    imported = [metric for metric in present if metric not in (*_HEADINGS, "accuracy", "duration")]
+    imported = [metric for metric in present if metric not in (*_HEADINGS, *of_kind("checked", "unjudged"))]
     metrics = [*(metric for metric in _HEADINGS if metric in present), *imported[:6]]
     changes = any(_change(row) for _, rows in shown for row in rows if row.metric == next(iter(metrics), None))
     checked = any(row.metric == "accuracy" for _, rows in shown for row in rows)

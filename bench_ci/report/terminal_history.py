@@ -7,7 +7,10 @@ from rich.console import Console
 from rich.text import Text
 
 from bench_ci.history.accepted import ACCEPTED_FILE, entries_for
+from bench_ci.history.analysis import count_series
 from bench_ci.model.alert import Alert
+from bench_ci.model.timeline import Timeline
+from bench_ci.model.units import counted
 from bench_ci.model.verdict import FAILING, UNSURE, WORST_FIRST, Report, Row
 from bench_ci.report.terminal import STYLES, finding, plain
 from bench_ci.util.commits import short
@@ -16,7 +19,7 @@ MOST_GROUPS = 30
 MOST_ROWS = 8
 
 
-def print_history(report: Report, alerts: list[Alert], extent: str, replay: bool, stream: TextIO) -> None:
+def print_history(report: Report, alerts: list[Alert], timelines: list[Timeline], replay: bool, stream: TextIO) -> None:
     several = len({row.device for row in report.rows}) > 1
     lines = _as_replayed(report, several) if replay else _by_alert(report, alerts, several)
     entries = [] if replay else entries_for(change for alert in alerts[:MOST_GROUPS] for change in alert.changes)
@@ -26,6 +29,8 @@ def print_history(report: Report, alerts: list[Alert], extent: str, replay: bool
     is_open = sum(alert.status == "open" for alert in alerts)
     counts = Counter[str](row.verdict for row in report.rows)
     counts_text = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in WORST_FIRST if counts[verdict])
+    nights = max((len(timeline.points) for timeline in timelines), default=0)
+    extent = f"{count_series(timelines):,} series over {counted(nights, 'night')}"
     totals = f"{extent}. Alerts: {is_open:,} open, {len(alerts) - is_open:,} closed."
     lines += [*map(plain, report.notes), plain(totals)]
     lines.append(Text.assemble((report.verdict.upper(), STYLES[report.verdict]), f": {counts_text or 'no series'}"))
@@ -45,7 +50,7 @@ def _by_alert(report: Report, alerts: list[Alert], several: bool) -> list[Text]:
         heading = f"Alert at {short(alert.commit)}" + (f", {alert.time[:10]}" if alert.time else "")
         heading += f" (good {short(worst.good)}, bad {short(worst.bad)})" if worst.good else ""
         groups.append((heading, rows))
-        bisections[heading] = worst.bisect
+        bisections[heading] = str(worst.bisect or "")
     others = [
         ("Unsure", [row for row in report.rows if row.verdict in UNSURE]),
         ("Improved, newest first", [row for row in reversed(report.rows) if row.verdict == "improved"]),

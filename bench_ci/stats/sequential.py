@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from bench_ci.model.metrics import LARGE
 from bench_ci.model.results import PairedRound
 from bench_ci.model.verdict import Verdict
 from bench_ci.stats.intervals import Estimate, as_change, change, estimate
@@ -15,8 +16,8 @@ FEWEST_ROUNDS = CHECKPOINTS[0]
 # At each checkpoint. Over all, a case that is slower by just the threshold passes less often than PASS_ERROR_RATE.
 PASS_LEVEL = 0.015
 PASS_ERROR_RATE = 0.10
-# No comparison passes unless a slowdown of this much, or of the threshold if that is more, is ruled out at this level.
-LARGE, LARGE_LEVEL = 0.20, 0.05
+# The level at which a LARGE slowdown, or one of the threshold if that is more, must be ruled out.
+LARGE_LEVEL = 0.05
 # Totals catch cost that is not in every call. A pass rules out this much of it; or, where other load keeps that from
 # being shown in so many readings, only the larger amounts.
 UNEVEN_RESOLUTION, UNEVEN_LEVEL = 0.05, 0.025

@@ -46,6 +46,26 @@ class Receipt:
     def in_history(self) -> bool:
         return self.entry.key.startswith(RUNS) and not self.superseded
 
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "url": self.address,
+            "checksum": self.entry.checksum,
+            "created": self.created,
+            "in_history": self.in_history,
+            "id": self.results.id,
+            "commit": self.results.revision.commit,
+            "device": self.results.device.id,
+            "cases": len(self.results.cases),
+        }
+
+
+@dataclass
+class Uploaded:
+    url: str
+    receipts: list[Receipt]
+    empty: int
+    """Runs that were left out, as they have no cases."""
+
 
 def upload(all_results: Iterable[Results], url: str) -> list[Receipt]:
     """Every step can be repeated, so the same call finishes an upload that broke off anywhere."""

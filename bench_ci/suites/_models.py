@@ -46,7 +46,8 @@ def library(name: str, extra: str) -> Any:
     except ModuleNotFoundError as error:
         if error.name != name:
             raise
-        raise ModuleNotFoundError(f"this suite needs {name}: pip install 'bench-ci[{extra}]'", name=name) from None
+        advice = f"pip install {name} where torch is, or '.[{extra}]' in a clone of bench-ci"
+        raise ModuleNotFoundError(f"this suite needs {name}: {advice}", name=name) from None
 
 
 def unknown_model(owner: str, name: str, known: Iterable[str], otherwise: str) -> LookupError:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from bench_ci.model.case import Case
 from bench_ci.model.device import Device
+from bench_ci.model.metrics import STANDARD
 from bench_ci.model.results import Measurement
 from bench_ci.model.target import DEFAULT_TOLERANCE, Target, TargetFile
-from bench_ci.model.units import METRICS, convert
+from bench_ci.model.units import convert
 from bench_ci.targets.expectation import Expectation
 from bench_ci.util.errors import InputError
 
@@ -33,7 +34,7 @@ class Located:
 
     def expectation(self, measured: Measurement) -> Expectation:
         target = self.target
-        unit = target.unit or (METRICS[target.metric].unit if target.metric in METRICS else measured.unit)
+        unit = target.unit or (STANDARD[target.metric].unit if target.metric in STANDARD else measured.unit)
         try:
             value = convert(target.value, unit, measured.unit)
         except InputError as error:
@@ -77,7 +78,7 @@ class DeviceTargets:
         self.uses[id(located)] = len(matching)
         if not matching:
             self.unmatched.append(located)
-        if len(matching) > 1 and not (metric in METRICS and METRICS[metric].portable):
+        if len(matching) > 1 and not (metric in STANDARD and STANDARD[metric].portable):
             raise InputError(
                 f"{located.where}: this {metric} target matches {len(matching)} cases, such as {matching[0]} and "
                 f"{matching[1]}; name more settings under `case`, or add `exact: true`"

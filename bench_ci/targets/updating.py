@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from bench_ci.model.device import Device
+from bench_ci.model.metrics import METRICS, of_kind
 from bench_ci.model.results import CaseResult, Measurement, Results, measured_at
 from bench_ci.model.target import Target, TargetFile
 from bench_ci.model.units import convert, readable
@@ -16,9 +17,6 @@ from bench_ci.util.errors import InputError, suggestion
 
 SPREADS = 3
 MOST_TOLERANCE = {"lower": 1.0, "higher": 0.5}
-# Rounds within one run do not show how a machine drifts from day to day, so noise alone would set these too tight.
-LEAST_TOLERANCE = {"peak_memory": 0.05, "compilation_time": 0.50}
-LEAST_FOR_TIMINGS = 0.10
 WIDE = 0.50
 # For one case, these are its latency in other units.
 _RESCALED = ("memory_bandwidth", "flops_utilization")
@@ -61,7 +59,7 @@ def _of_earlier_runs(everything: list[Results], updates: list[Update]) -> Iterat
 
 def _too_wide(updates: list[Update]) -> Iterator[str]:
     written = [target for one in updates for target in (*one.added, *(change.target for change in one.changed))]
-    if wide := sum((one.tolerance or 0) >= WIDE for one in written if one.metric != "compilation_time"):
+    if wide := sum((one.tolerance or 0) >= WIDE for one in written if _least_tolerance(one.metric) < WIDE):
         yield (
             f"noisy: a tolerance of {WIDE:.0%} or more catches little, and {wide:,} of these targets got one. "
             "Measure on a quiet machine, or keep to steadier metrics with --metric"
@@ -109,7 +107,7 @@ def _for_device(
 
 
 def _worth_a_target(measured: Measurement, record: CaseResult) -> bool:
-    if measured.metric in ("accuracy", "duration") or measured.value < 0:
+    if measured.metric in of_kind("checked", "unjudged") or measured.value < 0:
         return False
     if not record.definition:
         return True  # in an imported file, nothing says that one metric is another one rescaled
@@ -144,8 +142,12 @@ def _tolerance(measured: Measurement) -> float:
     if len(measured.rounds) > 1 and min(measured.rounds) > 0:
         spread = min(statistics.stdev(map(math.log, measured.rounds)), 1.0)
     noise = math.expm1(SPREADS * spread) if measured.better == "lower" else -math.expm1(-SPREADS * spread)
-    least = LEAST_TOLERANCE.get(measured.metric, LEAST_FOR_TIMINGS)
+    least = _least_tolerance(measured.metric)
     return math.ceil(round(100 * max(min(noise, MOST_TOLERANCE[measured.better]), least), 6)) / 100
+
+
+def _least_tolerance(metric: str) -> float:
+    return METRICS.get(metric, METRICS["latency"]).tolerance
 
 
 def _no_looser(target: Target, measured: Measurement, old_value: float, old_tolerance: float) -> float:

@@ -12,8 +12,9 @@ from pydantic import ValidationError
 
 from bench_ci.model.base import spell
 from bench_ci.model.case import Case
-from bench_ci.model.device import KINDS, Device
+from bench_ci.model.device import Device
 from bench_ci.model.target import DevicePattern, Target, TargetFile, TargetsDocument
+from bench_ci.protocol import DEVICE_KINDS
 from bench_ci.util import yaml_values
 from bench_ci.util.errors import InputError
 from bench_ci.util.files import write_atomically
@@ -90,7 +91,7 @@ def _line(target: Target) -> str:
 def _create(path: Path, update: Update) -> None:
     device = {name: value for name, value in update.device.model_dump().items() if value}
     device = {name: value for name, value in device.items() if name in DevicePattern.model_fields}
-    if device.get("kind") not in (None, *KINDS):
+    if device.get("kind") not in (None, *DEVICE_KINDS):
         # Another tool's kind, such as rocm, which its arch or name must then tell from ours.
         if len(device) == 1:
             raise InputError(f"targets cannot name the device '{device['kind']}', whose model the results do not give")

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import torch
 
 from bench_ci.api import Definition, Workload
+from bench_ci.protocol import Build
 from bench_ci.worker import discovery, tensors
 from bench_ci.worker.compiler import Compiler
 from bench_ci.worker.devices.base import Device
@@ -70,15 +71,9 @@ def find(file: Path, name: str) -> Definition:
     raise CaseError(f"{file.name} no longer defines the benchmark '{name}'")
 
 
-def build(
-    file: Path,
-    definition: Definition,
-    params: dict[str, Any],
-    settings: dict[str, Any],
-    device: Device,
-    compiler: Compiler,
-) -> Built:
-    declared = definition.full_params if settings["size"] == "full" else definition.params
+def build(case: Build, definition: Definition, device: Device, compiler: Compiler) -> Built:
+    file, params, settings = case.file, case.params, case.settings
+    declared = definition.full_params if settings.size == "full" else definition.params
     # A label that the benchmark does not declare came from the user, and is the value itself.
     arguments = {
         name: dict(zip(map(str, discovery.labels(name, values)), values, strict=True)).get(
@@ -88,29 +83,29 @@ def build(
     }
     # With no dtype asked for, a benchmark that cannot run in float32 gets the first dtype that it declares.
     fallback = "float32" if "float32" in definition.dtypes else definition.dtypes[0]
-    dtype = fallback if settings["dtype"] == "default" else settings["dtype"]
+    dtype = fallback if settings.dtype == "default" else settings.dtype
     if "ctx" in inspect.signature(definition.function).parameters:
         arguments["ctx"] = Context(
             device=device.torch,
             dtype=(CASTS | {"int8": torch.int8}).get(dtype, torch.float32),
-            mode=settings["mode"],
-            size=settings["size"],
-            batch_size=None if settings["batch_size"] == "default" else settings["batch_size"],
+            mode=settings.mode,
+            size=settings.size,
+            batch_size=None if settings.batch_size == "default" else settings.batch_size,
             compile=compiler.compile,
         )
-    elif settings["batch_size"] != "default":
+    elif settings.batch_size != "default":
         raise Skip("takes no ctx, so it cannot follow a batch size")
     seed()
     workload = definition.function(**arguments)
     if not isinstance(workload, Workload):
         raise CaseError(f"the benchmark must return a Workload, not {type(workload).__name__}")
-    if settings["shapes"] == "dynamic" and not workload.inputs:
+    if settings.shapes == "dynamic" and not workload.inputs:
         raise Skip("dynamic shapes need further argument tuples in Workload(inputs=…)")
-    if settings["shapes"] == "static":
+    if settings.shapes == "static":
         workload = dataclasses.replace(workload, inputs=())
     placement = None
     if workload.place:
-        placement = Placement(device.torch, CASTS.get(settings["dtype"]), settings["channels_last"])
+        placement = Placement(device.torch, CASTS.get(settings.dtype), settings.channels_last)
         workload = placement.workload(workload)
     fn = workload.fn if compiler.applied else compiler.compile(workload.fn)
     reference = workload.fn if workload.reference is None else workload.reference

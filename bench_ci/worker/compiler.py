@@ -7,10 +7,12 @@ import pkgutil
 import shutil
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
 
+from bench_ci.protocol import Settings
 from bench_ci.worker.errors import CaseError
 
 if TYPE_CHECKING:
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
 UNCOMPILED = ("eager", "xla-lazy")
 
 
-def use_caches(folder: str, others: dict[str, str]) -> None:
+def use_caches(folder: Path, others: dict[str, str]) -> None:
     """Overrides the user's caches, shared ones included, or compile time would depend on earlier runs."""
     os.environ.update(others)
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{folder}/inductor"
@@ -31,9 +33,9 @@ def backend_names() -> list[str]:
 
 
 class Compiler:
-    def __init__(self, settings: dict[str, Any], options: dict[str, Any]) -> None:
+    def __init__(self, settings: Settings, options: dict[str, Any]) -> None:
         self.settings, self.options = settings, options
-        self.backend: str = settings["backend"]
+        self.backend: str = settings.backend
         self.active = self.backend not in UNCOMPILED
         self.applied = False
         if self.active:
@@ -45,15 +47,15 @@ class Compiler:
         if self.backend == "inductor":
             from torch._inductor import config as inductor
 
-            inductor.freezing = settings["freezing"]
-            inductor.cpp_wrapper = settings["wrapper"] == "cpp"
-            inductor.triton.cudagraphs = settings["cuda_graphs"]
+            inductor.freezing = settings.freezing
+            inductor.cpp_wrapper = settings.wrapper == "cpp"
+            inductor.triton.cudagraphs = settings.cuda_graphs
 
     def compile(self, fn: Callable[..., Any], **asked: Any) -> Callable[..., Any]:
         self.applied = True
         if not self.active:
             return fn
-        chosen = {"dynamic": self.settings["shapes"] == "dynamic"} | asked | self.options
+        chosen: dict[str, Any] = {"dynamic": self.settings.shapes == "dynamic"} | asked | self.options
         mode, options = chosen.pop("mode", None), (asked.get("options") or {}) | self.options.get("options", {})
         if self.backend == "inductor":
             from torch._inductor import list_mode_options

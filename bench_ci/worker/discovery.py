@@ -13,10 +13,9 @@ from typing import Any
 
 from bench_ci import api
 from bench_ci.api import Definition
-from bench_ci.worker import compiler, imports
+from bench_ci.protocol import Benchmark, Scalar
+from bench_ci.worker import imports
 from bench_ci.worker.errors import CaseError
-
-Label = bool | int | float | str
 
 
 def load(file: Path) -> list[Definition]:
@@ -43,41 +42,38 @@ def load(file: Path) -> list[Definition]:
     return [definition for definition in api.REGISTERED if definition.module == name]
 
 
-def survey(file: str, backends: list[str]) -> dict[str, Any]:
-    definitions = load(Path(file))
-    tree = ast.parse(Path(file).read_bytes())
-    return {
-        "benchmarks": [
-            {
-                "name": definition.name,
-                "params": {name: labels(name, values) for name, values in definition.params.items()},
-                "full_params": {name: labels(name, values) for name, values in definition.full_params.items()},
-                "devices": definition.devices,
-                "dtypes": definition.dtypes,
-                "modes": definition.modes,
-                "compare_outputs": definition.compare_outputs,
-                "tolerance": definition.tolerance,
-                "accuracy": definition.accuracy,
-                "definition": fingerprint(definition.function, tree),
-            }
-            for definition in definitions
-        ],
-        "backends": compiler.backend_names() if backends else [],
-    }
+def survey(file: Path) -> list[Benchmark]:
+    definitions, tree = load(file), ast.parse(file.read_bytes())
+    return [
+        Benchmark(
+            file,
+            one.name,
+            {name: labels(name, values) for name, values in one.params.items()},
+            {name: labels(name, values) for name, values in one.full_params.items()},
+            list(one.devices),
+            list(one.dtypes),
+            list(one.modes),
+            one.compare_outputs,
+            fingerprint(one.function, tree),
+            one.tolerance,
+            one.accuracy,
+        )
+        for one in definitions
+    ]
 
 
-def labels(name: str, values: list[Any]) -> list[Label]:
+def labels(name: str, values: list[Any]) -> list[Scalar]:
     """Values cross the channel, and enter case ids, as labels that are the same in every process."""
     found = [label(value) for value in values]
     named = [f"#{index}" if one is None else one for index, one in enumerate(found)]
     if len(set(map(str, named))) == len(named):
         return named
-    if all(isinstance(value, Label) for value in values):
+    if all(isinstance(value, Scalar) for value in values):
         raise CaseError(f"the parameter '{name}' has the same value twice: {values}")
     return [f"{one}#{index}" for index, one in enumerate(named)]
 
 
-def label(value: Any) -> Label | None:
+def label(value: Any) -> Scalar | None:
     if type(value) in (bool, int, str) or (type(value) is float and math.isfinite(value)):
         return value  # type: ignore[no-any-return]
     if isinstance(value, tuple | list):

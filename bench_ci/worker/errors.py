@@ -1,10 +1,12 @@
-"""How a task ends when it does not succeed."""
+"""How a request ends when it does not succeed."""
 
 import sys
 import traceback
 from pathlib import Path
 
-_OURS = str(Path(__file__).parent)
+from bench_ci import api
+
+_OURS = (str(Path(__file__).parent), api.__file__)
 
 
 class CaseError(Exception):
@@ -27,7 +29,7 @@ def describe(error: BaseException) -> str:
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith((_OURS, "<")) and "/lib/python" not in frame.filename
+        if not frame.filename.startswith((*_OURS, "<")) and "/lib/python" not in frame.filename
     ]
     place = f" ({Path(frames[-1].filename).name}:{frames[-1].lineno})" if frames else ""
     return f"{type(error).__name__}: {message[:400]}".rstrip(": ") + place

@@ -1,187 +1,190 @@
-"""Answers the controller's requests, one JSON line each way, on a channel of its own."""
+"""A worker's answer to each request of the protocol."""
 
 import contextlib
 import faulthandler
-import json
 import socket
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
+from bench_ci import protocol
+from bench_ci.protocol import Failed, Reply, Request, decode, encode
 from bench_ci.worker import building, compiler, devices, discovery, imports, linux, pytest
 from bench_ci.worker.accuracy import against_base
 from bench_ci.worker.errors import CaseError, Skip, describe, log
+from bench_ci.worker.measure import profiling
 from bench_ci.worker.measure.probes import Probes
 from bench_ci.worker.measure.threads import Threads
 from bench_ci.worker.session import Session
+from bench_ci.worker.workload_session import WorkloadSession
+
+_HANDLERS: dict[type, Callable[[Any, Any], object]] = {}
 
 
-class Tasks:
-    """Each public method is a request. `enter` comes first, and `build` before those about a case."""
+def handles(kind: type[Request[Reply]]) -> Callable[[Callable[[Any, Any], Reply]], None]:
+    """Has mypy hold a handler to its request's reply."""
+    return lambda handler: _HANDLERS.__setitem__(kind, handler)
 
-    def __init__(self, exchange: Callable[[Any], dict[str, Any]]) -> None:
-        """`exchange` answers the request at hand with a value, and returns the next request."""
+
+class Handlers:
+    def __init__(self, exchange: Callable[[object], object]) -> None:
+        """`exchange` sends the reply to the request at hand, and returns the next request."""
         self._exchange = exchange
         self._to_the_end = contextlib.ExitStack()
+        self._probes: Probes | None = None
 
-    def enter(
-        self,
-        *,
-        checkout: str,
-        cache: str,
-        variables: dict[str, str],
-        device: str,
-        xla: bool,
-        threads: int,
-        cores: list[int],
-        memory_node: int | None,
-        allocator: str,
-        toolchain: dict[str, bool],
-    ) -> None:
-        if allocator != "default" and not linux.has_loaded(f"lib{allocator}"):
-            raise CaseError(f"the allocator {allocator} could not be loaded; install its shared library")
-        if memory_node is not None:
-            linux.bind_memory(memory_node)
-            linux.pin(cores)
-        self.checkout = imports.Checkout(checkout)
+    def answer(self, request: object) -> object:
+        return _HANDLERS[type(request)](self, request)
+
+    @handles(protocol.Enter)
+    def enter(self, request: protocol.Enter) -> None:
+        if request.allocator != "default" and not linux.has_loaded(f"lib{request.allocator}"):
+            raise CaseError(f"the allocator {request.allocator} could not be loaded; install its shared library")
+        if request.memory_node is not None:
+            linux.bind_memory(request.memory_node)
+            linux.pin(request.cores)
+        self.checkout = imports.Checkout(str(request.checkout))
         self.checkout.enter()
-        compiler.use_caches(cache, variables)
-        self.pytest_scratch = Path(cache).with_name("pytest")
-        self.cores, self.toolchain = cores, toolchain
-        self.device = devices.open_device(device, xla, threads)
-        self.threads = Threads(cores)
-        self.asynchronous = xla or self.device.kind != "cpu"
+        compiler.use_caches(request.cache, request.variables)
+        self.pytest_scratch = request.cache.with_name("pytest")
+        self.cores, self.toolchain = request.cores, request.toolchain
+        self.device = devices.open_device(request.device, request.xla, len(request.cores))
+        self.threads = Threads(request.cores)
+        self.asynchronous = request.xla or self.device.kind != "cpu"
 
-    def describe(self) -> dict[str, Any]:
+    @handles(protocol.Describe)
+    def describe(self, _: protocol.Describe) -> protocol.Description:
         return self.device.describe()
 
-    def discover(self, file: str, backends: list[str]) -> dict[str, Any]:
-        return discovery.survey(file, backends)
+    @handles(protocol.Probe)
+    def probe(self, request: protocol.Probe) -> dict[str, float]:
+        if not self._probes:
+            linux.pin(self.cores)
+            self._probes = Probes(self.device)
+        return self._probes.measure(request.dtype, request.tf32)
 
-    def discover_tests(self, **options: Any) -> dict[str, Any]:
+    @handles(protocol.PrepareCompiler)
+    def prepare_compiler(self, request: protocol.PrepareCompiler) -> dict[str, bool]:
+        return compiler.prepare_toolchain(self.device, request.wrappers)
+
+    @handles(protocol.Discover)
+    def discover(self, request: protocol.Discover) -> list[protocol.Benchmark]:
+        return discovery.survey(request.file)
+
+    @handles(protocol.DiscoverTests)
+    def discover_tests(self, request: protocol.DiscoverTests) -> list[protocol.Benchmark]:
         pytest.require_pytest()
         from bench_ci.worker.pytest.collecting import Collecting
 
-        return {"benchmarks": Collecting(self.checkout, self.pytest_scratch, **options).survey(), "backends": []}
+        return Collecting(self.checkout, self.pytest_scratch, request).survey()
 
-    def prepare_compiler(self, wrappers: list[str]) -> dict[str, bool]:
-        return compiler.prepare_toolchain(self.device, wrappers)
+    @handles(protocol.ListBackends)
+    def list_backends(self, _: protocol.ListBackends) -> list[str]:
+        return compiler.backend_names()
 
-    def build(self, test: dict[str, Any] | None = None, seed: int | None = None, **case: Any) -> dict[str, Any] | None:
+    @handles(protocol.Build)
+    def build(self, request: protocol.Build) -> object:
         """A pytest test takes further requests from in here, and what comes back answers the last of them."""
         compiler.recall_toolchain(self.toolchain)
-        if seed is not None:  # the process records outputs, and times nothing
-            building.seed_offset = seed
+        if request.seed is not None:
+            building.seed_offset = request.seed
             self._to_the_end.enter_context(linux.marking_fresh_memory())
-        if test is None:
-            self._begin(Session(self.device, **case))
+        if request.test is None:
+            self._begin(WorkloadSession(self.device, request))
             return None
         pytest.require_pytest()
         from bench_ci.worker.pytest.serving import Serving
 
-        return Serving(self.checkout, self.pytest_scratch, self.device, self._converse, test, case).serve()
+        return Serving(self.checkout, self.pytest_scratch, self.device, self._converse, request).serve()
 
     def _begin(self, session: Session) -> None:
         self.session = session
         devices.follow_thread_variable(len(self.cores))
 
-    def _converse(self, session: Session) -> tuple[str, Any]:
+    def _converse(self, session: Session) -> protocol.Inspection | None:
         self._begin(session)
-        task, value = "build", None
-        while task not in ("check", "leave"):
-            request = self._exchange(value)
-            task = request.pop("task")
-            value = getattr(self, task)(**request)
-        return task, value
+        reply = None
+        while not isinstance(request := self._exchange(reply), protocol.Leave):
+            if isinstance(reply := self.answer(request), protocol.Inspection):
+                return reply
+        return None
 
-    def leave(self) -> None:
-        """Lets a pytest test tear down its fixtures."""
+    @handles(protocol.Inspect)
+    def inspect(self, request: protocol.Inspect) -> protocol.Inspection:
+        inspection = self.session.inspect(request.first)
+        inspection.imported = self.checkout.imported(self.session.step.file)
+        return inspection
 
-    def check(self, **options: Any) -> dict[str, Any]:
-        return self.session.check(**options) | {"imported": self.checkout.imported(self.session.file)}
+    @handles(protocol.CheckOutputs)
+    def check_outputs(self, request: protocol.CheckOutputs) -> protocol.Outputs:
+        return self.session.check_outputs(request.folder, request.save)
 
-    def check_outputs(self, **options: Any) -> dict[str, Any]:
-        return self.session.check_outputs(**options)
+    @handles(protocol.RecordChangedValues)
+    def record_changed_values(self, request: protocol.RecordChangedValues) -> None:
+        self.session.timed_outputs(request.folder).save_changed_values()
 
-    def record_outputs(self, **options: Any) -> None:
-        self.session.record_outputs(**options)
+    @handles(protocol.RecordOutputs)
+    def record_outputs(self, request: protocol.RecordOutputs) -> None:
+        self.session.record_outputs(request)
 
-    def record_changed_values(self, folder: str) -> None:
-        self.session.record_changed_values(folder)
+    @handles(protocol.CompareOutputs)
+    def compare_outputs(self, request: protocol.CompareOutputs) -> protocol.Check | protocol.Mismatch:
+        return against_base.compare(request.files, request.tolerance)
 
-    def compare_outputs(self, files: list[str], tolerance: float) -> dict[str, Any]:
-        """Needs no case: base's and head's recordings, and then any that `at_first_sight` asked for."""
-        base, head, *later = (against_base.load(Path(file)) for file in files)
-        assert base and head
-        if not later:
-            return against_base.at_first_sight(base, head, tolerance)
-        new_base, new_head, truth, again = later
-        assert again
-        check = against_base.in_the_end((base, head), new_base or base, new_head or head, truth, again, tolerance)
-        return {"check": check.as_json()}
+    @handles(protocol.FirstCall)
+    def first_call(self, request: protocol.FirstCall) -> float:
+        return self.session.first_call(request.expected)
 
-    def first_call(self, outputs: str | None = None) -> float:
-        return self.session.first_call(outputs)
-
-    def warm_up(self, **options: Any) -> dict[str, Any]:
+    @handles(protocol.WarmUp)
+    def warm_up(self, request: protocol.WarmUp) -> protocol.Warm:
         linux.pin(self.cores)
         self.threads.spread()
-        return self.session.warm_up(**options)
+        return self.session.warm_up(request.at_least, request.reference)
 
-    def turn(self, calls: int, reference: bool = False) -> float:
-        return self.session.turn(calls, reference)
+    @handles(protocol.Batch)
+    def batch(self, request: protocol.Batch) -> float:
+        return self.session.batch(request.calls, request.reference)
 
-    def paired_batch(self, calls: int, lead_in: bool = False) -> dict[str, float]:
-        report = self.session.paired_batch(calls, lead_in, self.threads)
+    @handles(protocol.PairedBatch)
+    def paired_batch(self, request: protocol.PairedBatch) -> protocol.Timing:
+        timing = self.session.paired_batch(request.calls, request.warm_up, self.threads)
         # Straight after the calls, since a thread that they started may soon be gone.
         self.asynchronous = self.asynchronous or not self.threads.are_torch_s()
-        return report | {"alone": not self.asynchronous}
+        timing.alone = not self.asynchronous
+        return timing
 
-    def leaked(self) -> int:
-        return self.session.leaked()
+    @handles(protocol.ReadLeak)
+    def read_leak(self, _: protocol.ReadLeak) -> int:
+        return self.session.leak.since_last()
 
-    def finish(self, **options: Any) -> dict[str, Any]:
-        report = self.session.finish(**options)
-        self.checkout.imported(self.session.file)  # late calls may have loaded more
-        return report
+    @handles(protocol.Profile)
+    def profile(self, request: protocol.Profile) -> protocol.Operators:
+        return profiling.operators(self.session.timer, request.calls, self.device)
 
-    def state(self) -> dict[str, Any]:
-        return self.device.state()
-
-    def profile(self, calls: int) -> dict[str, tuple[float, float]]:
-        return self.session.profile(calls)
-
-    def start_probes(self) -> None:
-        linux.pin(self.cores)
-        self.probes = Probes(self.device)
-
-    def probe(self, dtype: str, tf32: bool) -> dict[str, float]:
-        return self.probes.measure(dtype, tf32)
+    @handles(protocol.Finish)
+    def finish(self, request: protocol.Finish) -> protocol.Finished:
+        finished = self.session.finish(request.after, request.repeats)
+        self.checkout.imported(self.session.step.file)  # late calls may have loaded more
+        return finished
 
 
 def serve(channel: socket.socket) -> None:
     faulthandler.enable()
     lines = channel.makefile("rb")
 
-    def exchange(value: Any) -> dict[str, Any]:
-        channel.sendall(json.dumps({"value": value}, allow_nan=False).encode() + b"\n")
-        request: dict[str, Any] = json.loads(lines.readline() or b'{"task": "leave"}')
-        return request
+    def exchange(reply: object) -> object:
+        channel.sendall(encode(reply))
+        return decode(lines.readline() or encode(protocol.Leave()))
 
-    tasks, reply, failed = Tasks(exchange), "", False
+    handlers, failure = Handlers(exchange), b""
     for line in lines:
-        # Requests are sent ahead, and those behind a failed one would only add misleading errors to the log.
-        if not failed:
-            reply, failed = _answer(tasks, json.loads(line))
-        channel.sendall(reply.encode() + b"\n")
-
-
-def _answer(tasks: Tasks, request: dict[str, Any]) -> tuple[str, bool]:
-    try:
-        return json.dumps({"value": getattr(tasks, request.pop("task"))(**request)}, allow_nan=False), False
-    except Skip as skip:
-        return json.dumps({"skip": str(skip)}), True
-    except BaseException as error:
-        if not isinstance(error, CaseError | MemoryError):
-            log(error)
-        return json.dumps({"error": describe(error)}), True
+        request = decode(line)
+        try:
+            # Requests are sent ahead, and those behind a failed one would only add misleading errors to the log.
+            reply = failure or encode(None if isinstance(request, protocol.Leave) else handlers.answer(request))
+        except Skip as skip:
+            reply = failure = encode(Failed(str(skip), skipped=True))
+        except BaseException as error:
+            if not isinstance(error, CaseError | MemoryError):
+                log(error)
+            reply = failure = encode(Failed(describe(error)))
+        channel.sendall(reply)

@@ -1,4 +1,4 @@
-"""The process that imports torch once, forks a worker for each task, and clears up after it.
+"""The fork server: it imports torch once, forks each worker, and clears up after it.
 
 It runs no torch operation and none of the user's code, since a fork is unsafe after either.
 """
@@ -6,7 +6,6 @@ It runs no torch operation and none of the user's code, since a fork is unsafe a
 import contextlib
 import gc
 import importlib
-import json
 import os
 import select
 import signal
@@ -15,8 +14,9 @@ import sys
 import time
 import traceback
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import NoReturn
 
+from bench_ci.protocol import End, Ending, Fork, Signal, decode, encode
 from bench_ci.worker import linux
 
 LOG_TAIL = 4000
@@ -68,14 +68,18 @@ class ForkServer:
                 message, descriptors, _, _ = socket.recv_fds(self.control, 4096, 1)
                 if not message:
                     return
-                request = json.loads(message)
-                if descriptors:
-                    self.reply(self.start(descriptors[0]))
-                else:
-                    self.reply(_signal_group(**request) if "number" in request else self.finish(**request))
+                match decode(message):
+                    case Fork():
+                        self.reply(self.start(descriptors[0]))
+                    case End(pid, grace):
+                        self.reply(self.finish(pid, grace))
+                    case Signal(pid, number):
+                        with contextlib.suppress(ProcessLookupError):
+                            os.killpg(pid, number)
+                        self.reply(None)
 
-    def reply(self, value: Any) -> None:
-        self.control.sendall(json.dumps({"value": value}).encode() + b"\n")
+    def reply(self, value: object) -> None:
+        self.control.sendall(encode(value))
 
     def start(self, channel: int) -> int:
         reading, writing = os.pipe()
@@ -92,8 +96,7 @@ class ForkServer:
         self.workers[pid] = Worker(pid, reading)
         return pid
 
-    def finish(self, pid: int, grace: float) -> dict[str, Any]:
-        """Ends a worker. `grace` lets one that is already dying show its own cause."""
+    def finish(self, pid: int, grace: float) -> Ending:
         worker = self.workers.pop(pid)
         deadline = time.monotonic() + grace
         while not worker.exited() and time.monotonic() < deadline:
@@ -106,11 +109,7 @@ class ForkServer:
         while worker.open and worker.written <= FLOOD_LIMIT and select.select([worker.output], [], [], 0)[0]:
             worker.read()
         os.close(worker.output)
-        return {
-            "status": status if by_itself else None,
-            "log": worker.tail.decode(errors="replace"),
-            "flooded": worker.written > FLOOD_LIMIT,
-        }
+        return Ending(status if by_itself else None, worker.tail.decode(errors="replace"), worker.written > FLOOD_LIMIT)
 
     def sweep(self) -> None:
         """Ends every descendant, also those that left their process group."""
@@ -119,15 +118,6 @@ class ForkServer:
         with contextlib.suppress(ChildProcessError):
             while os.waitpid(-1, os.WNOHANG)[0] or _kill(linux.children()):
                 time.sleep(0.001)
-
-
-def _signal_group(pid: int, number: int) -> bool:
-    """For a controller outside this container, to which the pid means nothing."""
-    try:
-        os.killpg(pid, number)
-    except ProcessLookupError:
-        return False
-    return True
 
 
 def _connect(address: str) -> socket.socket:

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from bench_ci.api import Workload
+from bench_ci.protocol import Settings
 from bench_ci.worker import compiler, tensors
 from bench_ci.worker.devices.base import Call, Device
 from bench_ci.worker.errors import CaseError, Skip
@@ -29,7 +30,7 @@ class Step:
         self,
         fn: Callable[..., Any],
         workload: Workload,
-        settings: dict[str, Any],
+        settings: Settings,
         device: Device,
         placement: Placement | None,
         file: Path,
@@ -37,9 +38,9 @@ class Step:
     ) -> None:
         self.file = file
         self.fn, self.workload, self.device, self.placement, self.eager = fn, workload, device, placement, eager
-        self.mode: str = settings["mode"]
-        self.amp = settings["dtype"] == "amp"
-        self.shapes = [workload.args, *workload.inputs] if settings["shapes"] == "dynamic" else [workload.args]
+        self.mode: str = settings.mode
+        self.amp = settings.dtype == "amp"
+        self.shapes = [workload.args, *workload.inputs] if settings.shapes == "dynamic" else [workload.args]
         self.makes_arguments = workload.setup is not None
         self.repeatable = workload.setup is None and self.mode != "backward"
         """Whether one bound call can run many times over, with nothing in between."""

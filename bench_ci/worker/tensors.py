@@ -62,7 +62,7 @@ def _parts(name: str, value: Any, role: Role, file: str) -> Iterable[tuple[str, 
         return [(name, value.__self__, role), (name, getattr(value, "__func__", None), role)]
     if isinstance(value, types.FunctionType):
         return _captured(name, value, inside, file)
-    if type(value).__module__.startswith(("torch._", "logging", "bench_ci.worker", "_pytest")):
+    if type(value).__module__.startswith(("torch._", "logging", "bench_ci.worker", "bench_ci.api", "_pytest")):
         return ()
     own_class = bool(file) and getattr(sys.modules.get(type(value).__module__), "__file__", "") == file
     is_data = own_class or isinstance(value, Mapping | types.SimpleNamespace) or dataclasses.is_dataclass(value)

@@ -18,8 +18,9 @@ from bench_ci.github.event import Event
 from bench_ci.github.fork_comment import PENDING_FILE, _open
 from bench_ci.model.results import Batches, Comparison, Outcome, PairedRound, Pairing, Revision
 from bench_ci.model.units import parse_percent
-from bench_ci.plan.cases import Benchmark, Choices, expand
+from bench_ci.plan.cases import Choices, expand
 from bench_ci.plan.what import resolve
+from bench_ci.protocol import Benchmark
 from bench_ci.store.layout import checksum
 from bench_ci.util import yaml_values
 from bench_ci.util.errors import BenchError, InputError

@@ -3,9 +3,9 @@ from helpers import bench_ci, git
 from made_up import record
 from made_up_nights import night, noisy, write_csv
 
-from bench_ci.cli.baseline import add_baseline
-from bench_ci.cli.sources import load_timelines
+from bench_ci.commands.baseline import add_baseline
 from bench_ci.gate.judge import Standards, judge
+from bench_ci.history.loading import load_timelines
 from bench_ci.model.results_file import write_results
 from bench_ci.util.errors import InputError
 

@@ -155,7 +155,7 @@ def test_the_worker_needs_nothing_but_torch(tmp_path):
     )
     done = bench_ci("run", "b.py", "micro", "-k", "a[", "-k", "call_", "--python", python, *QUICK, cwd=tmp_path)
     assert (done.code, len(done.rows(metric="accuracy", verdict="pass"))) == (0, 2), done.err
-    assert sorted(path.name for path in packages.iterdir()) == sorted(needed)
+    assert {path.name for path in packages.iterdir()} - {"__pycache__"} == set(needed)
 
 
 def test_a_missed_target_fails_after_more_rounds(tmp_path):

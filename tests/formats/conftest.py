@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from bench_ci.formats import read_path
+from bench_ci.formats.reading import read_path
 from bench_ci.util.errors import InputError
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 from helpers import bench_ci
 
-from bench_ci.formats import WRITERS
+from bench_ci.formats.registry import WRITERS
 from bench_ci.model.case import Case
 from bench_ci.model.device import Device
 from bench_ci.model.results import CaseResult, Check, Measurement, Results

@@ -3,7 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from bench_ci.formats import WRITERS, read_imported_targets, read_path
+from bench_ci.formats.dynamo_targets import read_imported_targets
+from bench_ci.formats.reading import read_path
+from bench_ci.formats.registry import WRITERS
 
 SAMPLES = Path(__file__).parents[3] / "shared" / "data"
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from bench_ci.cli.sources import load_timelines
 from bench_ci.formats import plain_columns
+from bench_ci.history.loading import load_timelines
 from bench_ci.model.run_table import RunTable
 from bench_ci.util.errors import InputError
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from bench_ci.formats import read_imported_targets
+from bench_ci.formats.dynamo_targets import read_imported_targets
 from bench_ci.model.device import Device
 from bench_ci.util.errors import InputError
 

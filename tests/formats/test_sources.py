@@ -3,11 +3,11 @@ from datetime import datetime, timezone
 
 import pytest
 
-from bench_ci import store
-from bench_ci.cli.sources import load_sources
-from bench_ci.formats import collect, read_path, table, text
+from bench_ci.formats import collect, table, text
+from bench_ci.formats.reading import read_path
 from bench_ci.model.results import Results
 from bench_ci.model.results_file import dump_results
+from bench_ci.store.sources import load_sources
 from bench_ci.util.errors import InputError
 
 CSV = "benchmark,metric,value,unit\nb,latency,1,s\n"
@@ -67,11 +67,11 @@ def test_of_two_copies_the_finished_one_counts(save):
     assert results.finished
 
 
-def test_damage_in_a_store_is_printed_and_noted(monkeypatch, capsys):
+def test_damage_in_a_store_is_printed_and_noted(monkeypatch, caplog):
     found = [Results(timestamp=moment) for moment in (None, datetime.now(timezone.utc), None)]
-    monkeypatch.setattr(store, "read_store", lambda url: (found, ["x.json is damaged"]))
+    monkeypatch.setattr("bench_ci.store.sources.read_store", lambda url: (found, ["x.json is damaged"]))
     assert [results.notes for results in load_sources(["s3://bucket"])] == [[], ["x.json is damaged"], []]
-    assert "x.json is damaged" in capsys.readouterr().err
+    assert "x.json is damaged" in caplog.text
 
 
 def test_size_is_limited_before_and_after_gunzip(refusal, monkeypatch):

@@ -4,8 +4,8 @@ import pytest
 
 from bench_ci.gate.judge import Standards, judge
 from bench_ci.model.case import Case
+from bench_ci.model.metrics import METRICS
 from bench_ci.model.results import CaseResult, Check, Measurement, Results
-from bench_ci.model.units import METRICS
 from bench_ci.report.terminal import print_report
 
 

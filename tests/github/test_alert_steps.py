@@ -12,8 +12,8 @@ from github.nights import slowed_history
 from helpers import PRELUDE, write
 from made_up_nights import noisy, write_csv
 
-from bench_ci.store import read_store
 from bench_ci.store.layout import FORMAT, MARKER, VERSION
+from bench_ci.store.reading import read_store
 from bench_ci.store.writing import upload
 
 WORKFLOW = Path(__file__).parents[2] / ".github/workflows/alerts.yml"

@@ -8,6 +8,10 @@ from github.nights import commit_of, days_ago, night, timed
 from helpers import commit_all, write
 from made_up import XEON, record, results
 
+from bench_ci.cli.options import parse_request
+from bench_ci.commands.bisect import BisectOptions
+from bench_ci.commands.compare import CompareOptions
+from bench_ci.commands.saving import Measured
 from bench_ci.github.alerts import wording
 from bench_ci.github.alerts.candidates import StoreHistory
 from bench_ci.github.alerts.choosing import MOST_CASES, TRIES, choose_confirmations
@@ -18,6 +22,7 @@ from bench_ci.github.alerts.worklist import Answers, Worklist
 from bench_ci.github.inputs import Inputs
 from bench_ci.model.results import Shard
 from bench_ci.model.results_file import write_results
+from bench_ci.model.verdict import Report, Row
 from bench_ci.store.folder import Folder
 from bench_ci.store.writing import upload
 from bench_ci.util.errors import InputError
@@ -49,21 +54,23 @@ class Nightly:
     def alert(self, verdict="regressed", bisecting=False, worklist=None, **row):
         """The three jobs. `verdict` is what a comparison says of every case."""
 
-        def call(words):
-            self.commands.append(words)
+        def answer(options, say):
+            self.commands.append(options)
             if isinstance(verdict, Exception):
                 raise verdict
-            cases = [word.removeprefix("--case=") for word in words if word.startswith("--case=")]
-            said = {"metric": "latency", "verdict": verdict, "device": XEON.id, "reason": ""}
+            said = {"metric": "latency", "verdict": verdict, "device": XEON.id}
             said |= {"change": 0.48, "low": 0.45, "high": 0.52} | row
-            return [said | {"case": case} for case in cases]
+            return Report([Row(case, case, **said) for case in options.request.case_ids])
 
         worklist = worklist or self.find()
         worklist.confirmations = choose_confirmations(worklist.candidates, Tracker(self.api, "key"), bisecting)
         self.worklist = worklist.model_dump_json()
-        confirming = Confirming(Worklist.model_validate_json(self.worklist), Inputs(), call)
-        if verdict is not LOST:
-            list(confirming.run(bisecting))
+        confirming = Confirming(Worklist.model_validate_json(self.worklist), Inputs(), parse_request)
+        with pytest.MonkeyPatch.context() as patches:
+            patches.setattr("bench_ci.github.alerts.confirming.bisect", answer)
+            patches.setattr("bench_ci.github.alerts.confirming.compare", lambda *given: Measured(answer(*given), None))
+            if verdict is not LOST:
+                list(confirming.run(bisecting))
         self.answers = confirming.answers
         return self.report(self.answers)
 
@@ -298,10 +305,10 @@ def test_bisecting_names_the_culprit_once(slowed):
     slowed.alert()
     for _ in range(2):
         slowed.alert(bisecting=True, commit="c" * 40)
-    assert [words[0] for words in slowed.commands] == ["compare", "bisect"]
+    assert list(map(type, slowed.commands)) == [CompareOptions, BisectOptions]
     (issue,) = slowed.issues
     assert "### Culprit\n\n- [`cccccccccc`]" in issue["body"] and issue["title"].endswith("at cccccccccc")
-    assert "--base cccccccccccc~1 --head cccccccccccc" in issue["body"]
+    assert "--base 'cccccccccccc~1' --head cccccccccccc" in issue["body"]
 
 
 def test_a_crash_needs_no_comparison_and_a_flaky_one_has_one_issue(nightly):
@@ -395,8 +402,8 @@ def test_a_latecomer_to_a_closed_alert_is_compared_once_and_opens_nothing(one_se
 def test_a_slow_machine_is_cleared_by_its_largest_changes(one_series):
     for _ in range(2):
         one_series.alert("pass", worklist=many(one_series, 2000))
-    (words,) = one_series.commands
-    assert sum(word.startswith("--case=") for word in words) == MOST_CASES and not one_series.issues
+    (options,) = one_series.commands
+    assert len(options.request.case_ids) == MOST_CASES and not one_series.issues
 
 
 def test_a_huge_alert_with_odd_names_fits_and_stays_text(one_series):

@@ -10,7 +10,7 @@ from helpers import bench_ci
 from made_up import record, results
 from store import servers
 
-from bench_ci.github.scaffold import FILES, NIGHTLY, Scaffold
+from bench_ci.commands.scaffold import FILES, NIGHTLY, Scaffold
 from bench_ci.model.results_file import write_results
 from bench_ci.util.errors import InputError
 

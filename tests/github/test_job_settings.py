@@ -8,11 +8,12 @@ from github.consumer import Consumer
 from helpers import git, write
 from made_up import record, results
 
-from bench_ci.cli.job_steps import ready_to_measure
 from bench_ci.execute.checkouts import copy_commit
 from bench_ci.github.environment import trust_workspace
 from bench_ci.github.inputs import Inputs
+from bench_ci.github.job import ready_to_measure
 from bench_ci.github.lost_store import why_store_is_lost
+from bench_ci.measure.request import Request
 from bench_ci.model.results_file import write_results
 
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 5\n"
@@ -89,18 +90,12 @@ def test_loosened_args_are_listed_and_can_be_accepted(consumer, github, step, tm
 
 
 @pytest.mark.parametrize(
-    ("given", "comparing", "budget"),
-    [
-        ({}, True, ["--budget=16200s"]),
-        ({"TIMEOUT_MINUTES": "20"}, True, ["--budget=900s"]),
-        ({"ARGS": "--budget 1m"}, True, ["--budget"]),
-        ({}, False, []),
-    ],
+    ("given", "budget"), [({}, 16200), ({"TIMEOUT_MINUTES": "20"}, 900), ({"ARGS": "--budget 1m"}, 60)]
 )
-def test_the_budget_fits_the_job(variables, given, comparing, budget):
+def test_the_budget_fits_the_job(variables, given, budget):
     given = given | {"BASE": "b", "RESULTS": "r", "MATRIX": "m.yaml"}
     variables.update({f"BENCH_CI_INPUT_{name}": value for name, value in given.items()})
-    assert [word for word in Inputs().command(comparing) if "budget" in word] == budget
+    assert Inputs().compare_options(Request(["m.yaml"])).limits.budget == budget
 
 
 def test_the_workspace_is_trusted_by_a_file_that_keeps_the_user_s_settings(consumer, variables, tmp_path):

@@ -5,6 +5,7 @@ import pytest
 from bench_ci.github.event import Event
 from bench_ci.github.fork_comment import PENDING_FILE, PendingComment, artifact_name, post_for
 from bench_ci.github.pull_request import PullRequest, WorkflowRun, earlier_labels
+from bench_ci.model.command import Command
 from bench_ci.model.gate_result import GateResult
 from bench_ci.model.results import PolicyChange
 from bench_ci.model.verdict import Report, Row
@@ -140,8 +141,10 @@ def test_the_comment_action_believes_no_pass_that_github_contradicts_and_no_acce
 
 
 def test_the_comment_action_shows_only_calls_of_ours(comment_action, github):
-    comment_action(result(row("a", rerun="make install"), row("b", rerun="bench-ci run a; make clean")))
-    assert "make install" not in github.bodies()[0] and "bench-ci run 'a;' make clean" in github.bodies()[0]
+    comment_action(
+        result(row("a", rerun=Command("x; make install")), row("b", rerun=Command("run", ("a;", "make", "clean"))))
+    )
+    assert "bench-ci 'x; make install'" in github.bodies()[0] and "bench-ci run 'a;' make clean" in github.bodies()[0]
 
 
 def test_a_fork_s_labels_are_remembered_through_later_runs_of_its_commit(comment_action, run, api):

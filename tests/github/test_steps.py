@@ -70,8 +70,7 @@ def test_a_folder_that_is_no_checkout_is_named(tmp_path):
 
 def test_one_args_serves_both_commands():
     arguments = Arguments.parse("--threshold=5% -k 'a b' --rounds 2 --strict")
-    assert arguments.flags(comparing=True) == ["--threshold", "5%", "-k", "a b"]
-    assert arguments.flags(comparing=False) == ["--rounds", "2", "-k", "a b"]
+    assert (arguments.limits.threshold, arguments.valued["rounds"], arguments.rest) == (0.05, "2", ["-k", "a b"])
     for wrong in ("--store x", "'open", "--threshold"):
         with pytest.raises(InputError, match="args"):
             Arguments.parse(wrong)

@@ -13,7 +13,7 @@ from github.nights import days_ago, like, slowed_history
 from helpers import bench_ci, git
 from store import servers
 
-from bench_ci.store import read_store
+from bench_ci.store.reading import read_store
 from bench_ci.store.writing import upload
 
 pytestmark = [

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 import yaml
 from helpers import bench_ci, commit_all, git, write
-from manual import PAGES, parse
+from manual import PAGES
 
+from bench_ci.cli.options import parse_request
 from bench_ci.github.inputs import WORKFLOW_KEY, Arguments
 from bench_ci.github.repeating import REPEATING_STEP
 from bench_ci.plan.jobs import make_plan
@@ -71,8 +72,7 @@ def test_every_call_of_ours_gives_known_inputs_and_the_required_ones():
         inputs = interface(path if path.endswith(".yml") else Path(path, "action.yml")).get("inputs", {})
         assert {name for name in inputs if inputs[name].get("required")} <= call.get("with", {}).keys() <= inputs.keys()
         arguments = Arguments.parse(re.sub(r"\$\{\{.*?}}", "1/2", call.get("with", {}).get("args", "")))
-        for command in ("run", "compare"):
-            parse([command, "micro", *arguments.flags(comparing=command == "compare")])
+        assert parse_request([*arguments.rest, "--", "micro"]).what == ["micro"] and arguments.limits.budget > 0
 
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: str(file.relative_to(ROOT)))

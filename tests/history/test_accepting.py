@@ -9,7 +9,7 @@ from helpers import bench_ci, write
 from made_up import record
 from made_up_nights import analysed, night, noisy, write_csv
 
-from bench_ci.cli.baseline import add_baseline
+from bench_ci.commands.baseline import add_baseline
 from bench_ci.gate.judge import Standards, judge
 from bench_ci.history.accepted import ACCEPTED_FILE, entries_for, read_accepted
 from bench_ci.model.results_file import write_results

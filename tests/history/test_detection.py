@@ -3,8 +3,9 @@ import pytest
 from made_up import record
 from made_up_nights import analysed, changes, night, noisy, write_csv
 
-from bench_ci.cli.sources import load_timelines
 from bench_ci.history.analysis import analyse
+from bench_ci.history.loading import load_timelines
+from bench_ci.model.command import Command
 
 
 @pytest.fixture
@@ -182,4 +183,4 @@ def test_the_eager_ratio_comes_from_the_eager_case_where_there_is_no_reference()
     nights = [night(n, record(settings={"backend": "inductor"}, latency=a), record(latency=b)) for n, (a, b) in pairs]
     compiled, eager = analysed(nights).alerts()[0].changes
     assert (compiled.eager_ratio, eager.eager_ratio) == (pytest.approx(1.2, abs=0.02), None)
-    assert compiled.rerun == "rerun gemv[backend=inductor]"
+    assert compiled.rerun == Command("run", ("gemv[backend=inductor]",))

@@ -104,7 +104,7 @@ RANDOMNESS = {
     "counts": (*["n = itertools.count()\ndef f(x): return x * next(n)"] * 2, USUAL, "pass", ""),
     "reordered": (PLAIN, "def f(x): return (x.double() @ x.double()).float()", USUAL, "pass", ""),
 }
-KINDS = {
+DEVICE_KINDS = {
     "array": (*pair("def f(x): return x.numpy() * FACTOR"), USUAL, "wrong", "output is off"),
     "words": (*pair("def f(x): return numpy.array(['a'] * 9999 + ['FACTOR'] + ['a'] * 9999)"), USUAL, "wrong", ""),
     "text": (*pair("def f(x): return types.SimpleNamespace(text='FACTOR')"), USUAL, "wrong", "output.text is '2'"),
@@ -216,7 +216,7 @@ TESTS = {
     "generator": (*["def f(x): yield x"] * 2, CLOSURE, "error", "returns a generator or coroutine"),
     "coroutine": (*["async def f(x): return x"] * 2, CLOSURE, "error", "returns a generator or coroutine"),
 }
-GROUPS = {"starts": STARTS, "randomness": RANDOMNESS, "kinds": KINDS, "state": STATE, "tests": TESTS}
+GROUPS = {"starts": STARTS, "randomness": RANDOMNESS, "kinds": DEVICE_KINDS, "state": STATE, "tests": TESTS}
 
 
 @pytest.fixture(scope="module")

@@ -21,9 +21,9 @@ def compare(folder, benchmarks, rounds=None, exclusive=False):
     write(folder / "library.py", "NAP = 0.001")
     commit_all(folder)
     write(folder / "library.py", "NAP = 0.03")
-    with RunContext(build_request([str(folder / "b.py")], device="cpu", threads=["1"]), print) as bench:
-        comparing = Comparing(bench, check_out(bench, Versions(base="HEAD")), 1.0, 1.0)
-        comparing.described["exclusive"] = exclusive
+    with RunContext(build_request([str(folder / "b.py")], device="cpu", threads=["1"]), print) as context:
+        comparing = Comparing(context, check_out(context, Versions(base="HEAD")), 1.0, 1.0)
+        comparing.described.exclusive = exclusive
         comparing.run(math.inf, save=lambda: None, exact_rounds=rounds)
     return comparing.results
 
@@ -43,7 +43,7 @@ def test_a_device_that_holds_one_process_is_never_asked_for_two(tmp_path):
     assert any("whole processes in turn" in note for note in report.notes)
 
 
-def test_both_sides_fork_from_one_parent_which_each_round_replaces(tmp_path):
+def test_both_sides_fork_from_one_server_which_each_round_replaces(tmp_path):
     log = tmp_path / "parents"
     benchmarks = f"""
         import library
@@ -61,7 +61,7 @@ def test_both_sides_fork_from_one_parent_which_each_round_replaces(tmp_path):
     assert len(head) == 2
 
 
-def test_the_first_round_s_long_slices_last_a_second(tmp_path):
+def test_the_first_round_s_long_batches_last_a_second(tmp_path):
     benchmarks = "import library\n@benchmark\ndef nap(): return Workload(lambda: time.sleep(0.002))"
     first, second = compare(tmp_path, benchmarks, rounds=2).cases[0].pairing.rounds
     assert first.base.calls == first.head.calls > 100
@@ -83,5 +83,5 @@ def test_the_threads_that_head_asks_for_are_those_that_are_timed(tmp_path):
     ("base", "head", "needed"),
     [([], [], True), ([1.0, 1.03, 3.0], [1.04], False), ([1.3], [1.3], True), ([1.07], [1.0], True)],
 )
-def test_a_lead_in_stays_where_cold_caches_could_hide_a_change(base, head, needed):
+def test_a_warm_up_call_stays_where_cold_caches_could_hide_a_change(base, head, needed):
     assert interleave.needs_warm_up([base, head]) == needed

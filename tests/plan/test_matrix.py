@@ -7,9 +7,10 @@ import pytest
 import yaml
 from helpers import write
 
-from bench_ci.plan.cases import Benchmark, Choices, expand
+from bench_ci.plan.cases import Choices, expand
 from bench_ci.plan.matrix import json_schema
 from bench_ci.plan.what import resolve
+from bench_ci.protocol import Benchmark
 from bench_ci.util.errors import InputError
 
 MATRICES = Path(__file__).parents[2] / "matrices"

@@ -12,11 +12,12 @@ from bench_ci.model.case import Case
 from bench_ci.model.device import Device
 from bench_ci.model.results import Revision, Shard
 from bench_ci.plan.balance import balance
-from bench_ci.plan.cases import Benchmark, Choices, expand
+from bench_ci.plan.cases import Choices, expand
 from bench_ci.plan.durations import expected_seconds, recorded_durations
 from bench_ci.plan.jobs import make_plan
 from bench_ci.plan.shards import take_shard
 from bench_ci.plan.what import resolve
+from bench_ci.protocol import Benchmark
 from bench_ci.store.recent import read_recent
 from bench_ci.store.writing import upload
 from bench_ci.util.errors import InputError

@@ -7,6 +7,7 @@ from markdown_it import MarkdownIt
 
 from bench_ci.github.comment import COMMENT_BYTES
 from bench_ci.github.step import SUMMARY_BYTES
+from bench_ci.model.command import Command
 from bench_ci.model.gate_result import GateResult
 from bench_ci.model.results import PolicyChange
 from bench_ci.model.verdict import Report, Row
@@ -43,7 +44,11 @@ def test_rows_are_not_called_more_where_none_came_before():
 
 
 def test_the_verdict_comes_first_then_the_worst_rows_by_device_and_the_rest_is_folded():
-    rows = [row("fine", "pass", 0), row("slow", rerun="bench-ci compare --case slow"), row("slower", change=0.5)]
+    rows = [
+        row("fine", "pass", 0),
+        row("slow", rerun=Command("compare", ("--case", "slow"))),
+        row("slower", change=0.5),
+    ]
     rows.append(row("broken", "wrong", device="cuda/A100", reason="differs"))
     page = render(GateResult(report=Report(rows)), COMMENT_BYTES)
     expected = [
@@ -62,7 +67,18 @@ def test_the_verdict_comes_first_then_the_worst_rows_by_device_and_the_rest_is_f
 
 def everywhere(words, count=1):
     rows = [
-        Row(words, words + "x" * number, words, words, verdict, 1.0, words, reason=words, rerun=words, details=[words])
+        Row(
+            words,
+            words + "x" * number,
+            words,
+            words,
+            verdict,
+            1.0,
+            words,
+            reason=words,
+            rerun=Command(words),
+            details=[words],
+        )
         for number, verdict in enumerate(["regressed", "pass"] * count)
     ]
     loosened = [PolicyChange(subject=words, change=words)] * count

@@ -3,9 +3,9 @@
 import pytest
 from store.samples import commit, keys, run
 
-from bench_ci.cli.sources import load_sources
-from bench_ci.cli.upload import upload_and_print
-from bench_ci.store import find_baseline
+from bench_ci.commands import upload as uploading
+from bench_ci.store.baseline import find_baseline
+from bench_ci.store.sources import load_sources
 
 HEADER = "benchmark,metric,value,unit"
 
@@ -19,7 +19,7 @@ def upload_in_job(tmp_path, folder, monkeypatch):
         for name, value in (push | variables).items():
             monkeypatch.setenv(f"GITHUB_{name}", value)
         results = load_sources([str(path)])
-        upload_and_print(results, folder, [str(path)])
+        uploading.upload([str(path)], folder, results)
         return results[0]
 
     return upload
@@ -36,7 +36,7 @@ def test_whatever_a_pull_request_uploads_is_kept_apart(upload_in_job, folder):
     pull_request = {"EVENT_NAME": "pull_request", "REF": "refs/pull/12/merge"}
     upload_in_job(f"{HEADER}\ngemv,latency,1,ms\n", **pull_request)
     upload_in_job(f"{HEADER},commit\ngemv,latency,1,ms,{'c' * 40}\n", **pull_request)
-    upload_and_print([run()], folder, ["results"])
+    uploading.upload(["results"], folder, [run()])
     assert (len(keys(folder, "proposed/pr-12/")), keys(folder, "runs/")) == (3, [])
 
 

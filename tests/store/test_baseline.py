@@ -6,7 +6,7 @@ from store.samples import commit, git, run
 
 from bench_ci.model.device import Device
 from bench_ci.model.results import Job, Revision, Shard
-from bench_ci.store import find_baseline
+from bench_ci.store.baseline import find_baseline
 from bench_ci.store.writing import upload
 from bench_ci.util.errors import InputError
 

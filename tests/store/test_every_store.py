@@ -9,9 +9,10 @@ from store.samples import commit, keys, parquet_values, run
 from bench_ci.model.device import Device
 from bench_ci.model.results import Comparison, Job, Revision, Shard
 from bench_ci.model.results_file import dump_results
-from bench_ci.store import find_baseline, is_store, read_store
+from bench_ci.store.baseline import find_baseline
 from bench_ci.store.layout import MARKER, entry_for
-from bench_ci.store.location import open_store
+from bench_ci.store.location import is_store, open_store
+from bench_ci.store.reading import read_store
 from bench_ci.store.writing import upload
 from bench_ci.util.errors import InputError, ServiceError
 

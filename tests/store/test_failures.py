@@ -17,9 +17,10 @@ from store.servers import ENDPOINT_VARIABLES, free_port
 
 from bench_ci.model.results import Job
 from bench_ci.model.results_file import write_results
-from bench_ci.store import find_baseline, read_store
+from bench_ci.store.baseline import find_baseline
 from bench_ci.store.bucket import TRIES
 from bench_ci.store.folder import Folder
+from bench_ci.store.reading import read_store
 from bench_ci.store.writing import upload
 from bench_ci.util.errors import ServiceError
 

@@ -4,7 +4,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from store.samples import commit, git, run
 
-from bench_ci.store import git_branch, read_store
+from bench_ci.store import git_branch
+from bench_ci.store.reading import read_store
 from bench_ci.store.writing import upload
 from bench_ci.util.errors import InputError, ServiceError
 

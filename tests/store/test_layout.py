@@ -5,8 +5,8 @@ from pathlib import Path
 from store.samples import keys, run
 
 from bench_ci.model.results import Job, Shard
-from bench_ci.store import read_store
 from bench_ci.store.layout import MARKER, entry_for
+from bench_ci.store.reading import read_store
 from bench_ci.store.writing import upload
 
 

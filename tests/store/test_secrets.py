@@ -4,7 +4,7 @@ import pytest
 from store.samples import run
 
 from bench_ci.measure.request import Request
-from bench_ci.store import read_store
+from bench_ci.store.reading import read_store
 from bench_ci.store.writing import upload
 from bench_ci.util.secrets import is_secret, redact
 
@@ -42,8 +42,8 @@ def test_redaction(text, expected, monkeypatch):
 
 
 def test_a_rerun_command_holds_no_password():
-    request = Request(["b.py"], None, command=["--pytest-args", "--db=postgres://me:hunter2@example.invalid"])
-    assert request.rerun("a") == "--pytest-args '--db=postgres://***@example.invalid' --case a"
+    request = Request(["b.py"], pytest_args=["--db=postgres://me:hunter2@example.invalid"])
+    assert str(request.as_command("run")) == "bench-ci run b.py --pytest-args '--db=postgres://***@example.invalid'"
 
 
 def test_no_secret_reaches_the_store(folder, monkeypatch):

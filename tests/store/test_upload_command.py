@@ -8,10 +8,12 @@ import pytest
 from helpers import bench_ci
 from store.samples import XEON, run
 
-from bench_ci.cli.upload import upload_and_print
+from bench_ci.commands import upload as uploading
 from bench_ci.model.results import Job
 from bench_ci.model.results_file import write_results
-from bench_ci.store import is_store, read_store
+from bench_ci.report.plain_text import describe_upload
+from bench_ci.store.location import is_store
+from bench_ci.store.reading import read_store
 from bench_ci.store.writing import upload
 from bench_ci.util.errors import InputError
 
@@ -30,10 +32,10 @@ def test_it_says_what_went_where(source, folder):
     assert f"stored: 1 case on {XEON.id}" in done.err and stored["url"] in done.err
 
 
-def test_it_says_what_is_not_history(folder, capsys):
+def test_it_says_what_is_not_history(folder):
     runs = [run(job=Job(pull_request=3)), run(finished=False), run(cases=[])]
-    upload_and_print([*runs, *(run(job=Job(run="7", attempt=n)) for n in (1, 2))], folder, ["results"])
-    said = capsys.readouterr().err
+    attempts = [run(job=Job(run="7", attempt=n)) for n in (1, 2)]
+    said = describe_upload(uploading.upload(["results"], folder, [*runs, *attempts]))
     for remark in ("kept apart", "unfinished", "1 run with no cases", "superseded by", "supersedes 1 earlier"):
         assert said.count(remark) == 1
 

@@ -5,13 +5,13 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from bench_ci.model.case import Case, Settings
-from bench_ci.model.target import read_targets
 from bench_ci.suites import _memory
 from bench_ci.suites.llm import benchmarks
 from bench_ci.suites.llm.decoder import Decoder
 from bench_ci.suites.llm.generation import TOP_K, generate, sampling_step
 from bench_ci.suites.llm.shapes import SHAPES
 from bench_ci.suites.llm.weights import Matrix, Storage
+from bench_ci.targets.reading import read_targets
 
 MODELS = pytest.mark.parametrize("model", ["llama", "mixtral"])
 LENGTH, PROMPT = 12, 5

@@ -7,7 +7,7 @@ from bench_ci.gate.selection import lost_shards
 from bench_ci.model.case import Case
 from bench_ci.model.results import Check, Shard
 from bench_ci.model.results_file import write_results
-from bench_ci.model.target import read_targets
+from bench_ci.targets.reading import read_targets
 from bench_ci.targets.updating import updates_for
 from bench_ci.util.errors import InputError
 
@@ -37,7 +37,7 @@ def gate(tmp_path):
 )
 def test_latency_against_a_target(gate, milliseconds, verdict):
     (row,) = gate(results(record(latency=[value / 1e3 for value in milliseconds])), LATENCY).rows
-    assert (row.verdict, row.rerun) == (verdict, "rerun gemv")
+    assert (row.verdict, str(row.rerun)) == (verdict, "bench-ci run gemv")
     assert ("stale" in row.reason) == (verdict == "improved")
 
 

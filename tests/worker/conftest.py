@@ -7,8 +7,9 @@ import torch
 from helpers import write_benchmarks
 
 from bench_ci.model.case import Settings
+from bench_ci.protocol import Build
 from bench_ci.worker.devices.base import Device
-from bench_ci.worker.session import Session
+from bench_ci.worker.workload_session import WorkloadSession
 
 
 @pytest.fixture
@@ -21,14 +22,9 @@ def session(tmp_path):
         if "torch._dynamo" in sys.modules:
             torch.compiler.reset()
             torch._dynamo.utils.counters.clear()
-        return Session(
-            device or Device(),
-            file=str(write_benchmarks(tmp_path / f"{uuid.uuid4().hex}.py", source)),
-            benchmark="case",
-            params={},
-            settings=Settings(**settings).model_dump(),
-            compile={},
-            tolerance=tolerance,
+        file = write_benchmarks(tmp_path / f"{uuid.uuid4().hex}.py", source)
+        return WorkloadSession(
+            device or Device(), Build(file, "case", Settings(**settings).for_worker(), tolerance=tolerance)
         )
 
     yield build
@@ -38,4 +34,4 @@ def session(tmp_path):
 
 @pytest.fixture
 def accuracy(session, tmp_path):
-    return lambda source, **settings: session(source, **settings).check_outputs(tmp_path)["accuracy"]
+    return lambda source, **settings: session(source, **settings).check_outputs(tmp_path).accuracy

@@ -9,7 +9,7 @@ from bench_ci.worker.errors import CaseError, Skip
 def timed(built):
     built.first_call()
     built.warm_up(at_least=0, reference=True)
-    return built.turn(3, reference=False)
+    return built.batch(3, reference=False)
 
 
 def test_only_floating_tensors_are_cast_and_only_when_asked(session):
@@ -62,14 +62,14 @@ def test_a_setup_that_returns_a_bare_new_tensor_is_refused(session):
 
 def test_changing_an_input_without_setup_is_warned_of(session, tmp_path):
     source = "@benchmark\ndef case(): return Workload(torch.relu_, args=(torch.randn(9),), setup={})"
-    assert "changes its input args[0]" in session(source.format(None)).check_outputs(tmp_path)["notes"][0]
-    assert session(source.format("lambda: (torch.randn(9),)")).check_outputs(tmp_path)["notes"] == []
+    assert "changes its input args[0]" in session(source.format(None)).check_outputs(tmp_path).notes[0]
+    assert session(source.format("lambda: (torch.randn(9),)")).check_outputs(tmp_path).notes == []
 
 
 def test_work_on_another_device_is_an_error(session):
     source = "@benchmark\ndef case(): return Workload(torch.neg, args=(torch.ones(9, device='meta'),), place=False)"
     with pytest.raises(CaseError, match="wrong device"):
-        session(source).check(first=True)
+        session(source).inspect(first=True)
 
 
 def test_ctx_gives_the_settings_and_can_skip(session):
@@ -92,7 +92,7 @@ def test_ctx_compile_replaces_the_harness_s_own(session, tmp_path):
                 return inner(x)
             return Workload(outer, args=(torch.ones(3),))
     """
-    assert session(source, backend="aot_eager").check_outputs(tmp_path)["accuracy"]["status"] == "pass"
+    assert session(source, backend="aot_eager").check_outputs(tmp_path).accuracy.status == "pass"
 
 
 def test_a_backend_that_compiled_nothing_is_an_error(session):
@@ -111,7 +111,7 @@ def test_a_recompile_during_timing_is_an_error(session):
     assert timed(built) > 0
     built.built.workload.setup.__globals__["LENGTH"][0] = 4
     with pytest.raises(CaseError, match="recompiled during timing"):
-        built.turn(1, reference=False)
+        built.batch(1, reference=False)
 
 
 def test_graph_breaks_are_counted(session):
@@ -124,7 +124,7 @@ def test_graph_breaks_are_counted(session):
                 return x * 2
             return Workload(fn, args=(torch.ones(3),))
     """
-    assert session(source, backend="aot_eager").check(first=True)["graph_breaks"] == 1
+    assert session(source, backend="aot_eager").inspect(first=True).readings["graph_breaks"] == 1
 
 
 SHAPES = """
@@ -141,7 +141,7 @@ SHAPES = """
 @pytest.mark.parametrize(("shapes", "lengths", "flops"), [("static", {2}, 2), ("dynamic", {2, 4, 9}, 5)])
 def test_dynamic_shapes_really_run_several(session, shapes, lengths, flops):
     built = session(SHAPES, shapes=shapes)
-    assert built.check(first=False)["work"] == {"flops": flops}
+    assert built.inspect(first=False).work == {"flops": flops}
     seen = built.built.workload.fn.__globals__["SEEN"]
     seen.clear()
     built.timer(1)
@@ -186,7 +186,9 @@ def test_each_mode_times_its_own_part(session, mode, order, trains):
 @pytest.mark.parametrize("temporary", ["torch.ones(25_000_000).sum()", "torch.tensor(len(b'x' * int(x[0] * 1e8)))"])
 def test_peak_memory_sees_what_is_freed_again(session, temporary):
     source = "@benchmark\ndef case(): return Workload(lambda x: {}, args=(torch.ones(9),))"
-    idle, busy = (session(source.format(body)).check(first=False)["peak_memory"] for body in ("x", temporary))
+    idle, busy = (
+        session(source.format(body)).inspect(first=False).readings["peak_memory"] for body in ("x", temporary)
+    )
     assert busy - idle == pytest.approx(1e8, rel=0.1)
 
 

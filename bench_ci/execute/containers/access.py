@@ -8,6 +8,8 @@ from typing import Any
 from docker.types import DeviceRequest, Mount, Ulimit
 
 from bench_ci.execute.topology import Cores
+from bench_ci.plan.what import What
+from bench_ci.util.errors import InputError
 from bench_ci.util.secrets import is_secret
 
 # A ceiling, not a reservation. Docker's own 64 MB is too little for DataLoader workers.
@@ -61,6 +63,19 @@ class Access:
     def _blank(self) -> Path:
         (blank := self.scratch / "blank").touch()
         return blank
+
+
+def readable(folders: list[Path], what: What) -> list[Path]:
+    for folder in folders:
+        if Path.home().resolve().is_relative_to(folder):
+            raise InputError(
+                f"a container would be given {folder}, and with it the credentials in your home folder; "
+                "keep the benchmarks in a folder of their own, and run from there"
+            )
+    for path in what.mounts:
+        if not path.exists():
+            raise InputError(f"the runner '{what.runner_name}' mounts {path}, which does not exist on this machine")
+    return [*folders, *what.mounts]
 
 
 def _device_options(device: str) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""A fork server worker inside a container, reached through a socket in a mounted folder."""
+"""A fork server inside a container, reached through a socket in a mounted folder."""
 
 import contextlib
 import os
@@ -6,14 +6,14 @@ import signal
 import socket
 import time
 from pathlib import Path
-from typing import Any
 
 from bench_ci.execute.containers.image import Image
 from bench_ci.execute.fork_server import SERVER_TIMEOUT, Channel, ForkServer
 from bench_ci.execute.topology import Cores
+from bench_ci.protocol import End, Ending, Signal
 from bench_ci.util.errors import ServiceError
 
-SOCKET = "parent.socket"
+SOCKET = "server.socket"
 # The engine's account of a death arrives a moment after the death itself.
 EVENT_DELAY = 2.0
 
@@ -66,19 +66,19 @@ class ContainerForkServer(ForkServer):
         """The pid means nothing outside the container, so the fork server sends the signal."""
         # A dead fork server shows, with its cause, when the worker's answer is read.
         with contextlib.suppress(OSError):
-            self._ask(pid=pid, number=number)
+            self._ask(Signal(pid, number))
 
-    def finish(self, pid: int, grace: float) -> dict[str, Any]:
+    def finish(self, pid: int, grace: float) -> Ending:
         try:
-            ending: dict[str, Any] = self._ask(pid=pid, grace=grace)
+            ending = self._ask(End(pid, grace))
         except OSError:
             cause = self._cause_of_end()
             self.close()
-            return {"cause": cause, "log": ""}
-        killed = ending["status"] == -signal.SIGKILL and not ending["flooded"]
+            return Ending(None, cause=cause)
+        killed = ending.status == -signal.SIGKILL and not ending.flooded
         if killed and self._container.out_of_memory.wait(EVENT_DELAY):
             self._container.out_of_memory.clear()
-            ending["cause"] = self._image.out_of_memory
+            ending.cause = self._image.out_of_memory
         return ending
 
     def _cause_of_end(self) -> str:

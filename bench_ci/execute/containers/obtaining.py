@@ -16,13 +16,11 @@ from docker.errors import APIError, ImageNotFound
 from bench_ci import __version__
 from bench_ci.execute.containers.engine import asking, explain
 from bench_ci.execute.fork_server import log_tail
-from bench_ci.measure.request import Say
-from bench_ci.model.device import KINDS
 from bench_ci.model.places import IMAGES
-from bench_ci.util.errors import BenchError, InputError, ServiceError
+from bench_ci.util.errors import BenchError, InputError, Say, ServiceError
 from bench_ci.util.secrets import redact
 
-OWN_IMAGES = (*KINDS, *(f"{kind}-models" for kind in KINDS))
+OWN_IMAGES = [f"{file.stem}{models}" for file in IMAGES.glob("*.Dockerfile") for models in ("", "-models")]
 PROGRESS_SECONDS = 5.0
 
 _ABSENT = re.compile(r"not found|manifest unknown|name unknown|does not exist|denied|unauthorized|no matching", re.I)

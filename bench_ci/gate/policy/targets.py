@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from bench_ci.model.base import spell
+from bench_ci.model.metrics import STANDARD
 from bench_ci.model.results import PolicyChange, Results
 from bench_ci.model.target import DEFAULT_TOLERANCE, Target, TargetFile
-from bench_ci.model.units import METRICS, convert, direction, show
+from bench_ci.model.units import convert, direction, show
 from bench_ci.targets.matching import Located
 
 
@@ -75,7 +76,7 @@ def _overlap(old: Located, new: Located) -> bool:
 
 
 def _unit(target: Target) -> str:
-    return target.unit or (METRICS[target.metric].unit if target.metric in METRICS else "")
+    return target.unit or (STANDARD[target.metric].unit if target.metric in STANDARD else "")
 
 
 def _tolerance(target: Target) -> float:
@@ -84,7 +85,7 @@ def _tolerance(target: Target) -> float:
 
 def _is_looser(old: Target, new: Target) -> bool:
     """By the worst value that still passes. Where the direction is not known, any change may be a policy change."""
-    if old.metric not in METRICS and _unit(old) != _unit(new):
+    if old.metric not in STANDARD and _unit(old) != _unit(new):
         return True
     better, value = direction(old.metric, _unit(old)), convert(new.value, _unit(new), _unit(old))
     if better is None:

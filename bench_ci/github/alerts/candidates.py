@@ -112,7 +112,7 @@ def _merged(usual: list[Candidate], certain: Iterator[Candidate]) -> list[Candid
 
 
 def _obstacle(change: Change, still_runs: bool) -> str:
-    if not change.rerun.startswith("bench-ci run "):
+    if not change.rerun or change.rerun.name != "run":
         return "these results come with no command that measures them again"
     if not (is_commit(change.good) and is_commit(change.bad)):
         return "it has no commit range"

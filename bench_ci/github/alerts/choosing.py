@@ -5,13 +5,14 @@ from collections import defaultdict
 from bench_ci.github.alerts.issues import Tracker
 from bench_ci.github.alerts.worklist import Answer, Candidate, Confirmation
 from bench_ci.model.alert import is_alarming
+from bench_ci.model.metrics import of_kind
 from bench_ci.model.verdict import WORST_FIRST
 
 TRIES = 3
 MOST_RANGES = 10
 """For each runner in one night."""
 MOST_CASES = 20
-FOLLOW_LATENCY = ("token_per_sec", "memory_bandwidth", "flops_utilization", "speedup")
+FOLLOW_LATENCY = of_kind("derived")
 
 
 def urgency(candidate: Candidate) -> tuple[bool, int, bool, float]:

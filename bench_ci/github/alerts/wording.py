@@ -191,11 +191,8 @@ def _commands(shown: list[Candidate]) -> str:
 
 def _command(candidate: Candidate) -> str:
     change, culprit = candidate.change, candidate.state.answer.culprit
-    ranged = is_commit(change.good) and is_commit(change.bad) and change.good != change.bad
-    if not ranged or not change.rerun.startswith("bench-ci run ") or change.verdict == "missing":
-        return change.rerun
     base, head = (f"{culprit[:12]}~1", culprit[:12]) if culprit else (change.good[:12], change.bad[:12])
-    return f"bench-ci compare {change.rerun.removeprefix('bench-ci run ')} --base {base} --head {head}"
+    return str(change.ranged_rerun.as_comparison(base, head) if change.ranged_rerun else change.rerun or "")
 
 
 def _accepting(members: list[Candidate]) -> str:

@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import torch
 
+from bench_ci.protocol import Check, Mismatch
 from bench_ci.worker.accuracy import initial_values
 from bench_ci.worker.accuracy.alignment import Alignment, Saved
-from bench_ci.worker.accuracy.rule import Check
 
 _ELSE = "head computes something else than base"
 
@@ -17,17 +16,26 @@ def load(path: Path) -> Saved | None:
     return torch.load(path, weights_only=True, mmap=True) if path.exists() else None
 
 
-def at_first_sight(base: Saved, head: Saved, tolerance: float) -> dict[str, Any]:
-    """The check, if it needs no further recording; and else which are needed."""
+def compare(files: list[Path], tolerance: float) -> Check | Mismatch:
+    base, head, *later = map(load, files)
+    assert base and head
+    if not later:
+        return at_first_sight(base, head, tolerance)
+    new_base, new_head, truth, again = later
+    assert again
+    return in_the_end((base, head), new_base or base, new_head or head, truth, again, tolerance)
+
+
+def at_first_sight(base: Saved, head: Saved, tolerance: float) -> Check | Mismatch:
     if head["trouble"] and not base["trouble"]:
-        return {"check": Check("incomparable", None, f"on head alone, {head['trouble']}").as_json()}
+        return Check("incomparable", None, f"on head alone, {head['trouble']}")
     if base["trouble"]:
-        return {"check": Check("unchecked", None, base["trouble"]).as_json()}
+        return Check("unchecked", None, base["trouble"])
     # Base stands in for float64, so only what is within the floor passes here.
     check = Alignment(base, head).judge(tolerance, truth=base)
     if check.status in ("pass", "unchecked"):
-        return {"check": check.as_json()}
-    return {"handover": _starts_differ(base, head), "random": base["random"] or head["random"]}
+        return check
+    return Mismatch(_starts_differ(base, head), base["random"] or head["random"])
 
 
 def in_the_end(

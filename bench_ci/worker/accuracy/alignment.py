@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from bench_ci.protocol import Check
 from bench_ci.worker.accuracy import initial_values
-from bench_ci.worker.accuracy.rule import CHANGED, GRADIENT, OUTPUT, Allowance, Check, judge, scatter, worst
+from bench_ci.worker.accuracy.rule import CHANGED, GRADIENT, OUTPUT, Allowance, judge, scatter, worst
 from bench_ci.worker.leaves import Leaf, Leaves
 from bench_ci.worker.state import is_argument
 

@@ -13,9 +13,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from bench_ci.protocol import Check
 from bench_ci.worker import building, compiler, linux, tensors
 from bench_ci.worker.accuracy import modes
-from bench_ci.worker.accuracy.rule import CHANGED, GRADIENT, OUTPUT, VARIABLE, Allowance, Check
+from bench_ci.worker.accuracy.rule import CHANGED, GRADIENT, OUTPUT, VARIABLE, Allowance
 from bench_ci.worker.devices.base import Call, Device
 from bench_ci.worker.leaves import LARGEST, Leaves, digest, record, shrunk
 from bench_ci.worker.state import Inventory, Snapshot, is_argument

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import torch
 
+from bench_ci.protocol import Check
 from bench_ci.worker import building, compiler
 from bench_ci.worker.accuracy.observing import (
     Conditions,
@@ -14,7 +15,7 @@ from bench_ci.worker.accuracy.observing import (
     allowance,
     unmatched_gradients,
 )
-from bench_ci.worker.accuracy.rule import Allowance, Check, judge, worst
+from bench_ci.worker.accuracy.rule import Allowance, judge, worst
 from bench_ci.worker.errors import CaseError, describe
 from bench_ci.worker.leaves import Leaves, identical
 from bench_ci.worker.state import Inventory, Rewind, Snapshot, affordable, is_argument

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import torch
 from torch import Tensor
 
+from bench_ci.protocol import Check
 from bench_ci.worker.leaves import Leaf, Leaves, identical
 
 # The error of a few elements is a matter of luck, so the reference's is a poorer guide there.
@@ -37,17 +37,6 @@ class Allowance:
     same_dtypes: bool = True
     scatter: Mapping[str, float] = field(default_factory=dict)
     """A further tolerance for each value that the reference does not repeat."""
-
-
-@dataclass(frozen=True)
-class Check:
-    status: str
-    share: float | None = None
-    reason: str = ""
-
-    def as_json(self) -> dict[str, Any]:
-        """As the controller's record of the same name has it."""
-        return {"status": self.status, "value": self.share, "reason": self.reason}
 
 
 def judge(result: Leaves, reference: Leaves, truth: Leaves | None, allowance: Allowance) -> Check:

@@ -6,11 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from bench_ci.protocol import Check
 from bench_ci.worker import compiler
 from bench_ci.worker.accuracy import initial_values
 from bench_ci.worker.accuracy.modes import WithoutDropout
 from bench_ci.worker.accuracy.observing import Conditions, Observation, Observer, allowance, random_state
-from bench_ci.worker.accuracy.rule import CHANGED, OUTPUT, Allowance, Check, is_same, judge, mismatch, scatter
+from bench_ci.worker.accuracy.rule import CHANGED, OUTPUT, Allowance, is_same, judge, mismatch, scatter
 from bench_ci.worker.leaves import Leaves, save, shrunk
 from bench_ci.worker.state import Inventory, Rewind
 from bench_ci.worker.step import Step

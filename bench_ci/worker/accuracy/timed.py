@@ -8,9 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from bench_ci.protocol import Check
 from bench_ci.worker.accuracy.initial_values import Start
 from bench_ci.worker.accuracy.observing import Conditions, Observation, Observer
-from bench_ci.worker.accuracy.rule import Allowance, Check
+from bench_ci.worker.accuracy.rule import Allowance
 from bench_ci.worker.accuracy.series import EXPECTED_ELEMENTS, first_mismatch
 from bench_ci.worker.devices.base import Call
 from bench_ci.worker.leaves import Leaves

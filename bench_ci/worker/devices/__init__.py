@@ -1,6 +1,7 @@
-"""One module for each kind of device, behind the interface of `base.Device`."""
+"""One module for each kind of device, named after it: `cuda.Cuda`. The interface is that of `base.Device`."""
 
 import os
+import pkgutil
 
 import torch
 
@@ -14,11 +15,10 @@ def open_device(kind: str, xla: bool, threads: int) -> Device:
         from bench_ci.worker.devices.xla import Xla
 
         return Xla(kind)
-    if kind == "cuda" or (kind == "auto" and torch.cuda.is_available()):
-        from bench_ci.worker.devices.cuda import Cuda
-
-        return Cuda()
-    return Device()
+    if kind == "auto":
+        kind = "cuda" if torch.cuda.is_available() else "cpu"
+    device: Device = Device() if kind == "cpu" else pkgutil.resolve_name(f"{__name__}.{kind}:{kind.capitalize()}")()
+    return device
 
 
 def follow_thread_variable(threads: int) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch.autograd import profiler_legacy
 
+from bench_ci.protocol import Description
 from bench_ci.worker import linux
 from bench_ci.worker.devices import processor
 
@@ -41,18 +42,18 @@ class Device:
         self.torch = torch.device("cpu")
         self.tf32 = False
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> Description:
         name, features = processor.this_processor()
-        return {
-            "device": {"kind": self.kind, "arch": processor.arch(), "name": name},
-            "exclusive": self.exclusive,
-            "free_memory": linux.memory_field("/proc/meminfo", "MemAvailable"),
-            "software": {
+        return Description(
+            device={"kind": self.kind, "arch": processor.arch(), "name": name},
+            exclusive=self.exclusive,
+            free_memory=linux.memory_field("/proc/meminfo", "MemAvailable"),
+            software={
                 "python": platform.python_version(),
                 "torch": str(torch.__version__),
                 "torch_commit": torch.version.git_version,
             },
-            "machine": {
+            machine={
                 "processor": name,
                 "host_arch": processor.arch(),
                 "features": features,
@@ -61,7 +62,7 @@ class Device:
                 "memory_bytes": linux.memory_field("/proc/meminfo", "MemTotal"),
                 "system": f"{sys.platform} {platform.release()}",
             },
-        }
+        )
 
     def allow_tf32(self, allowed: bool) -> None:
         """Whether float32 products may run at a lower precision."""

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 
+from bench_ci.protocol import Description
 from bench_ci.worker.devices import nvidia_smi
 from bench_ci.worker.devices.base import Call, Device, versions
 from bench_ci.worker.errors import CaseError
@@ -25,18 +26,18 @@ class Cuda(Device):
         self.properties = torch.cuda.get_device_properties(self.torch)
         self._flush: torch.Tensor | None = None
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> Description:
         described, properties = super().describe(), self.properties
         reading = nvidia_smi.read(f"GPU-{properties.uuid}")
-        described["device"] = {"kind": self.kind, "arch": properties.name, "name": properties.name}
-        described["free_memory"] = torch.cuda.mem_get_info(self.torch)[0]
-        described["exclusive"] = reading.get("compute_mode", "Default") != "Default"
-        described["software"] |= {
+        described.device = {"kind": self.kind, "arch": properties.name, "name": properties.name}
+        described.free_memory = torch.cuda.mem_get_info(self.torch)[0]
+        described.exclusive = reading.get("compute_mode", "Default") != "Default"
+        described.software |= {
             "cuda": str(torch.version.cuda),
             "cudnn": str(torch.backends.cudnn.version()),
             "driver": reading.get("driver", "unknown"),
         } | versions("triton")
-        described["machine"] |= {
+        described.machine |= {
             "compute_capability": f"{properties.major}.{properties.minor}",
             "gpu_memory_bytes": properties.total_memory,
             "gpu": reading,

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+from bench_ci.protocol import Description
 from bench_ci.worker.devices.base import Call, Device, versions
 from bench_ci.worker.errors import CaseError
 
@@ -29,7 +30,7 @@ class Xla(Device):
             from torch_xla.debug import metrics
         except ImportError as error:
             raise CaseError(
-                f"XLA needs torch_xla beside a matching torch ({error}); install the extra 'xla'"
+                f"XLA needs torch_xla beside a matching torch ({error}); pip install torch==2.9.0 torch_xla==2.9.0"
             ) from error
         self.xla, self.model, self.metrics = torch_xla, xla_model, metrics
         # Without a TPU, torch_xla falls back to the CPU with only a warning.
@@ -37,12 +38,12 @@ class Xla(Device):
             raise CaseError(f"a TPU was asked for, but XLA's device is {found}; check PJRT_DEVICE, or use --device cpu")
         self.torch = torch_xla.device()
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> Description:
         described = super().describe()
-        described["software"] |= versions("torch_xla", "libtpu")
+        described.software |= versions("torch_xla", "libtpu")
         if self.kind == "tpu":
             name = self.model.xla_device_kind(self.torch)
-            described["device"] = {"kind": "tpu", "arch": name, "name": name}
+            described.device = {"kind": "tpu", "arch": name, "name": name}
         return described
 
     def allow_tf32(self, allowed: bool) -> None:

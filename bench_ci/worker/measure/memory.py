@@ -33,7 +33,7 @@ class Leak:
 
     def __init__(self, device: Device) -> None:
         self.device = device
-        self._last = self._read()
+        self._last: tuple[int, int] | None = None
 
     def _read(self) -> tuple[int, int]:
         gc.collect()
@@ -43,7 +43,7 @@ class Leak:
         """The allocators' own counts are exact, and the resident set sees any other allocator."""
         before, now = self._last, self._read()
         self._last = now
-        return max(now[0] - before[0], now[1] - before[1] - _RESIDENT_SLACK, 0)
+        return max(now[0] - before[0], now[1] - before[1] - _RESIDENT_SLACK, 0) if before else 0
 
 
 def peak_memory(step: Step, not_counted: Iterable[Tensor]) -> int | None:

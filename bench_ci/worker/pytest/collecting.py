@@ -13,6 +13,7 @@ from typing import Any
 import pytest
 
 from bench_ci import api
+from bench_ci.protocol import DEVICE_KINDS, Benchmark, DiscoverTests, PytestTest
 from bench_ci.worker import discovery
 from bench_ci.worker.imports import Checkout
 from bench_ci.worker.pytest.fixture import Fixtures
@@ -23,17 +24,16 @@ _ONLY_CHOOSING = re.compile(r"\0(-[km]\0?|--(deselect|ignore|ignore-glob)[=\0])[
 
 
 class Collecting(Invocation):
-    def __init__(self, checkout: Checkout, scratch: Path, file: str, arguments: list[str], named: str) -> None:
-        """`named` is what the user named: the file, or a folder above it."""
-        super().__init__(checkout, scratch, file, arguments)
-        self.named = Path(named)
-        self.found: list[dict[str, Any]] = []
+    def __init__(self, checkout: Checkout, scratch: Path, asked: DiscoverTests) -> None:
+        super().__init__(checkout, scratch, asked.file, asked.arguments)
+        self.named, self.asked = asked.named, asked
+        self.found: list[Benchmark] = []
 
-    def survey(self) -> list[dict[str, Any]]:
+    def survey(self) -> list[Benchmark]:
         self.run()
         self.raise_fault()
         if self.skipped is not None and not self.names:
-            return [_described(self._file_name(), {"name": "", "skip": self.skipped}, "")]
+            return [self._benchmark(self._file_name(), PytestTest("", self.asked.arguments, self.skipped), "")]
         return self.found
 
     def _file_name(self) -> str:
@@ -59,11 +59,16 @@ class Collecting(Invocation):
         for item in getattr(session, "items", ()):
             takes_it = isinstance(item, pytest.Function) and "benchmark" in item.fixturenames
             if item in self.names and takes_it and "benchmark" not in _parameters(item):
-                test = {"name": self.names[item], **_skip(item)}
-                # Many libraries import it at their top, which the parent can then do once for all forks.
-                test["imports_compiler"] = "torch._dynamo" in sys.modules
-                self.found.append(_described(f"{self._file_name()}::{test['name']}", test, self._definition(item)))
+                # Many libraries import the compiler at their top, which the fork server can then do once for all.
+                skip, imports_compiler = _skip(item), "torch._dynamo" in sys.modules
+                test = PytestTest(self.names[item], self.asked.arguments, skip, bool(skip), imports_compiler)
+                self.found.append(self._benchmark(f"{self._file_name()}::{test.name}", test, self._definition(item)))
         return True
+
+    def _benchmark(self, name: str, test: PytestTest, definition: str) -> Benchmark:
+        """Each combination of parameters is a test of its own."""
+        devices, dtypes, modes = list(DEVICE_KINDS), list(api.DTYPES), list(api.MODES)
+        return Benchmark(self.file, name, {}, {}, devices, dtypes, modes, True, definition, test=test)
 
     def _definition(self, item: pytest.Function) -> str:
         """Hashes the test, its fixtures and its parameters' values, which an id such as `shape0` does not show."""
@@ -95,21 +100,12 @@ def _parameters(item: pytest.Item) -> dict[str, Any]:
     return dict(item.callspec.params) if hasattr(item, "callspec") else {}
 
 
-def _skip(item: pytest.Item) -> dict[str, Any]:
+def _skip(item: pytest.Item) -> str:
     """What the marks already say. Even `skip` may be a hook's choice. A condition given as text is left to the run."""
     for mark in item.iter_markers("skip"):
-        return {
-            "skip": str(mark.kwargs.get("reason") or (mark.args or ["is marked to be skipped"])[0]),
-            "conditional": True,
-        }
+        return str(mark.kwargs.get("reason") or (mark.args or ["is marked to be skipped"])[0])
     for mark in item.iter_markers("skipif"):
         conditions = [mark.kwargs["condition"]] if "condition" in mark.kwargs else mark.args
         if any(condition is True for condition in conditions) and mark.kwargs.get("reason"):
-            return {"skip": str(mark.kwargs["reason"]), "conditional": True}
-    return {}
-
-
-def _described(name: str, test: dict[str, Any], definition: str) -> dict[str, Any]:
-    """As `discovery.survey` describes a benchmark. Each combination of parameters is a test of its own."""
-    anywhere = {"devices": api.DEVICES, "dtypes": api.DTYPES, "modes": api.MODES, "compare_outputs": True}
-    return {"name": name, "test": test, "params": {}, "full_params": {}, "definition": definition, **anywhere}
+            return str(mark.kwargs["reason"])
+    return ""

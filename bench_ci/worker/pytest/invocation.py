@@ -42,8 +42,8 @@ class Fault:
 class Invocation:
     """A pytest plugin. Subclasses say what becomes of the tests."""
 
-    def __init__(self, checkout: Checkout, scratch: Path, file: str, arguments: list[str]) -> None:
-        self.checkout, self.scratch, self.file, self.arguments = checkout, scratch, Path(file), arguments
+    def __init__(self, checkout: Checkout, scratch: Path, file: Path, arguments: list[str]) -> None:
+        self.checkout, self.scratch, self.file, self.arguments = checkout, scratch, file, arguments
         self.names: dict[pytest.Item, str] = {}
         """Each test's name within the file, which is the same in every process and on every side."""
         self.skipped: str | None = None

@@ -1,4 +1,4 @@
-"""Imported by the parent, so that its forks do not each import pytest.
+"""Imported by the fork server, so that its forks do not each import pytest.
 
 Other plugins are left to the forks, since one may import the very library that is measured.
 """

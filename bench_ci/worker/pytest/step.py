@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bench_ci.api import Workload
+from bench_ci.protocol import Settings
 from bench_ci.worker.devices.base import Device
 from bench_ci.worker.pytest.fixture import Call
 from bench_ci.worker.step import Step
@@ -15,7 +16,7 @@ from bench_ci.worker.step import Step
 
 class FixtureStep(Step):
     def __init__(
-        self, call: Call, settings: dict[str, Any], device: Device, file: Path, placeless: Callable[[str], str]
+        self, call: Call, settings: Settings, device: Device, file: Path, placeless: Callable[[str], str]
     ) -> None:
         workload = Workload(call.target, tuple(call.args), kwargs=call.kwargs, place=False)
         super().__init__(call.target, workload, settings, device, None, file)

@@ -10,8 +10,8 @@ from helpers import bench_ci, write, write_benchmarks
 from bench_ci.execute.containers import access
 from bench_ci.execute.containers.access import Access
 from bench_ci.execute.topology import Cores
-from bench_ci.model.device import KINDS
 from bench_ci.model.places import IMAGES
+from bench_ci.protocol import DEVICE_KINDS
 
 
 @pytest.fixture
@@ -79,7 +79,7 @@ def test_the_engine_accepts_each_devices_options(engine, image, tmp_path, device
     assert [request["Count"] for request in kept["DeviceRequests"] or []] == [-1] * (device == "cuda")
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", DEVICE_KINDS)
 def test_a_change_to_bench_ci_does_not_reinstall_torch(kind):
     worker, _ = (IMAGES / f"{kind}.Dockerfile").read_text().split("\nFROM worker\n")
     assert "RUN /images/install-torch" in worker

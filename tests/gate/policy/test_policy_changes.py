@@ -12,10 +12,11 @@ from bench_ci.gate.policy.cases import changes_to_cases, changes_to_matrix
 from bench_ci.gate.policy.targets import changes_to_targets, newly_skipped
 from bench_ci.github.workflow_policy import changes_to_workflow
 from bench_ci.model.results import Outcome, Pairing
-from bench_ci.model.target import read_targets
-from bench_ci.plan.cases import Benchmark, Choices, expand
+from bench_ci.plan.cases import Choices, expand
 from bench_ci.plan.matrix import Matrix
 from bench_ci.plan.what import resolve
+from bench_ci.protocol import Benchmark
+from bench_ci.targets.reading import read_targets
 
 
 def assert_listed(found, said):

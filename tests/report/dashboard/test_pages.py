@@ -55,7 +55,7 @@ def test_the_first_page_says_what_is_wrong(visit):
     xeon = text(page, ".devices section:has-text('Xeon')")
     assert "Pass rate 75% 3 of 4" in xeon and "Speedup 4.00×" in xeon and "Compile time 15.0 s" in xeon  # noqa: RUF001
     page.click("text=Since c20")
-    assert "rerun gemv" in text(page)
+    assert "bench-ci run gemv" in text(page)
     page.click("td a")
     assert page.url.endswith(GEMV)
     page.go_back()

@@ -27,17 +27,17 @@ def case(workload, before=""):
     ],
 )
 def test_calls_must_repeat_each_other(session, tmp_path, workload, before, kinds):
-    assert session(case(workload, before)).check_outputs(tmp_path)["findings"].keys() == kinds
+    assert session(case(workload, before)).check_outputs(tmp_path).findings.keys() == kinds
 
 
 def test_a_buffer_that_the_reference_does_not_accumulate_in_is_wrong(accuracy):
     source = case("lambda x: out.add_(x), (x,), reference=torch.clone", "out = nn.Parameter(torch.zeros(9))")
-    assert "second call differs from its first" in accuracy(source)["reason"]
+    assert "second call differs from its first" in accuracy(source).reason
 
 
 def test_an_output_of_only_nan_is_wrong(accuracy):
-    assert accuracy(case("lambda x: x * torch.nan, (x,)"))["status"] == "wrong"
-    assert accuracy(case("lambda x: (x, torch.nan), (x,)"))["status"] == "pass"
+    assert accuracy(case("lambda x: x * torch.nan, (x,)")).status == "wrong"
+    assert accuracy(case("lambda x: (x, torch.nan), (x,)")).status == "pass"
 
 
 def test_an_optimiser_and_its_schedule_are_put_back_before_a_late_call(session, tmp_path):
@@ -55,16 +55,16 @@ def test_an_optimiser_and_its_schedule_are_put_back_before_a_late_call(session, 
                 schedule.step()
             return Workload(step, (torch.tensor([4, 2]),))
     """
-    assert session(source).check_outputs(tmp_path)["findings"] == {}
+    assert session(source).check_outputs(tmp_path).findings == {}
     built = session(source)
     built.first_call(tmp_path)
-    assert built.finish(after=30)["findings"] == {}
+    assert built.finish(after=30).findings == {}
 
 
 def timed(built, calls=50):
     built.first_call()
     built.warm_up(at_least=0, reference=False)
-    built.turn(calls, reference=False)
+    built.batch(calls, reference=False)
     return built.finish()
 
 
@@ -81,14 +81,14 @@ def test_an_argument_that_grows_has_no_steady_time(session):
     [("step, (x, {'keys': x})", "[-90:]"), ("step, setup=lambda: (x, {'keys': x})", "")],
 )
 def test_a_window_that_fills_up_and_a_cache_that_is_reset_have_one(session, workload, window):
-    assert timed(session(case(workload, GROWING.format(window))))["calls"] >= 50
+    assert timed(session(case(workload, GROWING.format(window)))).calls >= 50
 
 
 def test_a_write_to_an_argument_that_is_too_large_to_copy_is_checked(accuracy, monkeypatch):
     monkeypatch.setattr(state, "COPY_BUDGET", 8)
     source = case("lambda x: x[3:4].add_({}).numel(), (x,), reference=lambda x: x[3:4].add_(1).numel()")
-    assert accuracy(source.format(1))["status"] == "pass"
-    assert accuracy(source.format(2))["reason"].startswith("args[0] after the call")
+    assert accuracy(source.format(1)).status == "pass"
+    assert accuracy(source.format(2)).reason.startswith("args[0] after the call")
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int64])

@@ -31,29 +31,29 @@ OUTPUT_FAULTS = {
 @pytest.mark.parametrize(("fault", "said"), OUTPUT_FAULTS.items())
 def test_a_broken_backend_is_caught(accuracy, fault, said):
     found = accuracy(MLP, backend=f"broken_backends:{fault}")
-    assert found["status"] == "wrong"
-    assert said in found["reason"]
+    assert found.status == "wrong"
+    assert said in found.reason
 
 
 @pytest.mark.parametrize("fault", ["negated", "dropped_tail", "shifted_rows", "one_nan", "replayed"])
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16", "amp"])
 def test_faults_are_caught_at_low_precision(accuracy, fault, dtype):
-    assert accuracy(MLP, backend=f"broken_backends:{fault}", dtype=dtype)["status"] == "wrong"
+    assert accuracy(MLP, backend=f"broken_backends:{fault}", dtype=dtype).status == "wrong"
 
 
 @pytest.mark.parametrize("fault", ["wrong_gradient", "lost_gradient"])
 @pytest.mark.parametrize("mode", ["backward", "training"])
 def test_gradients_are_checked(accuracy, fault, mode):
     found = accuracy(MLP, backend=f"broken_backends:{fault}", mode=mode)
-    assert found["status"] == "wrong"
-    assert found["reason"].startswith("gradient of fn.")
+    assert found.status == "wrong"
+    assert found.reason.startswith("gradient of fn.")
 
 
 @pytest.mark.parametrize("mode", ["inference", "backward", "training"])
 @pytest.mark.parametrize("dtype", ["default", "bfloat16", "float16", "amp", "float64"])
 def test_an_honest_backend_passes_against_float64(accuracy, mode, dtype):
     found = accuracy(MLP, backend="aot_eager", mode=mode, dtype=dtype)
-    assert (found["status"], found["reason"]) == ("pass", "")
+    assert (found.status, found.reason) == ("pass", "")
 
 
 def test_a_forgotten_write_to_an_input_is_caught(accuracy):
@@ -62,8 +62,8 @@ def test_a_forgotten_write_to_an_input_is_caught(accuracy):
         def case():
             return Workload(lambda x: x.add_(1).sum(), args=(torch.randn(9),), setup=lambda: (torch.randn(9),))
     """
-    assert accuracy(source, backend="broken_backends:honest")["status"] == "pass"
-    assert "args[0] after the call" in accuracy(source, backend="broken_backends:forgets_mutation")["reason"]
+    assert accuracy(source, backend="broken_backends:honest").status == "pass"
+    assert "args[0] after the call" in accuracy(source, backend="broken_backends:forgets_mutation").reason
 
 
 def test_nested_outputs_name_the_first_that_is_off(accuracy):
@@ -81,7 +81,7 @@ def test_nested_outputs_name_the_first_that_is_off(accuracy):
                 return lambda x: {"n": 3, "pair": Pair(x, [x.sum().item(), x * error, x * error]), "name": "a"}
             return Workload(make(1.1), args=(torch.randn(99),), reference=make(1))
     """)
-    assert found["reason"].startswith("output['pair'].right[1] is off from float64 by")
+    assert found.reason.startswith("output['pair'].right[1] is off from float64 by")
 
 
 def test_a_result_closer_to_float64_than_the_reference_passes(accuracy):
@@ -92,8 +92,8 @@ def test_a_result_closer_to_float64_than_the_reference_passes(accuracy):
                 return (x * x).mean(1) - x.mean(1) ** 2
             return Workload(lambda x: x.var(1, correction=0), args=(torch.randn(99, 999) + 100,), reference=naive)
     """)
-    assert found["status"] == "pass"
-    assert found["value"] < 0.1
+    assert found.status == "pass"
+    assert found.share < 0.1
 
 
 def test_float64_reaches_closures_and_casts(accuracy):
@@ -105,8 +105,8 @@ def test_float64_reaches_closures_and_casts(accuracy):
             weight = torch.randn(32, 32)
             return Workload(lambda x: (x.float() @ weight * TABLE["scale"]).to(torch.float32), (torch.rand(32),))
     """)
-    assert (found["status"], found["reason"]) == ("pass", "")
-    assert found["value"] > 0
+    assert (found.status, found.reason) == ("pass", "")
+    assert found.share > 0
 
 
 def test_a_tolerance_admits_an_approximation(accuracy):
@@ -116,8 +116,8 @@ def test_a_tolerance_admits_an_approximation(accuracy):
             gelu = nn.functional.gelu
             return Workload(lambda x: gelu(x, approximate="tanh"), args=(torch.randn(999),), reference=gelu)
     """
-    assert accuracy(source)["status"] == "wrong"
-    assert accuracy(source, tolerance=1e-3)["status"] == "pass"
+    assert accuracy(source).status == "wrong"
+    assert accuracy(source, tolerance=1e-3).status == "pass"
 
 
 DROPOUT = """
@@ -131,8 +131,8 @@ DROPOUT = """
 @pytest.mark.parametrize("mode", ["inference", "training"])
 def test_dropout_raises_no_false_alarm_and_hides_no_fault(accuracy, mode):
     found = accuracy(DROPOUT, backend="aot_eager", mode=mode)
-    assert (found["status"], found["reason"]) == ("pass", "checked with dropout off")
-    assert accuracy(DROPOUT, backend="broken_backends:scaled", mode=mode)["status"] == "wrong"
+    assert (found.status, found.reason) == ("pass", "checked with dropout off")
+    assert accuracy(DROPOUT, backend="broken_backends:scaled", mode=mode).status == "wrong"
 
 
 def test_two_eager_runs_that_disagree_are_not_a_pass(accuracy):
@@ -144,8 +144,8 @@ def test_two_eager_runs_that_disagree_are_not_a_pass(accuracy):
             count = itertools.count()
             return Workload(lambda x: x + next(count), args=(torch.randn(9),))
     """)
-    assert found["status"] == "incomparable"
-    assert "two eager runs disagree" in found["reason"]
+    assert found.status == "incomparable"
+    assert "two eager runs disagree" in found.reason
 
 
 def test_sampling_is_fully_checked_when_check_picks_the_logits(accuracy):
@@ -155,7 +155,7 @@ def test_sampling_is_fully_checked_when_check_picks_the_logits(accuracy):
             sample = lambda x: (x.softmax(0).multinomial(1), x * 2)
             return Workload(sample, args=(torch.randn(99),), check=lambda out: out[1])
     """)
-    assert (found["status"], found["reason"]) == ("pass", "")
+    assert (found.status, found.reason) == ("pass", "")
 
 
 def test_the_weaker_check_is_named_and_still_sees_scale(accuracy):
@@ -167,8 +167,8 @@ def test_the_weaker_check_is_named_and_still_sees_scale(accuracy):
                 return x.sin()
             return Workload(lambda x: x.sin() * {}, args=(torch.randn(99),), reference=only_float32)
     """
-    assert "weaker check" in accuracy(source.format(1))["reason"]
-    assert accuracy(source.format(1.01))["status"] == "wrong"
+    assert "weaker check" in accuracy(source.format(1)).reason
+    assert accuracy(source.format(1.01)).status == "wrong"
 
 
 def test_state_is_put_back_between_calls(accuracy):
@@ -178,11 +178,11 @@ def test_state_is_put_back_between_calls(accuracy):
             model, total = nn.BatchNorm1d(8), torch.zeros(8)
             return Workload(lambda x: total.add_(model(x).square().sum(0)) + model.running_mean, (torch.randn(9, 8),))
     """)
-    assert (found["status"], found["reason"]) == ("pass", "")
+    assert (found.status, found.reason) == ("pass", "")
 
 
 def test_nothing_to_compare_is_unchecked(accuracy):
-    assert accuracy("@benchmark\ndef case(): return Workload(lambda: None)")["status"] == "unchecked"
+    assert accuracy("@benchmark\ndef case(): return Workload(lambda: None)").status == "unchecked"
 
 
 def status(result, reference, truth):
@@ -249,4 +249,4 @@ def test_gradients_are_found_under_another_name(accuracy, ours, theirs, status):
             gamma.register_hook(lambda gradient: gradient * {ours})
             return Workload(lambda x: x * gamma, (torch.randn(9),), reference=lambda x: x * weight)
     """
-    assert accuracy(source, mode="backward")["status"] == status
+    assert accuracy(source, mode="backward").status == status

@@ -77,9 +77,7 @@ def test_a_matrix_mixes_tests_with_benchmarks(tmp_path):
 
 
 def test_the_action_passes_the_arguments_on():
-    assert Arguments.parse("--pytest-args='-m gpu --strict' --rounds 2").flags(True) == [
-        "--pytest-args=-m gpu --strict"
-    ]
+    assert Arguments.parse("--pytest-args='-m gpu --strict' --rounds 2").rest == ["--pytest-args=-m gpu --strict"]
 
 
 def test_an_argument_that_pytest_refuses(tmp_path):

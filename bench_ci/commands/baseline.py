@@ -1,0 +1,77 @@
+"""What `gate --baseline` holds results against."""
+
+from pathlib import Path
+
+from bench_ci.gate.judge import Standards
+from bench_ci.gate.selection import newest_commit
+from bench_ci.history.accepted import read_accepted
+from bench_ci.history.past import pasts
+from bench_ci.history.timelines import in_order, timelines
+from bench_ci.model.results import Results
+from bench_ci.model.run_summary import RunSummary, summary_of
+from bench_ci.model.run_table import RunTable
+from bench_ci.stats.change_points import LEARNING
+from bench_ci.store.baseline import find_baseline, read_ancestry
+from bench_ci.store.location import is_store
+from bench_ci.store.sources import load_sources
+from bench_ci.util.commits import is_commit
+
+
+def add_baseline(standards: Standards, source: str, everything: list[Results]) -> None:
+    """The nearest earlier results, and for each series that has enough of them, its history."""
+    run_table = RunTable()
+
+    def take(summary: RunSummary) -> None:
+        if not any(_belongs_with(summary, results) for results in everything):
+            run_table.add(summary)
+
+    # Git cannot order commits that an imported file has named in a way of its own.
+    in_git = all(is_commit(one.revision.commit.lower()) or not one.revision.commit for one in everything)
+    if is_store(source) and in_git:
+        for results in {results.device: results for results in everything}.values():
+            standards.baseline += find_baseline(source, results, Path.cwd())
+            read_ancestry(source, results, Path.cwd(), take)
+    else:
+        standards.baseline = earlier = load_sources([source])
+        if is_store(source):
+            earlier = [old for old in earlier if _precedes(old, everything)]
+            standards.baseline = newest_commit(earlier)
+        for results in earlier:
+            take(summary_of(results))
+    _add_pasts(standards, run_table, everything)
+
+
+def _belongs_with(old: RunSummary, new: Results) -> bool:
+    """Whether it is the run being judged, another part of it or a later one, none of which may count as a night."""
+    if old["id"].startswith(new.id):
+        return True
+    same_job = bool(new.job.run) and old["job"].run == new.job.run
+    later = bool(old["timestamp"] and new.timestamp and old["timestamp"] >= new.timestamp)
+    return old["revision"].commit == new.revision.commit and (same_job or later)
+
+
+def _precedes(old: Results, everything: list[Results]) -> bool:
+    return all(
+        old.revision.commit != new.revision.commit
+        and not (old.timestamp and new.timestamp and old.timestamp > new.timestamp)
+        for new in everything
+        if new.device == old.device
+    )
+
+
+def _add_pasts(standards: Standards, run_table: RunTable, everything: list[Results]) -> None:
+
+    if len(run_table.runs.items) < LEARNING:
+        return
+    earlier = in_order(run_table)
+    clean = [number for number in earlier if not run_table.runs.items[number].revision.dirty] or earlier
+    # Not as imported rows, which would join an earlier run of the same commit.
+    newest = [run_table.add(summary_of(one) | {"imported_from": ""}) for one in everything]
+    tests = max(sum(len(record.measurements) for one in everything for record in one.cases), 1)
+    proposed = any(one.job.proposes or one.comparison or one.revision.dirty for one in everything)
+    accepted = read_accepted()
+    for timeline in timelines(run_table, clean + newest, last=frozenset(newest)):
+        judged = [one for one in everything if one.device.id == timeline.device.id]
+        if runners := {one.shard.runner for one in judged if timeline.runner in ("", one.shard.runner)}:
+            found = pasts(timeline, standards.threshold, tests, proposed, accepted)
+            standards.pasts |= {(timeline.device.id, runner): found for runner in runners}

@@ -1,0 +1,38 @@
+"""Results into a store, and the store's upkeep."""
+
+import os
+from pathlib import Path
+
+from bench_ci.execute.provenance import current_job, with_branch
+from bench_ci.model.command import Command
+from bench_ci.model.results import Results, Revision
+from bench_ci.store import writing
+from bench_ci.store.attribution import attributed
+from bench_ci.store.location import is_store
+from bench_ci.store.sources import load_sources
+from bench_ci.store.writing import Uploaded
+from bench_ci.util.errors import BenchError, InputError
+from bench_ci.util.secrets import redact
+
+
+def upload(sources: list[str], url: str, loaded: list[Results] | None = None) -> Uploaded:
+    """`loaded` are the results to take from the sources, where the caller has read those."""
+    # Once a folder is a store it is read as one, and new files beside its objects would be passed over.
+    if url and any(Path(source).resolve() == Path(url).resolve() for source in sources if source):
+        raise InputError(f"{redact(url)} is both a SOURCE and the store; give the store a place of its own")
+    results = load_sources(sources) if loaded is None else loaded
+    if not any(map(is_store, sources)):
+        results = attributed(results, current_job(), with_branch(Revision(commit=os.environ.get("GITHUB_SHA", ""))))
+    try:
+        return Uploaded(url, writing.upload(results, url), sum(not one.cases for one in results))
+    except BenchError as error:
+        if not any(one.cases for one in results):
+            raise type(error)(redact(f"nothing to upload: there are no cases in {', '.join(sources)}")) from error
+        command = Command("upload", (*sources, "--store", url))
+        advice = f"The results are still on disk. Once the cause is fixed, this finishes the upload:\n  {command}"
+        raise type(error)(redact(f"{error}\n{advice}")) from error
+
+
+def rebuild(url: str) -> tuple[int, int, list[str]]:
+    """The store's Parquet, afresh. Gives the counts of runs and files, and the damaged objects."""
+    return writing.rebuild(url)

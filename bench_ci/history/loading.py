@@ -1,0 +1,40 @@
+"""Reads sources as one branch's history on each device."""
+
+from pathlib import Path
+
+from bench_ci.formats.reading import read_each, read_file, without_cycle_collection
+from bench_ci.history.timelines import choose_runs, timelines
+from bench_ci.model.run_summary import RunSummary, summary_of
+from bench_ci.model.run_table import RunTable
+from bench_ci.model.timeline import Timeline
+from bench_ci.store.location import is_store
+from bench_ci.store.reading import read_summaries
+from bench_ci.store.sources import refuse_empty
+
+
+def load_timelines(sources: list[str], branch: str | None = None) -> tuple[list[Timeline], list[str]]:
+    """With notes on what is left out."""
+    run_table, proposed = RunTable(), set()
+
+    def take(summary: RunSummary) -> None:
+        if summary["comparison"] or summary["job"].proposes:
+            proposed.add(summary["id"])
+        else:
+            run_table.add(summary)
+
+    def read(path: Path) -> None:
+        from bench_ci.formats.plain_columns import read_columns
+
+        for results in () if read_columns(path, run_table) else read_file(path):
+            take(summary_of(results))
+
+    refuse_empty(sources)
+    with without_cycle_collection():
+        for source in dict.fromkeys(sources):
+            if is_store(source):
+                run_table.notes += read_summaries(source, take)
+            else:
+                list(read_each(Path(source), read))
+    if proposed:
+        run_table.notes.append(f"Runs of pull requests and comparisons, which are left out: {len(proposed):,}.")
+    return timelines(run_table, choose_runs(run_table, branch)), run_table.notes

@@ -1,0 +1,169 @@
+"""One case on both sides of a comparison: its arms, and all that is checked of them besides their time."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
+
+from bench_ci import protocol
+from bench_ci.execute.fork_server import Failure, Worker
+from bench_ci.execute.side import Side
+from bench_ci.execute.topology import spare_cpus
+from bench_ci.measure import output_checks
+from bench_ci.measure.arm import Arm
+from bench_ci.measure.launcher import Launcher
+from bench_ci.measure.profiles import changed_operators, profile
+from bench_ci.measure.recording import new_case_result
+from bench_ci.measure.samples import Samples
+from bench_ci.measure.versions import Sides
+from bench_ci.model.results import Check, Outcome, Pairing
+from bench_ci.plan.cases import Planned
+from bench_ci.plan.support import is_compiled
+
+# Building a model takes more memory than running it, and the check holds several copies of what the calls change.
+MEMORY_HEADROOM, CHECK_HEADROOM = 1.5, 12
+
+
+class CasePair:
+    def __init__(self, launcher: Launcher, sides: Sides, planned: Planned, device: protocol.Description) -> None:
+        self._launcher, self._sides, self.planned, self._device = launcher, sides, planned, device
+        self.launch = launcher.launch(planned)
+        self.record = new_case_result(planned, self.launch.cores)
+        self.pairing = self.record.pairing = Pairing(base=Outcome(), compiled=is_compiled(planned.settings))
+        self.base, self.head = (Samples(planned, one, compared=True) for one in (self.pairing.base, self.record))
+        self.inspections = 0
+        self.cache = 0
+        """Which inspection's compiler cache the timed workers use."""
+        self.totals = True
+        """Whether the next round needs long batches."""
+        self.needs_totals = False
+        """Whether the last checkpoint asked for more of them."""
+        self.bounded = False
+        """Whether a large slowdown has been ruled out."""
+        self.closed = False
+        self._on_base: Planned | None = None
+        """The case as base's own file defines it, where head's file does not run there."""
+        self._tried_on_base: set[str] = set()
+        self._compared_late = False
+
+    def arms(self, flip: int = 0, cache: int | None = None) -> list[Arm]:
+        """Base then head, or the reverse when `flip` is odd."""
+        sides, build = self._sides, self.cache if cache is None else cache
+
+        def arm(samples: Samples, side: Side, planned: Planned) -> Arm:
+            @contextlib.contextmanager
+            def start(seed: int | None = None) -> Iterator[Worker]:
+                if sides.definitions and side is sides.base:
+                    sides.definitions.use(own=self._on_base is not None)
+                with self._launcher.case_worker(side, self.launch, planned, build, seed) as worker:
+                    yield worker
+
+            return Arm(samples, start)
+
+        base = arm(self.base, sides.base, self._on_base or self.planned)
+        return [base, arm(self.head, sides.head, self.planned)][:: -1 if flip % 2 else 1]
+
+    def derive(self) -> None:
+        self.base.derive()
+        self.head.derive(self.base if self.base.ok else None)
+
+    def check_first(self) -> None:
+        self.inspections, definitions, both = 1, self._sides.definitions, (self.base, self.head)
+        with contextlib.suppress(Failure):
+            self.arms()[0].inspect(first=True)
+        if not self.base.ok:
+            self._fall_back_on_own_file()
+        elif definitions and self.planned.benchmark.name in definitions.redefined:
+            self.head.note("has another definition than on base. Both sides ran head's, so that change is not measured")
+        self.arms()[1].inspect(first=True)
+        self.pairing.compiled |= any(one.compiled for one in both)
+        if self.base.ok:
+            self._note_imports()
+            self.pairing.alternated = self._device.exclusive or not self._fits(MEMORY_HEADROOM)
+            if all(one.compiled and not one.cold_starts for one in both):
+                self.inspect_again()  # to time the library's own compilation
+        if self.pairing.alternated:
+            self.head.note("ran as whole processes in turn, since the device cannot hold both sides; that is noisier")
+        if folders := self._output_folders():
+            self._check_outputs(folders)
+
+    def inspect_again(self) -> None:
+        for arm in self.arms(flip=self.inspections, cache=self.inspections):
+            arm.inspect(first=False)
+        self.inspections += 1
+
+    def _fits(self, headroom: float) -> bool:
+        needed = headroom * sum(self.base.readings["peak_memory"] + self.head.readings["peak_memory"])
+        return not 0 < self._device.free_memory < needed
+
+    def _fall_back_on_own_file(self) -> None:
+        """Head may have renamed what its benchmark calls."""
+        definitions, outcome = self._sides.definitions, self.pairing.base
+        if not definitions:
+            return
+        try:
+            own = definitions.on_base(self.planned)
+        except Failure:
+            return  # whether base has the case is not known, so it is not new
+        if own and definitions.differ:
+            self._on_base = dataclasses.replace(self.planned, benchmark=own)
+            outcome.status, outcome.reason, outcome.log, cause = "ok", "", "", outcome.reason
+            with contextlib.suppress(Failure):
+                self.arms()[0].inspect(first=True)
+                self.head.note(f"ran from base's own file on base, where head's does not run: {cause}")
+        self.pairing.new = own is None or outcome.status == "skipped"
+
+    def _note_imports(self) -> None:
+        for samples in (self.base, self.head):
+            samples.outcome.imported = samples.inspection.imported if samples.inspection else []
+        of_software = self._sides.same_source or self._sides.base.repinned or self._sides.head.repinned
+        if not of_software and not (self.record.imported and self.pairing.base.imported):
+            self.head.note("imported nothing from the checkout, so both sides may have run the same code")
+
+    def _output_folders(self) -> list[Path]:
+        """Base's and head's, or none."""
+        found = (self._launcher.outputs_folder(side, self.planned) for side in (self._sides.base, self._sides.head))
+        return [folder for folder in found if folder]
+
+    def _check_outputs(self, folders: list[Path]) -> None:
+        arms, wanted, cores = self.arms(), self.planned.benchmark.compare_outputs, self.launch.cores
+        if not wanted:
+            self.head.note("opts out of comparing its outputs with base's")
+        # Two pools of threads on the same cores would spin away each other's time.
+        roomy = self._fits(CHECK_HEADROOM) and len(spare_cpus(self._launcher.topology, cores)) >= len(cores.cpus)
+        together = self.base.ok and roomy and not self.pairing.alternated
+        for group in [(0, 1)] if together else [(index,) for index, one in enumerate(arms) if one.samples.ok]:
+            output_checks.check_outputs([arms[at] for at in group], [folders[at] for at in group], save=wanted)
+        if not self.head.ok:
+            raise Failure(self.record.reason)
+        output_checks.record_changed_values(arms[1])
+        if wanted and self.base.ok:
+            self.pairing.outputs = self._against_base()
+
+    def _against_base(self, after: int = 0) -> Check:
+        def judge(files: list[Path]) -> protocol.Check | protocol.Mismatch:
+            with self._sides.head.worker(self.launch, self._launcher.timeout(self.planned)) as worker:
+                return worker.ask(protocol.CompareOutputs(files, self.planned.tolerance))
+
+        base, head = self.arms()
+        return output_checks.against_base(base, head, self._output_folders(), judge, after)
+
+    def follow_up_findings(self) -> None:
+        """Of calls that do not repeat each other."""
+        if untried := self.head.findings.keys() - self.base.findings.keys() - self._tried_on_base:
+            self._tried_on_base |= untried
+            output_checks.try_on_base(self.arms()[0], self.head.most_calls)
+        # Where base's own calls drift, head's late call can only be held against base's.
+        drifts = self.head.findings.keys() & self.base.findings.keys() & {"varies", "late"}
+        if drifts and not self._compared_late and self.pairing.outputs and self.pairing.outputs.status == "pass":
+            self._compared_late = True
+            self.pairing.outputs = self._against_base(after=self.head.most_calls)
+
+    def profile(self) -> None:
+        # With samples of their own, so that a failing profiler cannot turn a regression into something else.
+        arms = [Arm(Samples(self.planned, Outcome()), one.start) for one in self.arms()]
+        try:
+            base, head = [profile([one])[0] for one in arms] if self.pairing.alternated else profile(arms)
+            self.pairing.operators = changed_operators(base, head)
+        except Failure as failure:
+            self.head.note(f"could not be profiled: {failure.reason}")

@@ -1,0 +1,113 @@
+"""Starts the worker for a case, or for a question that comes before measuring, on the right device and cores."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
+
+from bench_ci import __version__, protocol
+from bench_ci.execute import topology
+from bench_ci.execute.fork_server import Failure, Worker
+from bench_ci.execute.side import Launch, Side
+from bench_ci.measure.request import Request
+from bench_ci.plan.cases import Planned
+from bench_ci.plan.support import XLA_BACKENDS
+from bench_ci.plan.what import What
+from bench_ci.util.digest import digest
+from bench_ci.util.errors import InputError, Say
+
+DEFAULT_TIMEOUT = 600.0
+
+
+class Launcher:
+    def __init__(self, what: What, request: Request) -> None:
+        self._what, self._request = what, request
+        self.topology = topology.read_topology(topology.allowed_cpus())
+
+    def cores(self, threads: object) -> topology.Cores | None:
+        return topology.choose_cores(
+            self.topology, threads if isinstance(threads, int) else None, self._what.runner.pin
+        )
+
+    def timeout(self, planned: Planned | None = None) -> float:
+        return self._request.timeout or (planned and planned.options.timeout) or DEFAULT_TIMEOUT
+
+    def survey_launch(self, xla: bool = False) -> Launch:
+        """For the questions before measuring. Like the cases' own where possible, so that its fork server can stay."""
+        cores = self.cores(self._request.axes.get("threads", ["all"])[0]) or self.cores("all")
+        assert cores
+        device = "cpu" if self._what.device == "tpu" and not xla else self._what.device
+        return Launch(device, cores, xla, env=tuple(self._what.runner.env.items()))
+
+    def launch(self, planned: Planned) -> Launch:
+        settings, cores = planned.settings, self.cores(planned.settings.threads)
+        assert cores
+        xla, env = settings.backend in XLA_BACKENDS, tuple(planned.options.env.items())
+        return Launch(self._what.device, cores, xla, settings.allocator, env, planned.imports_compiler)
+
+    def grouped(self, cases: list[Planned]) -> list[tuple[Launch, list[Planned]]]:
+        """Cases that can share a fork server."""
+        groups: list[tuple[Launch, list[Planned]]] = []
+        for one in cases:
+            launch = self.launch(one)
+            if not any(launch == known for known, _ in groups):
+                groups.append((launch, []))
+            next(members for known, members in groups if known == launch).append(one)
+        return [
+            (dataclasses.replace(launch, compiler=any(one.imports_compiler for one in members)), members)
+            for launch, members in groups
+        ]
+
+    def _survey(self, side: Side, launch: Launch, request: protocol.Request[protocol.Reply]) -> protocol.Reply:
+        with side.worker(launch, max(self.timeout(), DEFAULT_TIMEOUT)) as worker:
+            try:
+                return worker.ask(request)
+            except Failure as failure:
+                raise InputError(failure.reason) from failure
+
+    def describe(self, side: Side, cases: list[Planned]) -> protocol.Description:
+        xla = self._what.device == "tpu" or any(self.launch(one).xla for one in cases)
+        described = self._survey(side, self.survey_launch(xla), protocol.Describe())
+        described.software |= {"bench_ci": __version__} | (side.image.software if side.image else {})
+        described.software = side.versions | described.software
+        described.machine |= {"cpu_quota": self.topology.quota, "pinned": self._what.runner.pin}
+        return described
+
+    def prepare_compiler(self, side: Side, cases: list[Planned], say: Say) -> None:
+        if compiled := [one for one in cases if one.settings.backend == "inductor"]:
+            say("preparing the compiler")
+            wrappers = sorted({str(one.settings.wrapper) for one in compiled})
+            side.toolchain = self._survey(side, self.launch(compiled[0]), protocol.PrepareCompiler(wrappers))
+
+    @contextlib.contextmanager
+    def case_worker(
+        self, side: Side, launch: Launch, planned: Planned, build: int = 0, seed: int | None = None
+    ) -> Iterator[Worker]:
+        """One that is building the case. Each `build` of a case has a compiler cache of its own."""
+        benchmark, options = planned.benchmark, planned.options
+        file, compile = side.locate(benchmark.file), options.compile.model_dump(exclude_none=True)
+        case = protocol.Build(
+            file,
+            benchmark.name,
+            planned.settings.for_worker(),
+            planned.params,
+            compile,
+            options.tolerance,
+            benchmark.test,
+            seed,
+        )
+        with side.worker(launch, self.timeout(planned), f"{digest(planned.case.id)}-{build}") as worker:
+            worker.send(case)
+            # A test's fixtures may hold files or servers, so they are torn down even when the other side fails.
+            leave = worker.leave if benchmark.test else lambda: None
+            try:
+                yield worker
+            except Failure:
+                leave()
+                raise
+            leave()
+
+    def outputs_folder(self, side: Side, planned: Planned) -> Path | None:
+        """None for a case whose outputs are not to be checked."""
+        checked = self._request.accuracy and planned.checks_accuracy
+        return side.scratch / "outputs" / digest(planned.case.id) if checked else None

@@ -1,0 +1,57 @@
+"""The results of a run as they stand before anything is measured."""
+
+from bench_ci.execute import provenance
+from bench_ci.execute.topology import Cores
+from bench_ci.execute.workspace import Workspace
+from bench_ci.measure.selecting import CaseSet
+from bench_ci.model.case import Case
+from bench_ci.model.command import Command
+from bench_ci.model.device import Device
+from bench_ci.model.results import CaseResult, Results, Revision
+from bench_ci.plan.cases import Planned
+from bench_ci.plan.what import suite_of
+from bench_ci.protocol import Description
+from bench_ci.util.secrets import HIDDEN, is_secret
+
+
+def new_results(workspace: Workspace, chosen: CaseSet, described: Description, revision: Revision) -> Results:
+    """They hold the plan, and the cases that are settled without running."""
+    broken = [
+        CaseResult(
+            case=Case(benchmark=workspace.relative(file)),
+            status="error",
+            reason=f"cannot be imported: {failure.reason}",
+            log=failure.log,
+        )
+        for file, failure in chosen.found.unreadable.items()
+    ]
+    skipped = [CaseResult(case=one.case, status="skipped", reason=one.skip) for one in chosen.cases if one.skip]
+    return Results(
+        device=Device(**described.device),
+        revision=provenance.with_branch(revision),
+        job=provenance.current_job(),
+        shard=chosen.shard,
+        software=described.software,
+        machine=described.machine,
+        loosened=chosen.review.policy_changes,
+        redefined=chosen.review.redefined,
+        notes=chosen.notes,
+        finished=False,
+        planned=[*(one.case for one in chosen.cases), *(one.case for one in broken)],
+        reruns={one.case.id: str(Command("list", (one.case.benchmark,))) for one in broken},
+        suites={one.case.benchmark: name for one in chosen.cases if (name := suite_of(one.benchmark.file))},
+        cases=[*broken, *skipped],
+    )
+
+
+def new_case_result(planned: Planned, cores: Cores) -> CaseResult:
+    options = planned.recorded_options
+    if "env" in options:
+        options["env"] = {name: HIDDEN if is_secret(name) else value for name, value in options["env"].items()}
+    return CaseResult(
+        case=planned.case,
+        definition=planned.definition,
+        options=options,
+        state={"threads": len(cores.cpus), "cpus": [*cores.cpus], "memory_node": cores.memory_node},
+        known_failure=planned.options.known_failure or "",
+    )

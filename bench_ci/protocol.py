@@ -1,0 +1,354 @@
+"""All that the controller and a worker say to each other. Both import it, so it needs only the standard library."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Generic, Literal, TypeVar, get_args
+
+DeviceKind = Literal["cpu", "cuda", "tpu"]
+DEVICE_KINDS: tuple[str, ...] = get_args(DeviceKind)
+Scalar = bool | int | float | str
+Operators = dict[str, list[float]]
+"""Each operator's own seconds and count in one call."""
+Reply = TypeVar("Reply")
+
+_TAG = "\0"  # no key of a user's
+
+
+class Request(Generic[Reply]):
+    """Answered with a `Reply`, or with `Failed`."""
+
+
+def encode(message: object) -> bytes:
+    def tagged(value: object) -> dict[str, Any]:
+        return (
+            {_TAG: "Path", "text": str(value)}
+            if isinstance(value, Path)
+            else {_TAG: type(value).__name__, **vars(value)}
+        )
+
+    return json.dumps(message, default=tagged, allow_nan=False).encode() + b"\n"
+
+
+def decode(line: bytes) -> Any:
+    """JSON and not pickle, since a worker runs a pull request's code."""
+
+    def untagged(fields: dict[str, Any]) -> object:
+        name = fields.pop(_TAG, None)
+        return fields if name is None else Path(fields["text"]) if name == "Path" else _MESSAGES[name](**fields)
+
+    return json.loads(line, object_hook=untagged)
+
+
+@dataclass
+class Failed:
+    reason: str
+    skipped: bool = False
+
+
+@dataclass
+class Fork(Request[int]):
+    """To the fork server, with the new worker's socket attached. Gives the process id."""
+
+
+@dataclass
+class Signal(Request[None]):
+    """To the fork server, from outside its container."""
+
+    pid: int
+    number: int
+
+
+@dataclass
+class Ending:
+    status: int | None
+    """None for a worker that was still running."""
+    log: str = ""
+    flooded: bool = False
+    cause: str = ""
+
+
+@dataclass
+class End(Request[Ending]):
+    """To the fork server. `grace` lets a worker that is already dying show its own cause."""
+
+    pid: int
+    grace: float
+
+
+@dataclass
+class Enter(Request[None]):
+    """A worker's first request."""
+
+    checkout: Path
+    cache: Path
+    variables: dict[str, str]
+    toolchain: dict[str, bool]
+    device: str
+    xla: bool
+    allocator: str
+    cores: list[int]
+    memory_node: int | None
+
+
+@dataclass
+class Description:
+    device: dict[str, str]
+    exclusive: bool
+    free_memory: int
+    software: dict[str, str]
+    machine: dict[str, Any]
+
+
+@dataclass
+class Describe(Request[Description]): ...
+
+
+@dataclass
+class Probe(Request[dict[str, float]]):
+    dtype: str
+    tf32: bool
+
+
+@dataclass
+class PrepareCompiler(Request[dict[str, bool]]):
+    """Gives the `toolchain` for later workers."""
+
+    wrappers: list[str]
+
+
+@dataclass
+class PytestTest:
+    name: str
+    """Within its file."""
+    arguments: list[str]
+    skip: str = ""
+    conditional: bool = False
+    """Whether the skip may fall otherwise on another side or under other variables."""
+    imports_compiler: bool = False
+
+
+@dataclass
+class Benchmark:
+    file: Path
+    name: str
+    params: dict[str, list[Scalar]]
+    full_params: dict[str, list[Scalar]]
+    devices: list[str]
+    dtypes: list[str]
+    modes: list[str]
+    compare_outputs: bool
+    definition: str
+    tolerance: float | None = None
+    accuracy: bool = True
+    test: PytestTest | None = None
+
+
+@dataclass
+class Discover(Request[list[Benchmark]]):
+    file: Path
+
+
+@dataclass
+class DiscoverTests(Request[list[Benchmark]]):
+    file: Path
+    arguments: list[str]
+    named: Path
+    """What the user named: the file, or a folder above it."""
+
+
+@dataclass
+class ListBackends(Request[list[str]]):
+    """Follows `Discover`, since a file may register some."""
+
+
+@dataclass
+class Settings:
+    """Those of a case that the worker applies. The others are fixed when its interpreter starts."""
+
+    backend: str
+    dtype: str
+    mode: str
+    size: str
+    batch_size: int | Literal["default"]
+    shapes: str
+    wrapper: str
+    freezing: bool
+    channels_last: bool
+    tf32: bool
+    cuda_graphs: bool
+
+
+@dataclass
+class Build(Request[object]):
+    """Comes before all the requests below it."""
+
+    file: Path
+    benchmark: str
+    settings: Settings
+    params: dict[str, Scalar] = field(default_factory=dict)
+    compile: dict[str, Any] = field(default_factory=dict)
+    tolerance: float | None = None
+    test: PytestTest | None = None
+    seed: int | None = None
+    """For a worker that only records outputs: the distance from the usual seed."""
+
+
+@dataclass(frozen=True)
+class Check:
+    status: Literal["pass", "wrong", "incomparable", "unchecked"]
+    share: float | None = None
+    """The largest error, as a share of the error allowed."""
+    reason: str = ""
+
+
+@dataclass
+class Inspection:
+    notes: list[str]
+    readings: dict[str, float]
+    """By the metric's name."""
+    cold_start: float | None
+    """The first call's seconds, where it compiled."""
+    work: dict[str, float] = field(default_factory=dict)
+    imported: list[str] = field(default_factory=list)
+    meta: dict[str, str] = field(default_factory=dict)
+    failed_assertion: Check | None = None
+
+
+@dataclass
+class Inspect(Request[Inspection]):
+    """Compile time, memory and counts, in a process that holds no copy of anything."""
+
+    first: bool
+
+
+@dataclass
+class Outputs:
+    accuracy: Check
+    notes: list[str] = field(default_factory=list)
+    findings: dict[str, Check] | None = None
+    """The ways in which calls do not repeat each other, by kind. None where their values cannot be read."""
+    can_change_values: bool = False
+
+
+@dataclass
+class CheckOutputs(Request[Outputs]):
+    """Holds them against the reference, and leaves in `folder` what timed workers must give."""
+
+    folder: Path
+    save: Path | None = None
+
+
+@dataclass
+class RecordChangedValues(Request[None]):
+    folder: Path
+
+
+@dataclass
+class RecordOutputs(Request[None]):
+    """With `unlike`, a recording under another seed, this writes the initial values to `given`; else it reads them."""
+
+    save: Path
+    dropout: bool = True
+    after: int = 0
+    float64: bool = False
+    given: Path | None = None
+    unlike: Path | None = None
+
+
+@dataclass
+class Mismatch:
+    """Two recordings differ, and this says which further ones will tell why."""
+
+    starts_differ: bool
+    random: bool
+
+
+@dataclass
+class CompareOutputs(Request[Check | Mismatch]):
+    """Needs no `Build`. Takes base's and head's recordings, and then any that a `Mismatch` asked for."""
+
+    files: list[Path]
+    tolerance: float
+
+
+@dataclass
+class FirstCall(Request[float]):
+    """Comes before all the requests below it. Gives its seconds."""
+
+    expected: Path | None
+
+
+@dataclass
+class Warm:
+    cost: float
+    """The wall time of one call, with its setup."""
+    settled: bool
+    reference_cost: float | None = None
+
+
+@dataclass
+class WarmUp(Request[Warm]):
+    at_least: float
+    reference: bool = False
+
+
+@dataclass
+class Batch(Request[float]):
+    """Gives the seconds of one call."""
+
+    calls: int
+    reference: bool = False
+
+
+@dataclass
+class Timing:
+    seconds: float
+    undisturbed: float
+    """The same, less each call's share of `preempted`."""
+    wall: float
+    preempted: float
+    warm_up: float
+    alone: bool = True
+    """Whether all the work is in torch's threads, so that waiting for a core is other load."""
+
+
+@dataclass
+class PairedBatch(Request[Timing]):
+    """With `warm_up`, one call first wins back the caches from whoever ran before."""
+
+    calls: int
+    warm_up: bool = False
+
+
+@dataclass
+class ReadLeak(Request[int]):
+    """Gives the bytes that have come into use since the last one."""
+
+
+@dataclass
+class Profile(Request[Operators]):
+    calls: int
+
+
+@dataclass
+class Finished:
+    calls: int
+    findings: dict[str, Check]
+    device_state: dict[str, Any]
+
+
+@dataclass
+class Finish(Request[Finished]):
+    """Follows the timing. Checks up to `repeats` late calls, once at least `after` calls have been made."""
+
+    after: int = 0
+    repeats: int = 1
+
+
+@dataclass
+class Leave(Request[None]):
+    """Lets a pytest test tear down its fixtures."""
+
+
+_MESSAGES = {name: kind for name, kind in globals().items() if hasattr(kind, "__dataclass_fields__")}
