@@ -18,7 +18,7 @@ Function = TypeVar("Function", bound=Callable[..., "Workload"])
 
 @dataclass
 class Workload:
-    """A call to measure: `fn(*args, **kwargs)`. docs/benchmarks.md explains each field."""
+    """A call to measure: `fn(*args, **kwargs)`. docs/guides/benchmarks.md explains each field."""
 
     fn: Callable[..., Any]
     args: Sequence[Any] = ()

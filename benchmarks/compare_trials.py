@@ -1,4 +1,4 @@
-"""Plants known slowdowns and counts what each tool finds. docs/figures.md gives the commands and their results."""
+"""Plants known slowdowns and counts what each tool finds. docs/reference/figures.md has the commands and results."""
 
 import argparse
 import collections

@@ -1,4 +1,4 @@
-"""Error rates of `compare`'s rule on recorded noise. docs/figures.md gives the commands and their results."""
+"""Error rates of `compare`'s rule on recorded noise. docs/reference/figures.md gives the commands and their results."""
 
 import argparse
 import collections

@@ -1,6 +1,6 @@
 """Counts the requests that a bucket gets, at a proxy in front of MinIO and fake-gcs-server.
 
-Run `.ci/install-servers` first. docs/storage.md has the figures.
+Run `.ci/install-servers` first. docs/reference/figures.md has the figures.
 """
 
 import os

@@ -17,10 +17,16 @@ from bench_ci.history.accepted import read_accepted
 from bench_ci.model.case import Settings
 from bench_ci.model.results import CaseResult, Results
 from bench_ci.plan.jobs import make_plan
-from bench_ci.plan.matrix import Entry, Runner
+from bench_ci.plan.matrix import Entry, Matrix, Runner
 from bench_ci.targets.reading import read_targets
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+SOURCES = [
+    file
+    for pattern in ("bench_ci/**/*", "benchmarks/**/*", ".github/**/*", "action.yml", "*/action.yml", "CHANGELOG.md")
+    for file in ROOT.glob(pattern)
+    if file.suffix in (".py", ".yml", ".yaml", ".txt", ".sh", ".md")
+]
 # The manual also names flags of the scripts that measure bench-ci, and of other programs.
 FLAGS_OF_OTHERS = {
     *("--no-cache", "--ignore", "--benchmark-disable"),
@@ -57,7 +63,7 @@ def test_the_example_matrices_are_planned(text, tmp_path):
 
 
 def test_the_example_matrix_has_cases(tmp_path):
-    text = FENCED.search((ROOT / "docs/matrices.md").read_text())[2]
+    text = FENCED.search((ROOT / "docs/guides/matrices.md").read_text())[2]
     listed = bench_ci("list", write(tmp_path / "m.yaml", text), cwd=tmp_path)
     assert "gemv[width=2048,backend=inductor,dtype=float32,threads=1,wrapper=cpp]" in listed.out.splitlines()
 
@@ -119,10 +125,10 @@ def test_the_project_s_own_scripts_and_make_targets_exist(page):
 
 
 @pytest.mark.parametrize(
-    ("page", "models"), [("matrices.md", [Entry, Runner, Settings]), ("results.md", [Results, CaseResult])]
+    ("page", "models"), [("options.md", [Matrix, Entry, Runner, Settings]), ("formats.md", [Results, CaseResult])]
 )
 def test_every_key_is_described(page, models):
-    text = (ROOT / "docs" / page).read_text()
+    text = (ROOT / "docs/reference" / page).read_text()
     assert [name for model in models for name in model.model_fields if f"`{name}`" not in text] == []
 
 
@@ -147,6 +153,11 @@ def test_links(page):
     for target, anchor in links(page):
         assert target.exists()
         assert not anchor or anchor in anchors(target), f"{target.name}#{anchor}"
+
+
+def test_the_pages_that_the_source_names_exist():
+    named = {(file, page) for file in SOURCES for page in re.findall(r"docs/[\w/-]+\.md", file.read_text("utf-8"))}
+    assert named and [(file, page) for file, page in named if not (ROOT / page).exists()] == []
 
 
 def test_the_readme_leads_to_every_page():

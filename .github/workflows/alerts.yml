@@ -1,5 +1,6 @@
 # The reusable workflow that follows a nightly: candidates, a job for each runner that confirms them, report, dashboard.
-# docs/alerts.md describes it. As in bench.yml, the jobs that run none of the user's code have the caller's permissions.
+# docs/guides/history.md describes it.
+# As in bench.yml, the jobs that run none of the user's code have the caller's permissions.
 name: bench-ci alerts
 
 on: # zizmor: ignore[excessive-permissions]

@@ -1,4 +1,4 @@
-# The reusable workflow: plan, a job for each runner and shard, gate, upload-stats. docs/github.md describes it.
+# The reusable workflow: plan, a job for each runner and shard, gate, upload-stats. docs/guides/github.md describes it.
 #
 # The jobs that run none of the user's code have the caller's permissions. Were they to name their own, every caller
 # would have to grant them all, or its run would not start.

@@ -1,4 +1,4 @@
-"""The memory allocator of a measured process. docs/statistics.md has the measurements behind these choices."""
+"""The memory allocator of a measured process. docs/reference/figures.md has the measurements behind these choices."""
 
 from collections.abc import Mapping
 

@@ -1,1 +1,1 @@
-"""Other tools' files, read into results and written from them. docs/formats.md lists the formats."""
+"""Other tools' files, read into results and written from them. docs/reference/formats.md lists the formats."""

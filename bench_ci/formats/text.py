@@ -1,4 +1,4 @@
-"""A file as text, and the limits on what is read. docs/formats.md states them."""
+"""A file as text, and the limits on what is read. docs/reference/formats.md states them."""
 
 import gzip
 import io

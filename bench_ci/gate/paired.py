@@ -1,4 +1,4 @@
-"""The verdicts of a paired comparison. docs/statistics.md gives the rules and their error rates."""
+"""The verdicts of a paired comparison. docs/reference/methods.md gives the rules and their error rates."""
 
 import statistics
 

@@ -1,1 +1,1 @@
-"""Lasting changes over time, as pure functions of timelines. docs/change-detection.md describes the method."""
+"""Lasting changes over time, as pure functions of timelines. docs/reference/methods.md describes the method."""

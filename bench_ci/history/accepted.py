@@ -1,4 +1,4 @@
-"""The lasting changes that a project has accepted, as a list in its repository. docs/history.md describes it."""
+"""The lasting changes that a project has accepted, as a list in its repository. docs/guides/history.md describes it."""
 
 import json
 import math

@@ -1,4 +1,4 @@
-"""Lasting changes, and the alerts that gather them. docs/history.md describes the fields."""
+"""Lasting changes, and the alerts that gather them. docs/reference/formats.md describes the fields."""
 
 import math
 from dataclasses import dataclass, field

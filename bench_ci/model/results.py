@@ -1,4 +1,4 @@
-"""The results format: what one shard measured and was meant to measure. docs/results.md describes it."""
+"""The results format: what one shard measured and was meant to measure. docs/reference/formats.md describes it."""
 
 import uuid
 from datetime import datetime, timezone

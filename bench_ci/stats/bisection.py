@@ -1,4 +1,4 @@
-"""Where in a row of steps a change began, from noisy readings of single steps. docs/bisect.md gives the method."""
+"""Where in a row of steps a change began, from noisy readings of single steps. See docs/reference/methods.md."""
 
 import math
 import statistics

@@ -24,7 +24,7 @@ LEARNING = 5
 SEGMENT_POINTS = 20
 RATE = 1e-3
 """False alarms for each point of a series that the lowest bar allows."""
-# docs/change-detection.md says how the constants below were chosen.
+# docs/reference/figures.md says how the constants below were chosen.
 _LOWEST_BAR = 3.35
 _SMOOTHING = 0.5
 _SMALLEST_SMOOTHING = 0.006

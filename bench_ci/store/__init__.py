@@ -1,1 +1,1 @@
-"""Where results are kept: a folder, a bucket or a git branch. docs/storage.md describes them."""
+"""Where results are kept: a folder, a bucket or a git branch. docs/guides/storage.md describes them."""

@@ -1,4 +1,4 @@
-"""The names of a store's objects, as in docs/store-layout.md. A change here needs a new VERSION."""
+"""The names of a store's objects, as in docs/reference/formats.md. A change here needs a new VERSION."""
 
 import hashlib
 import json

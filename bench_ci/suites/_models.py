@@ -18,7 +18,7 @@ SMALL_BATCH = 2
 
 @dataclass(frozen=True)
 class Recorded:
-    """A batch size on record, and what each kind of device divides it by. docs/model-suites.md has the source."""
+    """A batch size on record, and what each kind of device divides it by. docs/reference/suites.md has the source."""
 
     size: int
     divisors: Mapping[str, int] = field(default_factory=dict)

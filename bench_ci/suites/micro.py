@@ -1,4 +1,4 @@
-"""Single kernels and small fusions. docs/suites.md lists their shapes and what is counted as work."""
+"""Single kernels and small fusions. docs/reference/suites.md lists their shapes and what is counted as work."""
 
 from typing import Any
 

@@ -15,7 +15,7 @@ from bench_ci.store.folder import Folder
 from bench_ci.store.writing import rebuild, upload
 from bench_ci.util.errors import InputError, ServiceError
 
-MANUAL = Path(__file__).parents[2] / "docs" / "store-layout.md"
+MANUAL = Path(__file__).parents[2] / "docs/guides/storage.md"
 
 
 def query(sql):

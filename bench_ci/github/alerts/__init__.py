@@ -1,1 +1,1 @@
-"""From a store's history to GitHub issues. docs/alerts.md gives the rules."""
+"""From a store's history to GitHub issues. docs/guides/history.md gives the rules."""

@@ -1,1 +1,1 @@
-"""Checks outputs against the reference run in float64. docs/accuracy.md gives the rule and its reasons."""
+"""Checks outputs against the reference run in float64. docs/reference/methods.md gives the rule and its reasons."""

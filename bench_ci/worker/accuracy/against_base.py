@@ -1,4 +1,4 @@
-"""Holds the calls that head recorded against those that base did. docs/accuracy.md gives the rules."""
+"""Holds the calls that head recorded against those that base did. docs/reference/methods.md gives the rules."""
 
 from dataclasses import replace
 from pathlib import Path
