@@ -27,6 +27,7 @@ SOURCES = [
     for file in ROOT.glob(pattern)
     if file.suffix in (".py", ".yml", ".yaml", ".txt", ".sh", ".md")
 ]
+INSTALL_BY_NAME = re.compile(r"""(?:(?:pip[3x]?|uv tool) install|uv add)(?: [^\s`]+)*? \\?['"]?bench[-_]ci(?![\w/-])""")
 # The manual also names flags of the scripts that measure bench-ci, and of other programs.
 FLAGS_OF_OTHERS = {
     *("--no-cache", "--ignore", "--benchmark-disable"),
@@ -158,6 +159,29 @@ def test_links(page):
 def test_the_pages_that_the_source_names_exist():
     named = {(file, page) for file in SOURCES for page in re.findall(r"docs/[\w/-]+\.md", file.read_text("utf-8"))}
     assert named and [(file, page) for file, page in named if not (ROOT / page).exists()] == []
+
+
+@pytest.mark.parametrize(
+    ("command", "by_name"),
+    [
+        ("pip install bench-ci", True),
+        ("`pip install 'bench-ci[timm]'`", True),
+        ('uv pip install -U torch "bench_ci>=1"', True),
+        ("pipx install bench-ci", True),
+        ("uv add bench-ci", True),
+        ("pip install '.[torch]'\nbench-ci run quickstart", False),
+        ("pip install torch git+https://github.com/org/bench-ci@v1", False),
+        ("`pip install timm`, and then run bench-ci", False),
+    ],
+)
+def test_an_install_by_name_would_be_noticed(command, by_name):
+    assert bool(INSTALL_BY_NAME.search(command)) == by_name
+
+
+def test_nothing_says_to_install_the_package_by_name():
+    """It is not on PyPI, where a stranger could take the name."""
+    found = [(file, command) for file in PAGES for command in INSTALL_BY_NAME.findall(file.read_text("utf-8"))]
+    assert found == [], "install from a clone or a git URL, or install the library that is needed"
 
 
 def test_the_readme_leads_to_every_page():
