@@ -27,7 +27,9 @@ SOURCES = [
     for file in ROOT.glob(pattern)
     if file.suffix in (".py", ".yml", ".yaml", ".txt", ".sh", ".md")
 ]
-INSTALL_BY_NAME = re.compile(r"""(?:(?:pip[3x]?|uv tool) install|uv add)(?: [^\s`]+)*? \\?['"]?bench[-_]ci(?![\w/-])""")
+INSTALL_BY_NAME = re.compile(
+    r"""(?:(?:pip[3x]?|uv tool) install|uv add)(?: [^\s`]+(?<!,))*? \\?['"]?bench[-_]ci(?![\w/-])"""
+)
 # The manual also names flags of the scripts that measure bench-ci, and of other programs.
 FLAGS_OF_OTHERS = {
     *("--no-cache", "--ignore", "--benchmark-disable"),
@@ -171,7 +173,8 @@ def test_the_pages_that_the_source_names_exist():
         ("uv add bench-ci", True),
         ("pip install '.[torch]'\nbench-ci run quickstart", False),
         ("pip install torch git+https://github.com/org/bench-ci@v1", False),
-        ("`pip install timm`, and then run bench-ci", False),
+        ("`pip install timm` before you run bench-ci", False),
+        ("pip install timm, and then run bench-ci", False),
     ],
 )
 def test_an_install_by_name_would_be_noticed(command, by_name):
@@ -180,7 +183,8 @@ def test_an_install_by_name_would_be_noticed(command, by_name):
 
 def test_nothing_says_to_install_the_package_by_name():
     """It is not on PyPI, where a stranger could take the name."""
-    found = [(file, command) for file in PAGES for command in INSTALL_BY_NAME.findall(file.read_text("utf-8"))]
+    files = [*PAGES, *SOURCES]
+    found = [(file, command) for file in files for command in INSTALL_BY_NAME.findall(file.read_text("utf-8"))]
     assert found == [], "install from a clone or a git URL, or install the library that is needed"
 
 
