@@ -1,0 +1,26 @@
+from pathlib import Path
+
+import pytest
+
+from bench_ci import protocol
+from bench_ci.model.case import Settings
+from bench_ci.worker import handlers
+
+
+def test_a_message_comes_back_whole_whatever_text_it_holds():
+    test = protocol.PytestTest("test_a[\n]", ["-k", "\udce9"])
+    build = protocol.Build(
+        Path("caf\udce9.py"), "a", Settings().for_worker(), {"Path": 1.5}, {"options": {}}, test=test
+    )
+    line = protocol.encode(build)
+    assert line.count(b"\n") == 1 and protocol.decode(line) == build
+
+
+def test_only_the_protocol_s_own_classes_can_be_named():
+    with pytest.raises(KeyError):
+        protocol.decode(b'{"\\u0000": "TypeVar", "name": "T"}')
+
+
+def test_every_request_has_its_handler():
+    of_the_server = {protocol.Fork, protocol.Signal, protocol.End}
+    assert set(protocol.Request.__subclasses__()) - of_the_server - {protocol.Leave} == set(handlers._HANDLERS)
