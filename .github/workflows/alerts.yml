@@ -38,7 +38,7 @@ on: # zizmor: ignore[excessive-permissions]
         type: string
         default: ubuntu-24.04
       timeout-minutes:
-        description: For each runner's comparisons and bisections.
+        description: The time limit of each runner's job of comparisons and bisections.
         type: number
         default: 360
       aws-region:
@@ -60,7 +60,7 @@ on: # zizmor: ignore[excessive-permissions]
       s3-access-key-id:
         description: For an S3 store that has no roles.
       s3-secret-access-key:
-        description: The key that goes with it.
+        description: The secret key that goes with `s3-access-key-id`.
 
 jobs:
   candidates:

@@ -31,7 +31,7 @@ on: # zizmor: ignore[excessive-permissions]
         type: string
         default: ubuntu-24.04
       timeout-minutes:
-        description: For each shard.
+        description: The time limit of each shard's job.
         type: number
         default: 360
       aws-region:
@@ -41,7 +41,7 @@ on: # zizmor: ignore[excessive-permissions]
         description: The role with which plan reads an S3 store.
         type: string
       aws-write-role:
-        description: The role with which upload-stats writes to it.
+        description: The role with which upload-stats writes to the bucket.
         type: string
       google-provider:
         description: The workload identity provider.
@@ -50,7 +50,7 @@ on: # zizmor: ignore[excessive-permissions]
         description: The service account with which plan reads a GCS store.
         type: string
       google-write-account:
-        description: The service account with which upload-stats writes to it.
+        description: The service account with which upload-stats writes to the bucket.
         type: string
       s3-endpoint:
         description: The address of MinIO or another service that speaks S3.
@@ -59,7 +59,7 @@ on: # zizmor: ignore[excessive-permissions]
       s3-access-key-id:
         description: For an S3 store that has no roles.
       s3-secret-access-key:
-        description: The key that goes with it.
+        description: The secret key that goes with `s3-access-key-id`.
     outputs:
       verdict:
         description: pass, inconclusive or fail; skipped if the labels choose no job; empty after an unrelated label.

@@ -11,7 +11,7 @@ from bench_ci.cli.options import Json, Strict, Targets
 from bench_ci.cli.output import print_json
 from bench_ci.model.metrics import THRESHOLD
 from bench_ci.model.units import parse_percent
-from bench_ci.util.errors import say
+from bench_ci.util.progress import say
 
 Sources = Annotated[list[str], typer.Argument(metavar="SOURCE...", help="Stores, results files or folders.")]
 Branch = Annotated[

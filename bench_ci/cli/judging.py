@@ -9,7 +9,7 @@ from bench_ci.cli.options import Accept, Json, Strict, Targets
 from bench_ci.cli.output import conclude, print_json
 from bench_ci.model.places import DEFAULT_TARGETS
 from bench_ci.model.units import parse_percent
-from bench_ci.util.errors import say
+from bench_ci.util.progress import say
 
 Sources = Annotated[list[str], typer.Argument(metavar="SOURCE...", help="Results files, folders or stores.")]
 

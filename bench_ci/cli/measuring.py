@@ -13,7 +13,8 @@ from bench_ci.cli.output import conclude, print_json
 from bench_ci.commands.started import mark_start
 from bench_ci.model.places import DEFAULT_RESULTS, default_comparisons
 from bench_ci.model.units import parse_duration, parse_memory
-from bench_ci.util.errors import BenchError, say
+from bench_ci.util.errors import BenchError
+from bench_ci.util.progress import say
 
 if TYPE_CHECKING:
     from bench_ci.measure.request import Request
@@ -47,7 +48,9 @@ def run(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the results.")] = DEFAULT_RESULTS,
     targets: Targets = None,
     store: Annotated[str | None, typer.Option(metavar="URL", help=STORE_HELP)] = None,
-    rounds: Annotated[int, typer.Option(min=1, metavar="N", help="Twice as many for a case that misses a target.")] = 5,
+    rounds: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Rounds of each case; twice as many if it misses a target.")
+    ] = 5,
     as_json: Json = False,
     strict: Strict = False,
 ) -> None:
@@ -69,9 +72,12 @@ def run(
 def compare(
     request: "Request",
     base: Annotated[
-        str | None, typer.Option(metavar="REF", help="By default, where head left the main branch.")
+        str | None,
+        typer.Option(metavar="REF", help="The commit to compare with; by default where head left the main branch."),
     ] = None,
-    head: Annotated[str | None, typer.Option(metavar="REF", help="By default, the working tree.")] = None,
+    head: Annotated[
+        str | None, typer.Option(metavar="REF", help="The commit to judge; by default the working tree.")
+    ] = None,
     base_python: Annotated[str | None, typer.Option(metavar="PATH", help="Another interpreter for base.")] = None,
     base_image: Annotated[str | None, typer.Option(metavar="NAME", help="Another image for base, or none.")] = None,
     threshold: Threshold = None,
@@ -109,7 +115,7 @@ def bisect(
     images: Annotated[str | None, typer.Option(metavar="A,B,...", help="Search these images instead.")] = None,
     threshold: Threshold = None,
     compile_threshold: CompileThreshold = None,
-    budget: Annotated[str, typer.Option(metavar="TIME", help="For each comparison.")] = "10m",
+    budget: Annotated[str, typer.Option(metavar="TIME", help="The time allowed for each comparison.")] = "10m",
     out: Out = None,
     as_json: Json = False,
     strict: Strict = False,

@@ -64,14 +64,16 @@ def build_request(
     compile_cache: Annotated[list[str] | None, _text("NAME", "Time compilation with a cold or warm cache.")] = None,
     allocator: Annotated[list[str] | None, _text("NAME", "default, jemalloc or tcmalloc.")] = None,
     freezing: Annotated[bool, typer.Option("--freezing", help="Let Inductor treat weights as constants.")] = False,
-    channels_last: Annotated[bool, typer.Option("--channels-last", help="Lay 4-D tensors out that way.")] = False,
+    channels_last: Annotated[
+        bool, typer.Option("--channels-last", help="Give 4-D tensors that memory format.")
+    ] = False,
     tf32: Annotated[bool, typer.Option("--tf32", help="Allow TF32 for float32 products.")] = False,
     cuda_graphs: Annotated[bool, typer.Option("--cuda-graphs", help="Replay calls as CUDA graphs.")] = False,
     param: Annotated[list[str] | None, _text("NAME=VALUE", "Use this value for a benchmark's parameter.")] = None,
     pytest_args: Annotated[list[str] | None, _text("WORDS", "Further arguments of pytest, for its files.")] = None,
     pin: Annotated[bool, typer.Option("--pin", help="Keep to one NUMA node's physical cores and memory.")] = False,
     no_accuracy: Annotated[bool, typer.Option("--no-accuracy", help="Leave outputs unchecked, and say so.")] = False,
-    timeout: Annotated[str | None, _text("TIME", "For each case in each round; 10m by default.")] = None,
+    timeout: Annotated[str | None, _text("TIME", "The limit for a case in one round; 10m by default.")] = None,
     python: Annotated[str | None, _text("PATH", "The interpreter to measure with, if not ours or the image's.")] = None,
     image: Annotated[str | None, _text("NAME", "Measure in a Docker image: cpu, cuda, tpu, your own, or none.")] = None,
     setup: Annotated[str | None, _text("CMD", "Builds the code first, into an environment of its own.")] = None,

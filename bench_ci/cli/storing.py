@@ -8,7 +8,8 @@ import typer
 
 from bench_ci.cli.options import STORE_HELP
 from bench_ci.cli.output import print_json
-from bench_ci.util.errors import InputError, say
+from bench_ci.util.errors import InputError
+from bench_ci.util.progress import say
 from bench_ci.util.secrets import redact
 
 

@@ -11,7 +11,8 @@ from bench_ci.measure.selecting import require_readable, select_in_working_tree
 from bench_ci.model.device import Device
 from bench_ci.model.units import show
 from bench_ci.model.verdict import Report
-from bench_ci.util.errors import InputError, Say
+from bench_ci.util.errors import InputError
+from bench_ci.util.progress import Say
 
 # The rest is for the allocator's slack, and on the CPU for everything else that runs.
 SHARE_OF_FREE_MEMORY = 0.8

@@ -12,7 +12,8 @@ from bench_ci.measure.request import Limits, Request
 from bench_ci.model.command import Command
 from bench_ci.model.places import default_comparisons
 from bench_ci.model.verdict import Report
-from bench_ci.util.errors import InputError, Say
+from bench_ci.util.errors import InputError
+from bench_ci.util.progress import Say
 
 
 @dataclass

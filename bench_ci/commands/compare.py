@@ -15,7 +15,7 @@ from bench_ci.measure.request import Limits, Request
 from bench_ci.measure.versions import Versions, check_out
 from bench_ci.model.places import default_comparisons
 from bench_ci.targets.reading import target_paths
-from bench_ci.util.errors import Say
+from bench_ci.util.progress import Say
 
 
 @dataclass

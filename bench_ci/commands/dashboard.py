@@ -7,7 +7,8 @@ from bench_ci.formats.target_files import load_targets
 from bench_ci.report.dashboard import check_folder, write_site
 from bench_ci.report.dashboard_data import site_data
 from bench_ci.targets.reading import target_paths
-from bench_ci.util.errors import InputError, Say
+from bench_ci.util.errors import InputError
+from bench_ci.util.progress import Say
 
 
 def dashboard(options: HistoryOptions, out: Path, targets: Path | None, say: Say) -> Path:

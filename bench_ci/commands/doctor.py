@@ -11,7 +11,7 @@ from bench_ci.model.metrics import COMPILE_THRESHOLD, THRESHOLD
 from bench_ci.model.results import Revision
 from bench_ci.model.verdict import Report
 from bench_ci.plan.what import SUITES
-from bench_ci.util.errors import Say
+from bench_ci.util.progress import Say
 
 SUITE = str(SUITES / "_doctor.py")
 ROUNDS = 8

@@ -4,7 +4,7 @@ from bench_ci.measure.context import RunContext
 from bench_ci.measure.request import Request
 from bench_ci.measure.selecting import require_readable, select_in_working_tree
 from bench_ci.plan.cases import Planned
-from bench_ci.util.errors import Say
+from bench_ci.util.progress import Say
 
 
 def list_cases(request: Request, say: Say) -> tuple[list[Planned], str]:

@@ -15,7 +15,8 @@ from bench_ci.model.command import Command
 from bench_ci.model.places import DEFAULT_RESULTS, MATRICES
 from bench_ci.report.plain_text import describe_upload
 from bench_ci.targets.reading import target_paths
-from bench_ci.util.errors import BenchError, Say
+from bench_ci.util.errors import BenchError
+from bench_ci.util.progress import Say
 
 OWN_FOLDER = DEFAULT_RESULTS.parent
 

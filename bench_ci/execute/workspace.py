@@ -12,7 +12,8 @@ from bench_ci.execute.repository import top_level
 from bench_ci.execute.side import Side
 from bench_ci.model.base import legible
 from bench_ci.plan.what import What, benchmark_files
-from bench_ci.util.errors import InputError, Say
+from bench_ci.util.errors import InputError
+from bench_ci.util.progress import Say
 from bench_ci.util.scratch import leave_awkward_temporary_folder, scratch_folder
 
 NO_IMAGE = "none"

@@ -28,8 +28,9 @@ from bench_ci.plan.labels import known_labels
 from bench_ci.report.plain_text import describe_plan, describe_upload
 from bench_ci.report.terminal import print_report
 from bench_ci.store.sources import load_recent
-from bench_ci.util.errors import BenchError, InputError, say
+from bench_ci.util.errors import BenchError, InputError
 from bench_ci.util.files import write_atomically
+from bench_ci.util.progress import say
 
 
 def plan(job: JobContext) -> None:

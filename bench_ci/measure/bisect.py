@@ -76,8 +76,8 @@ class Bisecting:
             self._skip(step, str(error), posterior)
             return
         posterior.add(step, evidence)
-        looks = "unclear" if abs(evidence) < MOST_FOR_A_ROUND else "bad" if evidence > 0 else "good"
-        self.say(f"  {looks}: {self.steps.steps[step]}")
+        seen = "unclear" if abs(evidence) < MOST_FOR_A_ROUND else "bad" if evidence > 0 else "good"
+        self.say(f"  {seen}: {self.steps.steps[step]}")
 
     def _skip(self, step: int, why: str, posterior: Posterior) -> None:
         if step in (0, self.last):

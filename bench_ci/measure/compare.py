@@ -17,7 +17,8 @@ from bench_ci.model.device import Device
 from bench_ci.model.metrics import METRICS
 from bench_ci.model.results import Comparison, PairedRound
 from bench_ci.stats.sequential import CHECKPOINTS, REPEATS, Decision, ratios
-from bench_ci.util.errors import InputError, Say
+from bench_ci.util.errors import InputError
+from bench_ci.util.progress import Say
 
 # Further forks average out the luck of a process. They fill a round that would otherwise wait for the next fork server,
 ROUND_SECONDS = 1.5

@@ -8,7 +8,7 @@ from bench_ci.measure.request import Request
 from bench_ci.model.plan import read_plan
 from bench_ci.plan.what import resolve
 from bench_ci.store.sources import load_recent
-from bench_ci.util.errors import Say
+from bench_ci.util.progress import Say
 
 
 class RunContext:

@@ -14,7 +14,8 @@ from bench_ci.plan.cases import Planned
 from bench_ci.plan.support import XLA_BACKENDS
 from bench_ci.plan.what import What
 from bench_ci.util.digest import digest
-from bench_ci.util.errors import InputError, Say
+from bench_ci.util.errors import InputError
+from bench_ci.util.progress import Say
 
 DEFAULT_TIMEOUT = 600.0
 

@@ -22,10 +22,13 @@ class Settings(Config):
     dtype: Literal["default", "float32", "bfloat16", "float16", "float64", "amp", "int8"] = "default"
     """By default nothing is cast."""
     mode: Literal["inference", "backward", "training"] = "inference"
+    """What is timed: the forward pass, the backward pass alone, or a whole training step."""
     size: Literal["small", "full"] = "small"
+    """full takes a benchmark's `full_params`, and is given to it as ctx.size."""
     batch_size: Count | Literal["default"] = "default"
     threads: Count | Literal["all"] = "all"
     shapes: Literal["static", "dynamic"] = "static"
+    """dynamic also runs the workload's other `inputs`, compiled for any shape."""
     wrapper: Literal["default", "cpp"] = "default"
     freezing: bool = False
     channels_last: bool = False
@@ -33,6 +36,7 @@ class Settings(Config):
     cuda_graphs: bool = False
     compile_cache: Literal["cold", "warm"] = "cold"
     allocator: Literal["default", "jemalloc", "tcmalloc"] = "default"
+    """The malloc of the measured process. Its shared library must be installed."""
     variant: str = "default"
     """A free name that tells apart cases which differ only in env or compile options."""
 

@@ -1,12 +1,9 @@
-"""How a command tells of its progress, and the failures that end it with a message instead of a traceback."""
+"""Failures that end a command with a message instead of a traceback, and their exit codes."""
 
 import difflib
 import errno
-import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
-Say = Callable[[str], None]
-"""Shows one line of progress."""
 INTERRUPTED = 130
 DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
@@ -39,7 +36,3 @@ def suggestion(word: object, choices: Iterable[str]) -> str:
     if near:
         return f"did you mean '{near[0]}'?"
     return "choose from " + ", ".join(known[:20]) + (", …" if len(known) > 20 else "")
-
-
-def say(line: str) -> None:
-    print(line, file=sys.stderr, flush=True)

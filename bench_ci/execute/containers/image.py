@@ -14,7 +14,8 @@ from bench_ci.execute.containers.access import Access
 from bench_ci.execute.containers.container import Container
 from bench_ci.execute.fork_server import log_tail
 from bench_ci.execute.topology import Cores
-from bench_ci.util.errors import InputError, Say, ServiceError
+from bench_ci.util.errors import InputError, ServiceError
+from bench_ci.util.progress import Say
 
 # Written for any Python, so that an old one gets the worker's message.
 _SURVEY = (

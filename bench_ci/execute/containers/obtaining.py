@@ -17,7 +17,8 @@ from bench_ci import __version__
 from bench_ci.execute.containers.engine import asking, explain
 from bench_ci.execute.fork_server import log_tail
 from bench_ci.model.places import IMAGES
-from bench_ci.util.errors import BenchError, InputError, Say, ServiceError
+from bench_ci.util.errors import BenchError, InputError, ServiceError
+from bench_ci.util.progress import Say
 from bench_ci.util.secrets import redact
 
 OWN_IMAGES = [f"{file.stem}{models}" for file in IMAGES.glob("*.Dockerfile") for models in ("", "-models")]

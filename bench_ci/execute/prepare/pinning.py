@@ -12,7 +12,8 @@ from bench_ci.execute.prepare.installed import Distribution, Installed, survey
 from bench_ci.execute.prepare.pins import Pin
 from bench_ci.execute.prepare.setup import run_command
 from bench_ci.execute.side import Side
-from bench_ci.util.errors import InputError, Say
+from bench_ci.util.errors import InputError
+from bench_ci.util.progress import Say
 from bench_ci.util.secrets import redact
 
 

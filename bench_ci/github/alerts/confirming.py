@@ -17,7 +17,8 @@ from bench_ci.measure.request import Request
 from bench_ci.measure.versions import Versions
 from bench_ci.model.verdict import Row
 from bench_ci.report.terminal import print_report
-from bench_ci.util.errors import InputError, say
+from bench_ci.util.errors import InputError
+from bench_ci.util.progress import say
 from bench_ci.util.secrets import redact
 
 _INSTALLING = re.compile(

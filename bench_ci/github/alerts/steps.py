@@ -22,8 +22,9 @@ from bench_ci.github.job import JobContext, new_folder, ready_to_measure
 from bench_ci.github.planning import matrix_jobs
 from bench_ci.github.step import SUMMARY_BYTES
 from bench_ci.plan.jobs import make_plan
-from bench_ci.util.errors import InputError, say, suggestion
+from bench_ci.util.errors import InputError, suggestion
 from bench_ci.util.files import write_atomically
+from bench_ci.util.progress import say
 
 DASHBOARDS = ("artifact", "pages")
 
