@@ -22,7 +22,8 @@ ROWS = "benchmark,metric,value,unit\n基准,latency,5,us\n"
 
 def start(folder, *arguments, env=None, largest_file=None, **options):
     def prepare():
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        for number in (signal.SIGINT, signal.SIGHUP):  # which the tests may ignore, as under nohup
+            signal.signal(number, signal.SIG_DFL)
         if largest_file is not None:
             resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
 
