@@ -1,25 +1,39 @@
 PYTHON ?= python3
+PYTEST_FLAGS ?= --numprocesses=2
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest --numprocesses=2 --dist=loadgroup
+# Little of what is installed is ever imported, so Python compiles modules as it needs them, and keeps them.
+PIP_INSTALL := pip install --quiet --no-compile
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: bench test test-slow test-xla test-cuda lint schema
+.PHONY: bench test test-slow test-xla test-cuda test-install test-act test-browser test-docker lint lint-workflows schema
 
 bench: .venv/installed
 	$(BIN)/bench-ci run matrices/quickstart.yaml --store .bench-ci/store
 
 test: .venv/installed
-	$(PYTEST) --skip-tiers
+	$(BIN)/pytest --tier=quick $(PYTEST_FLAGS)
 
-# With the XLA tests too, where BENCH_CI_XLA_PYTHON names an interpreter for them.
 test-slow: .venv/installed
-	$(PYTEST) -m "(slow or xla) and not docker and not cuda and not act and not browser and not install"
+	$(BIN)/pytest --tier=slow $(PYTEST_FLAGS)
 
 test-xla: .venv/installed .venv-xla/installed
-	BENCH_CI_XLA_PYTHON="$(CURDIR)/.venv-xla/bin/python" $(PYTEST) -m "xla and not docker"
+	BENCH_CI_XLA_PYTHON="$(CURDIR)/.venv-xla/bin/python" $(BIN)/pytest --tier=xla $(PYTEST_FLAGS)
 
 test-cuda: .venv/installed
 	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'there is no GPU'"
-	$(BIN)/pytest -m cuda
+	$(BIN)/pytest --tier=cuda $(PYTEST_FLAGS) --numprocesses=0
+
+test-install: .venv/installed
+	.ci/install-tier $(PYTEST_FLAGS)
+
+test-act: .venv/installed
+	.ci/act-tier $(PYTEST_FLAGS)
+
+test-browser: .venv/installed
+	.ci/browser-tier $(PYTEST_FLAGS) --numprocesses=0
+
+test-docker: .venv/installed
+	.ci/docker-tier $(PYTEST_FLAGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -27,16 +41,20 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+lint-workflows:
+	.ci/lint-workflows
+
 schema: .venv/installed
 	$(BIN)/python -c "from bench_ci.plan.matrix import json_schema; print(json_schema(), end='')" > matrices/schema.json
 
+# One test holds our case ids against those of the real pytest-benchmark.
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[torch,dev]'
+	$(BIN)/$(PIP_INSTALL) --constraint constraints.txt --editable '.[torch,dev]' pytest-benchmark
 	touch $@
 
 # torch_xla ends at 2.9, and timm needs a torchvision that matches torch.
 .venv-xla/installed:
 	$(PYTHON) -m venv .venv-xla
-	.venv-xla/bin/pip install --quiet torch==2.9.0 torch_xla==2.9.0 torchvision==0.24.0 numpy timm
+	.venv-xla/bin/$(PIP_INSTALL) --no-cache-dir torch==2.9.0 torch_xla==2.9.0 torchvision==0.24.0 numpy timm
 	touch $@

@@ -1,7 +1,5 @@
 import os
 
-import pytest
-
 # Cloud clients and torch_xla probe metadata servers unless told not to.
 os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
@@ -15,18 +13,19 @@ os.environ.update(
 # Results record the CI job that made them, which must not depend on where the tests run.
 for name in [name for name in os.environ if name.startswith("GITHUB_")]:
     del os.environ[name]
+# Or each of the many processes would compile what it imports.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
-# A test with several of these marks belongs to the first.
+# A test with several of these marks belongs to the first, and one with none is quick.
 TIERS = ("docker", "act", "browser", "install", "cuda", "xla", "slow")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--skip-tiers", action="store_true", help="skip the tests that have a command of their own")
+    parser.addoption("--tier", choices=["quick", *TIERS], help="run only the tests of this tier")
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_runtest_setup(item):
-    """Skipping from this one place makes the summary one line for each tier."""
-    tier = next(filter(item.get_closest_marker, TIERS), None)
-    if tier and item.config.getoption("--skip-tiers"):
-        pytest.skip(next(line for line in item.config.getini("markers") if line.startswith(f"{tier}:")))
+def pytest_collection_modifyitems(config, items):
+    if tier := config.getoption("--tier"):
+        ours = {item: next(filter(item.get_closest_marker, TIERS), "quick") == tier for item in items}
+        config.hook.pytest_deselected(items=[item for item in items if not ours[item]])
+        items[:] = filter(ours.get, items)

@@ -1,4 +1,4 @@
-"""Holds requests and answers against GitHub's OpenAPI description, which `.ci/act-tier` installs."""
+"""Holds requests and answers against GitHub's OpenAPI description, which `.ci/install-servers` installs."""
 
 import functools
 import json
@@ -7,7 +7,7 @@ from pathlib import Path
 import jsonschema
 from github.local_api import PREFIX
 
-FILE = Path(__file__).parents[2] / ".tools/act/api.github.com.json"
+FILE = Path(__file__).parents[2] / ".tools/api.github.com.json"
 
 
 @functools.cache

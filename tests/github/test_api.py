@@ -108,8 +108,7 @@ def test_a_comment_deleted_meanwhile_is_written_anew(api, github):
     assert said(github) == ["second"]
 
 
-@pytest.mark.act
-@pytest.mark.skipif(not description.FILE.exists(), reason=".ci/act-tier installs GitHub's description")
+@pytest.mark.skipif(not description.FILE.exists(), reason=".ci/install-servers installs GitHub's description")
 @pytest.mark.parametrize(
     "mistake",
     [

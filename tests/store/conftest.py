@@ -1,5 +1,3 @@
-import os
-import platform
 from contextlib import ExitStack
 from functools import cache
 
@@ -18,8 +16,8 @@ def endpoint_of():
         @cache
         def start(scheme):
             if not PROGRAMS[scheme].exists():
-                required = os.environ.get("BENCH_CI_REQUIRE_SERVERS") == "1" and platform.machine() == "x86_64"
-                (pytest.fail if required else pytest.skip)(f"{PROGRAMS[scheme].name} is absent: .ci/install-servers")
+                name = {"s3": "MinIO", "gs": "fake-gcs-server"}[scheme]
+                pytest.skip(f"there is no {name}; .ci/install-servers installs it")
             return servers.enter_context(serving(scheme))
 
         yield start

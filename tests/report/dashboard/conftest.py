@@ -1,4 +1,3 @@
-import os
 import shutil
 
 import pytest
@@ -37,14 +36,9 @@ def site(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium = shutil.which("chromium")
-    if not os.environ.get("BENCH_CI_REQUIRE_BROWSER"):
-        pytest.importorskip("playwright", reason="`.ci/browser-tier` installs Playwright")
-        if not chromium:
-            pytest.skip("`.ci/browser-tier` installs Chromium")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as driver:
+    chromium = shutil.which("chromium") or pytest.skip("`make test-browser` installs Chromium")
+    playwright = pytest.importorskip("playwright.sync_api", reason="`make test-browser` installs Playwright")
+    with playwright.sync_playwright() as driver:
         # No name resolves, so neither the site nor Chromium itself can reach beyond this machine.
         offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
         started = driver.chromium.launch(executable_path=chromium, args=[offline, "--disable-quic"])

@@ -119,7 +119,7 @@ def test_it_needs_none_of_the_plugins_whose_flags_it_takes(tmp_path):
 
 @pytest.mark.slow
 def test_the_manuals_example_has_the_ids_of_pytest_benchmarks_own_results(tmp_path):
-    pytest.importorskip("pytest_benchmark", reason="pytest-benchmark comes with the extra `peers`")
+    pytest.importorskip("pytest_benchmark", reason="`make test` installs pytest-benchmark")
     page = (Path(__file__).parents[3] / "docs/guides/benchmarks.md").read_text()
     write(tmp_path / "benchmarks/test_ops.py", page.rpartition("```python\n")[2].partition("```")[0])
     flags = ("--benchmark-json=theirs.json", "--benchmark-max-time=0.01")
