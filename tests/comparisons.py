@@ -5,6 +5,7 @@ import textwrap
 from collections import defaultdict
 
 import pytest
+from forked import hurry
 from helpers import PRELUDE, commit_all, write
 
 from bench_ci.cli.options import build_request
@@ -45,6 +46,7 @@ def rows_by_case(results):
 
 def compare(file, rounds=None, threshold=1.0, threads="1", total_seconds=interleave.TOTAL_SECONDS):
     with pytest.MonkeyPatch.context() as patches:
+        hurry(patches.setattr)
         patches.setattr(interleave, "TOTAL_SECONDS", total_seconds)
         with RunContext(build_request([str(file)], device="cpu", threads=[threads]), print) as context:
             comparing = Comparing(context, check_out(context, Versions(base="HEAD")), threshold, 1.0)

@@ -10,6 +10,8 @@ import venv
 from dataclasses import dataclass
 from pathlib import Path
 
+import forked
+
 COMMAND = [sys.executable, "-m", "bench_ci"]
 
 
@@ -33,18 +35,17 @@ class Finished:
         return rows[0]
 
 
-def bench_ci(*arguments, cwd=None, env=None, timeout=900):
-    """Runs the real command."""
-    done = subprocess.run(
-        [*COMMAND, *map(str, arguments)],
-        cwd=cwd,
-        env=os.environ | (env or {}),
-        capture_output=True,
-        text=True,
-        timeout=timeout,
-    )
-    assert done.returncode != 4, done.stderr
-    return Finished(done.returncode, done.stdout, done.stderr)
+def bench_ci(*arguments, cwd=None, env=None, timeout=900, hurried=False):
+    """Runs the real command, in a fork where `env` allows. `forked.hurry` says what `hurried` leaves out."""
+    words, env = list(map(str, arguments)), os.environ | (env or {})
+    if forked.suits(env):
+        done = Finished(*forked.run(words, cwd, env, timeout, hurried))
+    else:
+        command = forked.HURRIED_COMMAND if hurried else COMMAND
+        ended = subprocess.run([*command, *words], cwd=cwd, env=env, capture_output=True, text=True, timeout=timeout)
+        done = Finished(ended.returncode, ended.stdout, ended.stderr)
+    assert done.code != 4, done.err
+    return done
 
 
 PRELUDE = "import os, sys, time\nimport torch\nfrom torch import nn\nfrom bench_ci import Workload, benchmark\n"

@@ -3,7 +3,8 @@
 import subprocess
 
 import pytest
-from helpers import COMMAND, bench_ci, commit_all, git, interpreter, wait_for, write, write_benchmarks
+from forked import HURRIED_COMMAND
+from helpers import bench_ci, commit_all, git, interpreter, wait_for, write, write_benchmarks
 
 QUICK = ("--device", "cpu", "--threads", "1", "--threshold", "100%", "--out", "../out", "--json")
 BENCHMARKS = """
@@ -34,6 +35,10 @@ def history(folder, libraries):
     return commits
 
 
+def bisect(tmp_path, *flags):
+    return bench_ci("bisect", "b.py", *flags, *QUICK, cwd=tmp_path / "r", hurried=True)
+
+
 @pytest.mark.slow
 def test_a_slowdown_a_wrong_output_and_a_crash_are_each_traced_after_an_interruption(tmp_path):
     folder = tmp_path / "r"
@@ -41,13 +46,13 @@ def test_a_slowdown_a_wrong_output_and_a_crash_are_each_traced_after_an_interrup
     libraries[4] = "this does not parse"
     commits = history(folder, libraries)
     call = ["bisect", "b.py", "--good", commits[0], *QUICK]
-    with subprocess.Popen([*COMMAND, *call], cwd=folder, stderr=subprocess.DEVNULL) as first:
+    with subprocess.Popen([*HURRIED_COMMAND, *call], cwd=folder, stderr=subprocess.DEVNULL) as first:
         wait_for(lambda: list(tmp_path.glob("out/bisect-*/002-*")), seconds=600)
         first.terminate()
     (ends,) = tmp_path.glob("out/bisect-*/001-*")
     measured = ends.read_bytes()
 
-    done = bench_ci(*call, cwd=folder)
+    done = bench_ci(*call, cwd=folder, hurried=True)
     assert (first.returncode, done.code) == (130, 1)
     assert "resuming" in done.err
     assert [file.read_bytes() for file in tmp_path.glob("out/bisect-*/001-*")] == [measured]
@@ -62,7 +67,7 @@ def test_a_slowdown_a_wrong_output_and_a_crash_are_each_traced_after_an_interrup
 def test_a_commit_that_does_not_build_beside_the_change_is_not_guessed_at(tmp_path):
     commits = history(tmp_path / "r", [library(), library(), library(wrong=True)])
     setup = ["--setup", 'test "$(cat number)" != 1']
-    done = bench_ci("bisect", "b.py", "-k", "wrong", "--good", commits[0], *setup, *QUICK, cwd=tmp_path / "r")
+    done = bisect(tmp_path, "-k", "wrong", "--good", commits[0], *setup)
     row = done.row(verdict="wrong")
     assert row["commit"] is None
     assert f"one of {commits[1][:10]}, {commits[2][:10]}" in row["reason"]
@@ -70,7 +75,7 @@ def test_a_commit_that_does_not_build_beside_the_change_is_not_guessed_at(tmp_pa
 
 def test_ends_that_do_not_differ_blame_nobody(tmp_path):
     commits = history(tmp_path / "r", [library(), library(slow=True), library()])
-    done = bench_ci("bisect", "b.py", "-k", "slow", "--good", commits[0], *QUICK, cwd=tmp_path / "r")
+    done = bisect(tmp_path, "-k", "slow", "--good", commits[0])
     assert done.code == 0
     assert {row["commit"] for row in done.rows()} == {None}
     assert any("nothing is blamed" in note for note in done.json["notes"])
@@ -82,7 +87,7 @@ def test_a_list_of_interpreters(tmp_path):
         str(interpreter(tmp_path / f"night{night}", **{"library.py": library(crash=night >= 2)})) for night in range(4)
     ]
     write_benchmarks(tmp_path / "r/b.py", BENCHMARKS)
-    done = bench_ci("bisect", "b.py", "-k", "crash", "--pythons", ",".join(pythons), *QUICK, cwd=tmp_path / "r")
+    done = bisect(tmp_path, "-k", "crash", "--pythons", ",".join(pythons))
     assert done.row(verdict="error")["commit"] == pythons[2]
 
 
@@ -99,5 +104,5 @@ def test_a_list_of_interpreters(tmp_path):
 )
 def test_bad_input(tmp_path, flags, said):
     history(tmp_path / "r", [library(), library()])
-    done = bench_ci("bisect", "b.py", *flags, *QUICK, cwd=tmp_path / "r")
+    done = bisect(tmp_path, *flags)
     assert (done.code, said in done.err) == (2, True), done.err

@@ -41,12 +41,12 @@ def snapshot(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def compare(repository, *arguments, env=None):
+def compare(repository, *arguments, env=None, hurried=True):
     scratch = repository.parent / "tmp"
     scratch.mkdir(exist_ok=True)
     before = snapshot(repository)
     env = {"TMPDIR": str(scratch), "XDG_CACHE_HOME": str(repository.parent / "cache")} | (env or {})
-    done = bench_ci("compare", *arguments, *QUICK, cwd=repository, env=env)
+    done = bench_ci("compare", *arguments, *QUICK, cwd=repository, env=env, hurried=hurried)
     assert snapshot(repository) == before
     assert not list(scratch.glob("bench-ci-*"))
     assert not processes_mentioning(scratch)
@@ -70,7 +70,7 @@ def pull_request(tmp_path_factory):
     new = "\n    @benchmark\n    def added(): return Workload(library.added, (torch.ones(3),))\n"
     new += "    @benchmark\n    def edited(): return Workload(torch.neg, (torch.ones(4),))\n"
     write_benchmarks(repository / "benchmarks/b.py", BENCHMARKS + new + renamed.format("new") + mended)
-    return repository, compare(repository, "benchmarks", env={"PYTHONPATH": str(repository)})
+    return repository, compare(repository, "benchmarks", env={"PYTHONPATH": str(repository)}, hurried=False)
 
 
 @pytest.mark.xdist_group("pull_request")
@@ -176,6 +176,7 @@ def test_a_library_from_outside_the_checkout_is_warned_of(repository):
     assert any("imported nothing from the checkout" in note for note in done.json["notes"])
 
 
+@pytest.mark.slow
 def test_setup_builds_a_c_extension_for_each_side(repository):
     extension = """
         #include <Python.h>
@@ -264,8 +265,10 @@ def test_a_shallow_clone_without_the_base(repository):
     assert (done.code, "shallow clone" in done.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_the_doctor_says_what_can_be_detected(tmp_path):
-    done = bench_ci("doctor", "--device", "cpu", "--threads", "1", "--budget", "10m", "--json", cwd=tmp_path)
+    flags = ("--device", "cpu", "--threads", "1", "--budget", "10m", "--json")
+    done = bench_ci("doctor", *flags, cwd=tmp_path, hurried=True)
     assert done.code == 0
     assert [row["value"] > 0 for row in done.rows(metric="detectable_change")] == [True] * 3
     assert not list(tmp_path.iterdir())

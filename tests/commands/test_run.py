@@ -153,7 +153,8 @@ def test_the_worker_needs_nothing_but_torch(tmp_path):
     write_benchmarks(
         tmp_path / "b.py", "import library\n@benchmark\ndef a(): return Workload(library.double, (torch.ones(3),))"
     )
-    done = bench_ci("run", "b.py", "micro", "-k", "a[", "-k", "call_", "--python", python, *QUICK, cwd=tmp_path)
+    flags = ("-k", "a[", "-k", "call_", "--python", python, *QUICK)
+    done = bench_ci("run", "b.py", "micro", *flags, cwd=tmp_path, env={"PYTHONDONTWRITEBYTECODE": "1"})
     assert (done.code, len(done.rows(metric="accuracy", verdict="pass"))) == (0, 2), done.err
     assert {path.name for path in packages.iterdir()} - {"__pycache__"} == set(needed)
 
@@ -176,6 +177,7 @@ def test_a_failed_upload_is_no_pass(tmp_path):
     assert done.json["verdict"] == "fail"
 
 
+@pytest.mark.slow
 def test_inductor_compiles_into_fresh_caches(tmp_path):
     matrix = """
         benchmarks:
@@ -193,6 +195,7 @@ def test_inductor_compiles_into_fresh_caches(tmp_path):
     assert not [path for path in (tmp_path / "theirs").rglob("*") if path.is_file()]
 
 
+@pytest.mark.slow
 def test_a_user_s_own_backend_and_environment(tmp_path):
     source = """
         @torch._dynamo.register_backend
@@ -232,7 +235,7 @@ def test_a_parallel_operation_on_import_does_not_hang_the_forks(tmp_path):
         (["micro", "--shard", "0/2"], {}, "I from 1 to N"),
         (["micro", "--python", "/no/python"], {}, "no interpreter at /no/python"),
         (["micro", "--python", "bare/bin/python"], {}, "has no torch; install it there, or pass --python"),
-        (["micro", "--backend", "inductor", "--device", "cpu"], {"CXX": "no-such-compiler"}, "install g++ or set CXX"),
+        (["micro", "--backend", "inductor"], {"CXX": "no-such-compiler"}, "install g++ or set CXX"),
         (["micro", "--device", "cuda"], {"CUDA_VISIBLE_DEVICES": ""}, "the device cuda was asked for, but"),
         (["micro", "--device", "tpu"], {}, "XLA"),
         (["micro", "--targets", "nowhere"], {}, "there are no targets at nowhere"),
@@ -246,7 +249,7 @@ def test_a_user_s_mistake_gets_one_clear_line(tmp_path, arguments, env, said):
     write_benchmarks(tmp_path / "twice.py", "@benchmark\ndef a(): ...\n@benchmark\ndef a(): ...")
     write_benchmarks(tmp_path / "syntax.py", "def a(:")
     write_benchmarks(tmp_path / "empty.py", "")
-    done = bench_ci("run", *arguments, cwd=tmp_path, env=env)
+    done = bench_ci("run", "--device", "cpu", *arguments, cwd=tmp_path, env=env)
     assert (done.code, done.out) == (2, "")
     assert said in done.err.splitlines()[-1]
     assert "Traceback" not in done.err

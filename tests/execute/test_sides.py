@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from helpers import bench_ci, commit_all, git, interpreter, write, write_benchmarks
 
+pytestmark = pytest.mark.slow
 QUICK = ("--device", "cpu", "--threads", "1", "--json")
 PROJECT = """
     [build-system]
@@ -45,8 +46,8 @@ def library(path, factor):
 
 
 def compare(repository, *arguments, what="b.py", env=None):
-    out = repository.parent / "out"
-    return bench_ci("compare", what, *arguments, *QUICK, "--threshold", "100%", "--out", out, cwd=repository, env=env)
+    flags = (*QUICK, "--threshold", "100%", "--out", repository.parent / "out")
+    return bench_ci("compare", what, *arguments, *flags, cwd=repository, env=env, hurried=True)
 
 
 def run(repository, *arguments, env=None):
@@ -256,7 +257,8 @@ def test_bisect_finds_the_commit_that_bumped_a_pin(repository, pinning):
         write(repository / "pins/all.txt", f"dep=={version}  # {number}")
         commits.append(commit_all(repository))
     flags = ("--good", commits[0], "--python", pinning, "--threshold", "1000%", "--out", repository.parent / "out")
-    assert bench_ci("bisect", "b.py", *flags, *QUICK, cwd=repository).row(verdict="wrong")["commit"] == commits[2]
+    done = bench_ci("bisect", "b.py", *flags, *QUICK, cwd=repository, hurried=True)
+    assert done.row(verdict="wrong")["commit"] == commits[2]
 
 
 LOADER = """
@@ -315,7 +317,6 @@ def test_a_killed_build_does_not_hang_the_next_case(repository):
     assert (run(repository, "b.py", env={"TORCH_EXTENSIONS_DIR": str(shared)}).code, shared.exists()) == (0, False)
 
 
-@pytest.mark.slow
 def test_each_side_builds_its_extension_once(repository):
     text = """
         import ctypes, pathlib

@@ -41,7 +41,8 @@ def step(consumer, github, tmp_path):
         env |= {"GITHUB_API_URL": github.url, "GITHUB_REPOSITORY": local_api.REPOSITORY, "RUNNER_TEMP": tmp_path}
         inputs = {"token": local_api.WRITER, "results": tmp_path / "results", "outcome": "success"} | inputs
         env |= {f"BENCH_CI_INPUT_{key.upper()}": value for key, value in inputs.items()}
-        done = bench_ci("github", name, cwd=consumer.checkout, env={key: str(value) for key, value in env.items()})
+        env = {key: str(value) for key, value in env.items()}
+        done = bench_ci("github", name, cwd=consumer.checkout, env=env, hurried=True)
         done.outputs = {
             key: value
             for key, _, value in re.findall(r"(?s)(\S+)<<(\w+)\n(.*?)\n\2\n", files["GITHUB_OUTPUT"].read_text())

@@ -3,6 +3,7 @@
 import pytest
 from comparisons import USUAL, outputs_compared
 
+pytestmark = pytest.mark.slow
 PLAIN = "def f(x): return x @ x"
 MODEL = "return Workload(lib.Net(), (torch.randn(8, 16),))"
 TRAINED = """

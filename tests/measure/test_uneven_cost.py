@@ -3,6 +3,7 @@
 import pytest
 from comparisons import compare, lay_out, rows_by_case
 
+pytestmark = pytest.mark.slow
 CALL = "n, kept = itertools.count(1), []\ndef f(x):\n call = next(n)\n {}\n time.sleep(0.0005)\n return -x"
 COSTS = {
     "rare": ("if call % 400 == 0: time.sleep(0.75)", "latency", "look for periodic or background work"),

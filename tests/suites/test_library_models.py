@@ -114,9 +114,8 @@ def test_every_suite_lists_without_its_library(tmp_path):
 
 
 def test_torchbench_runs_every_model_of_the_checkout(torchbench_checkout):
-    done = bench_ci(
-        *("run", "torchbench", "--mode", "inference,training", "--rounds", 1, "--json"), cwd=torchbench_checkout
-    )
+    flags = ("--mode", "inference,training", "--device", "cpu", "--rounds", 1, "--json")
+    done = bench_ci("run", "torchbench", *flags, cwd=torchbench_checkout)
     assert done.code == 0, done.err
     assert {row["case"]: row["reason"] for row in done.rows(metric="accuracy", verdict="pass")} == {
         "torchbench[model=by_keyword]": "",

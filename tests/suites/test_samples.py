@@ -5,7 +5,7 @@ from helpers import bench_ci
 
 
 def assert_checked(folder, cases, *arguments):
-    done = bench_ci("run", *arguments, "--rounds", 1, "--threads", 1, "--json", cwd=folder)
+    done = bench_ci("run", *arguments, "--device", "cpu", "--rounds", 1, "--threads", 1, "--json", cwd=folder)
     assert done.code == 0, done.err
     assert len(done.rows(metric="accuracy", verdict="pass")) == cases, done.err
     return done
@@ -35,5 +35,5 @@ def test_a_timm_model_compiles(tmp_path, older_python):
 @pytest.mark.slow
 @pytest.mark.xla
 def test_generation_runs_on_xla(tmp_path, older_python):
-    flags = ("--backend", "xla-lazy", "--device", "cpu", "--python", older_python)
+    flags = ("--backend", "xla-lazy", "--python", older_python)
     assert_checked(tmp_path, 1, "llm", "-k", "llama[", *flags)

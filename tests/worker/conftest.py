@@ -17,6 +17,7 @@ def session(tmp_path):
     """Builds the benchmark called `case` in this process, as a worker would."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
+    gc.freeze()  # as in a worker, or reading memory would walk every object of the test run
 
     def build(source, device=None, tolerance=None, **settings):
         if "torch._dynamo" in sys.modules:

@@ -21,7 +21,7 @@ os.environ.pop("BENCH_CI_REGISTRY", None)
 def engine():
     """Only an engine that was set up for these tests, never whichever one the machine has."""
     if not (os.environ.get("BENCH_CI_TEST_IMAGE") and os.environ.get("DOCKER_HOST")):
-        pytest.skip("NO DOCKER ENGINE: .ci/docker-tier starts one and runs these tests")
+        pytest.skip("`make test-docker` starts an engine and runs these tests")
     return docker.from_env(timeout=300)
 
 
@@ -60,7 +60,9 @@ class Project:
         return bench_ci(*arguments, cwd=self.folder, env=self.env(env))
 
     def run(self, *arguments, env=None):
-        return self.call("run", *arguments, "--rounds", 1, "--threads", 1, "--out", "out", "--json", env=env)
+        # Looking for a GPU would take a container of its own.
+        flags = ("--device", "cpu", "--rounds", 1, "--threads", 1, "--out", "out", "--json")
+        return self.call("run", *flags, *arguments, env=env)
 
     def start(self, *arguments):
         return subprocess.Popen(
@@ -104,7 +106,7 @@ def closed_address():
 def registry(engine, tmp_path_factory):
     """The address of a real, empty registry on loopback."""
     if not shutil.which("docker-registry"):
-        pytest.skip("NO REGISTRY: .ci/docker-tier provides Debian's docker-registry")
+        pytest.skip("`make test-docker` provides Debian's docker-registry")
     folder = tmp_path_factory.mktemp("registry")
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"

@@ -47,12 +47,14 @@ def test_the_cpu_image_compiles_alone_as_any_user(engine, image):
     assert {row["verdict"] for row in json.loads(out)["rows"] if row["metric"] == "compilation_time"} == {"new"}
 
 
-def test_the_quickstart_matrix_runs_in_it_from_a_controller_without_torch(engine, image, project, tmp_path):
+def test_a_sample_of_quickstart_runs_in_it_from_a_controller_without_torch(engine, image, project, tmp_path):
     broken = write(tmp_path / "broken/torch.py", "raise ImportError('the controller has no torch')")
-    done = project.run(ROOT / "matrices/quickstart.yaml", "--image", image, env={"PYTHONPATH": str(broken.parent)})
+    # From both suites, eager and compiled. `make bench` runs all of it.
+    flags = ("-k", "call_overhead", "-k", "llama[new_tokens=16,threads", "--image", image)
+    done = project.run(ROOT / "matrices/quickstart.yaml", *flags, env={"PYTHONPATH": str(broken.parent)})
     assert done.code == 0, done.err
     results = project.results
-    assert [case["status"] for case in results["cases"]] == ["ok"] * len(results["planned"])
+    assert [case["status"] for case in results["cases"]] == ["ok"] * len(results["planned"]) == ["ok"] * 3
     assert results["software"]["image"] == image
     assert results["software"]["image_digest"] == engine.images.get(image).id
     assert all(f"--image {image}" in command for command in results["reruns"].values())

@@ -51,7 +51,8 @@ def pull_request(tmp_path_factory):
     before = git(repository, "status", "--porcelain", "--ignored")
     # As an editable install would, this names the working tree.
     env = {"PYTHONPATH": f"{repository / 'lib'}:{Path(__file__).parents[3]}", "PYTHONDONTWRITEBYTECODE": ""}
-    done = bench_ci("compare", FILE, "--base", "main", "--out", outside / "out", *QUICK, cwd=repository, env=env)
+    flags = ("--base", "main", "--out", outside / "out", *QUICK)
+    done = bench_ci("compare", FILE, *flags, cwd=repository, env=env, hurried=True)
     assert git(repository, "status", "--porcelain", "--ignored") == before
     results = json.loads(next((outside / "out").glob("*.json")).read_text())
     done.cases = {case["case"]["benchmark"].removeprefix(f"{FILE}::"): case for case in results["cases"]}
@@ -99,7 +100,8 @@ def test_a_test_or_file_that_head_s_library_has_skipped_is_no_pass(tmp_path):
     commit_all(tmp_path / "r")
     write(tmp_path / "r/library.py", "FAST = False")
     (tmp_path / "r/fast.py").unlink()
-    done = bench_ci("compare", "test_marked.py", "test_whole.py", "--out", tmp_path, *QUICK, cwd=tmp_path / "r")
+    files = ("test_marked.py", "test_whole.py")
+    done = bench_ci("compare", *files, "--out", tmp_path, *QUICK, cwd=tmp_path / "r", hurried=True)
     assert done.row(benchmark="test_marked.py::test_it")["verdict"] == "missing"
     assert "head skips the whole file" in done.row(benchmark="test_whole.py", verdict="error")["reason"]
 
@@ -113,7 +115,7 @@ def test_bisect_searches_commits_that_are_older_than_the_tests(tmp_path):
         commits.append(commit_all(repository))
     project(repository, factor=2)
     arguments = ("--pytest-args", "-k changed", "--good", commits[0], "--out", tmp_path / "out")
-    done = bench_ci("bisect", FILE, *arguments, *QUICK, cwd=repository)
+    done = bench_ci("bisect", FILE, *arguments, *QUICK, cwd=repository, hurried=True)
     assert [row["commit"] for row in done.rows(verdict="wrong")] == [commits[2]]
 
 
