@@ -21,11 +21,11 @@ class Request(Generic[Reply]):
 
 def encode(message: object) -> bytes:
     def tagged(value: object) -> dict[str, Any]:
-        return (
-            {_TAG: "Path", "text": str(value)}
-            if isinstance(value, Path)
-            else {_TAG: type(value).__name__, **vars(value)}
-        )
+        if isinstance(value, Path):
+            return {_TAG: "Path", "text": str(value)}
+        if type(value) not in _MESSAGES.values():
+            raise TypeError(f"expected a plain number or text, not a {type(value).__name__}")
+        return {_TAG: type(value).__name__, **vars(value)}
 
     return json.dumps(message, default=tagged, allow_nan=False).encode() + b"\n"
 

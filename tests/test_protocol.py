@@ -24,3 +24,8 @@ def test_only_the_protocol_s_own_classes_can_be_named():
 def test_every_request_has_its_handler():
     of_the_server = {protocol.Fork, protocol.Signal, protocol.End}
     assert set(protocol.Request.__subclasses__()) - of_the_server - {protocol.Leave} == set(handlers._HANDLERS)
+
+
+def test_a_user_s_object_fails_in_the_worker_and_not_in_the_controller():
+    with pytest.raises(TypeError, match="not a Settings"):
+        protocol.encode(protocol.Check("pass", Settings()))

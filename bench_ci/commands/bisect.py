@@ -14,6 +14,7 @@ from bench_ci.model.places import default_comparisons
 from bench_ci.model.verdict import Report
 from bench_ci.util.errors import InputError
 from bench_ci.util.progress import Say
+from bench_ci.util.secrets import redact
 
 
 @dataclass
@@ -46,7 +47,9 @@ def bisect(options: BisectOptions, say: Say) -> Report:
         comparison = request.as_command("compare").plus(**options.limits.flags)
 
         def rerun(base: int, head: int, case: str) -> Command:
-            return comparison.plus(**{flags[0]: ordered[base].name, flags[1]: ordered[head].name}, case=case)
+            return comparison.plus(**{flags[0]: ordered[base].name, flags[1]: ordered[head].name}, case=case).redacted(
+                redact
+            )
 
         steps = Steps(context, ordered, folder, options.limits)
         report = Bisecting(steps, rerun).run()

@@ -15,6 +15,7 @@ from bench_ci.model.results_file import write_results
 from bench_ci.model.verdict import Report, Row
 from bench_ci.targets.matching import DeviceTargets
 from bench_ci.util.errors import INTERRUPTED, BenchError, refusal
+from bench_ci.util.secrets import redact
 
 
 @dataclass
@@ -44,6 +45,7 @@ class ResultsFile:
     def __init__(self, folder: Path, results: Results, rerun: Command, standards: Standards) -> None:
         # An ambiguous target is refused now, not after minutes of measuring.
         DeviceTargets(standards.targets, results.device, results.planned)
+        rerun = rerun.redacted(redact)
         results.reruns = {case.id: str(rerun.plus(case=case.id)) for case in results.planned} | results.reruns
         self.path = require_writable(folder) / f"results-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}.json"
         self.results = results

@@ -196,7 +196,7 @@ class Worker:
             except TimeoutError:
                 reason = f"timed out after {self.timeout:g} s; --timeout allows more"
                 raise Failure(reason, self._finish(0).log) from None
-            except (OSError, ValueError):
+            except (OSError, ValueError, KeyError, TypeError):
                 ending = self._finish(2)
                 raise Failure(ending.cause or _cause_of_death(ending), ending.log) from None
             self._spent += time.monotonic() - started

@@ -6,7 +6,7 @@ import os
 import random
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -57,9 +57,12 @@ class Launch:
         threads = dict.fromkeys(
             ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(len(self.cores.cpus))
         )
-        hidden = {"CUDA_VISIBLE_DEVICES": ""} if self.device == "cpu" else {}
         # Paths cross the channel as text, so both ends must read their bytes alike.
-        return threads | {"PYTHONUTF8": "1"} | _LOCAL_CACHES_ONLY | dict(self.env) | hidden
+        return threads | {"PYTHONUTF8": "1"} | _LOCAL_CACHES_ONLY | dict(self.env) | self.hiding_gpus
+
+    @property
+    def hiding_gpus(self) -> dict[str, str]:
+        return {"CUDA_VISIBLE_DEVICES": ""} if self.device == "cpu" else {}
 
 
 def inherited_environment() -> dict[str, str]:
@@ -130,6 +133,8 @@ class Side:
             return self.forks_from.start(launch)
         if self._server:
             current, server = self._server
+            # The one that found out the device has not touched it, and can stay. A container's devices are fixed.
+            current = replace(current, device=launch.device) if current.device == "auto" and not self.image else current
             if current == launch and current.compiler >= launch.compiler and server.alive:
                 return server
         self.close()
@@ -174,10 +179,11 @@ class Side:
         worker = self.start(launch).fork(timeout)
         folder = self.scratch / "caches" / cache
         caches.release_locks(self.scratch)
+        variables = caches.of_side(self.scratch) | caches.of_case(folder, self.environment(launch.variables))
         entry = Enter(
             checkout=self._describe(),
             cache=folder,
-            variables=caches.of_side(self.scratch) | caches.of_case(folder, self.environment(launch.variables)),
+            variables=variables | launch.hiding_gpus,
             toolchain=self.toolchain,
             device=launch.device,
             xla=launch.xla,

@@ -69,16 +69,12 @@ def accept(result: GateResult, seen: list[SeenFinding], approval: Approval | Non
             accepted.append(row)
             row = replace(row, verdict="pass")
         rows.append(row)
-    left = [one for one in result.loosened if not covered(_of_policy_change(one))]
-    return result.model_copy(
-        update={
-            "report": replace(result.report, rows=rows),
-            "loosened": left,
-            "accepted_rows": accepted,
-            "accepted_loosenings": [one for one in result.loosened if covered(_of_policy_change(one))],
-            "accepted_by": approval.by,
-        }
-    )
+    accepting = result.model_copy()
+    accepting.report, accepting.accepted_rows = replace(result.report, rows=rows), accepted
+    accepting.loosened = [one for one in result.loosened if not covered(_of_policy_change(one))]
+    accepting.accepted_policy_changes = [one for one in result.loosened if one not in accepting.loosened]
+    accepting.accepted_by = approval.by
+    return accepting
 
 
 def seen_findings(

@@ -10,6 +10,7 @@ from bench_ci.execute.provenance import current_job
 from bench_ci.formats.reading import read_path, without_repeats
 from bench_ci.formats.target_files import load_targets
 from bench_ci.gate.paired import REMOVED
+from bench_ci.gate.plan_check import check_against_plan
 from bench_ci.gate.policy.targets import newly_skipped
 from bench_ci.gate.rows import run_error
 from bench_ci.github.base_commit import fetch_base
@@ -77,13 +78,15 @@ class Gating:
             self.plan = read_plan(Path(self.inputs["plan"]))
             self.result.asked = bool(self.plan.runners)
         found = _gather(Path(self.inputs.required("results")))
-        self.results = found.results  # so that they are uploaded even if judging fails
+        # Even if judging fails, what counts is uploaded, and what was found so far is told.
+        self.results = check_against_plan(self.plan, found.results)[0] if self.plan else found.results
+        self.result.report = found.report
         found.report.notes += self.plan.notes if self.plan else []
         if not self.plan and (found.causes or not found.results):
             found.report.rows.append(run_error("(run)", next(iter(found.causes.values()), "there are no results")))
         options = GateOptions(["ARTIFACT"], self.inputs.targets, plan=self.plan, accept=None, gathered=found)
         options.matrix_targets = self._matrix_targets(Path())
-        self.result.report, self.results = gate(options)
+        self.result.report, _ = gate(options)
         if not self.results:
             self.result.report.notes.remove(NOTHING_MEASURED)  # the rows, or the plan's notes, tell why
 

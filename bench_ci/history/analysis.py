@@ -1,4 +1,4 @@
-"""The gate result of a whole history: its changes, as alerts and as a report."""
+"""The changes of a whole history, as alerts and as a report."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

@@ -81,7 +81,7 @@ class _Gap(NamedTuple):
 
 
 def _long_gaps(present: Flags) -> Iterator[_Gap]:
-    """Those that are much longer than any before them, so that a weekly case is not missed every point."""
+    """Those that are much longer than any before them, so that a weekly case is not missed every night."""
     seen = np.append(np.flatnonzero(present), len(present))
     longest = 0
     for place in np.flatnonzero(np.diff(seen) > 1).tolist():

@@ -62,7 +62,7 @@ class Segments:
         return found
 
     def _close_if_faded(self, finding: Finding, level: float, step: float) -> None:
-        """A change may fade, or prove to have been mostly chance, without a change point back."""
+        """A change may fade, or prove to have been mostly chance, without a step back."""
         later = self.worse[self.points[self.points > finding.raised]]
         if len(later) < _BRIEF:
             return

@@ -51,7 +51,7 @@ class Unusable(InputError):
 
 
 def commits_between(repository: Path, good: str, bad: str) -> list[Step]:
-    """Along first fork servers where they lead to `good`, so a merged branch is one step."""
+    """Along first parents where they lead to `good`, so a merged branch is one step."""
     first, last = resolve(repository, good), resolve(repository, bad)
     lines = git(repository, "log", "--ancestry-path", "--format=%H %P%x00%s", f"{first}..{last}").split("\n")
     found = {line.partition(" ")[0]: line.partition(" ")[2].split("\0", 1) for line in lines if line}

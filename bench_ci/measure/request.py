@@ -9,7 +9,7 @@ from bench_ci.model.command import Command
 from bench_ci.model.metrics import COMPILE_THRESHOLD, THRESHOLD
 from bench_ci.model.units import parse_duration, parse_percent
 from bench_ci.protocol import Scalar
-from bench_ci.util.secrets import redactor
+from bench_ci.util.secrets import redact
 
 
 @dataclass
@@ -64,10 +64,12 @@ class Request:
         return named and any(word.lower() in case_id.lower() for word in self.keywords or [""])
 
     def as_command(self, name: str) -> Command:
-        """Without the flags that choose cases or shards."""
+        """Without the flags that choose cases or shards. It may hold secrets."""
         axes = {axis: values[0] is True or ",".join(map(spell, values)) for axis, values in self.axes.items()}
         params = [f"{param}={value}" for param, values in self.params.items() for value in values]
         command = Command(name, tuple(self.what)).plus(device=self.device, **axes, param=params)
-        command = command.plus(pytest_args=shlex.join(self.pytest_args), pin=self.pin, no_accuracy=not self.accuracy)
+        command = command.plus(
+            pytest_args=shlex.join(map(redact, self.pytest_args)), pin=self.pin, no_accuracy=not self.accuracy
+        )
         command = command.plus(timeout=self.timeout and f"{spell(self.timeout)}s", python=self.python)
-        return command.plus(image=self.image, setup=self.setup, runner=self.runner).redacted(redactor())
+        return command.plus(image=self.image, setup=self.setup, runner=self.runner)

@@ -160,7 +160,7 @@ def decide(rounds: Sequence[Ratios], threshold: float, level: float) -> Decision
     typical_level, total_level = level * (1 - TOTAL_SHARE), level * TOTAL_SHARE
     bounded = totals.below(math.log1p(large), LARGE_LEVEL) and typical.below(math.log1p(large), LARGE_LEVEL)
 
-    def change_point(sign: int) -> Estimate | None:
+    def moved(sign: int) -> Estimate | None:
         """The statistic that shows a change beyond the threshold in one direction."""
         one = _cautious(typical, threshold, sign)
         if one.center > limit and one.above(0, typical_level) and not totals.contradicts(sign):
@@ -168,13 +168,13 @@ def decide(rounds: Sequence[Ratios], threshold: float, level: float) -> Decision
         whole = total and _cautious(total, threshold, sign)
         return total if whole and whole.center > limit and whole.above(0, total_level) else None
 
-    if slower := change_point(1):
+    if slower := moved(1):
         uneven = slower is total and typical.below(slower.center / 2, PASS_LEVEL)
         reason = f"slower beyond the threshold of {100 * threshold:g}%"
         hint = " in total, though not in a typical call: look for periodic or background work" if uneven else ""
         decision = _decision("regressed", slower, reason + hint)
         decision.in_total = slower is total
-    elif (faster := change_point(-1)) and (faster is total or (totals.passes and bounded)):
+    elif (faster := moved(-1)) and (faster is total or (totals.passes and bounded)):
         decision = _decision("improved", faster)
         decision.in_total = faster is total
     elif typical.below(limit, PASS_LEVEL) and totals.passes and bounded:

@@ -78,8 +78,8 @@ def require_device(device: torch.device, held: Mapping[str, Tensor], outputs: Ma
         )
 
 
-def require_dtype(name: str, tensors: Mapping[str, Tensor]) -> None:
-    floating = {label: tensor for label, tensor in tensors.items() if tensor.is_floating_point()}
+def require_dtype(name: str, held: Mapping[str, Tensor]) -> None:
+    floating = {label: tensor for label, tensor in held.items() if tensor.is_floating_point()}
     if name in CASTS and floating and all(tensor.dtype != CASTS[name] for tensor in floating.values()):
         label, tensor = next(iter(floating.items()))
         raise CaseError(

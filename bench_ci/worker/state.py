@@ -81,9 +81,9 @@ class Inventory:
         return {name: tensor for name, tensor in self.tensors.items() if name in names}
 
 
-def _autograd_leaves(tensors: list[Tensor]) -> Iterator[Tensor]:
+def _autograd_leaves(roots: list[Tensor]) -> Iterator[Tensor]:
     """Where `y.backward()` leaves gradients, though the call was given only `y`."""
-    waiting, seen = [tensor.grad_fn for tensor in tensors], set()
+    waiting, seen = [tensor.grad_fn for tensor in roots], set()
     while waiting:
         if (node := waiting.pop()) is not None and node not in seen:
             seen.add(node)

@@ -229,7 +229,7 @@ def test_an_event_of_another_shape(tmp_path, monkeypatch, text):
 def test_a_fork_s_archive_is_never_unpacked_without_a_limit():
     def archive(method):
         with zipfile.ZipFile(data := io.BytesIO(), "w", method) as opened:
-            opened.writestr(PENDING_FILE, '{"judgement": {"report": {}}, "pull_request": 1}')
+            opened.writestr(PENDING_FILE, '{"result": {"report": {}}, "pull_request": 1}')
         return data.getvalue()
 
     sound = archive(zipfile.ZIP_DEFLATED)

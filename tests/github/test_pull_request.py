@@ -39,6 +39,7 @@ def test_the_label_accepts_what_was_reported_until_it_is_taken_off(run, github):
     github.label(7, ACCEPT)
     assert run(row(change=0.12, device="cpu/x86_64/Xeon 2"), loosened=[LOOSER]) == "pass"
     assert "Accepted by maintainer" in github.bodies()[0] and "1 accepted" in github.bodies()[0]
+    assert LOOSER.change in github.bodies()[0].partition("Accepted by")[2]
     assert run() == "pass"
     assert run(row()) == "pass"
     github.label(7, ACCEPT, event="unlabeled")
@@ -160,7 +161,7 @@ def test_a_fork_s_regression_can_be_accepted(comment_action, run, github):
     assert run(row()) == "pass"
 
 
-@pytest.mark.parametrize("data", [b"", b"[]", b'{"judgement": {"report": {"rows": [1]}}}', b" " * 40_000_000], ids=len)
+@pytest.mark.parametrize("data", [b"", b"[]", b'{"result": {"report": {"rows": [1]}}}', b" " * 40_000_000], ids=len)
 def test_a_damaged_artifact_is_refused(comment_action, github, data):
     with pytest.raises(InputError, match=PENDING_FILE):
         comment_action(data)

@@ -82,7 +82,7 @@ def everywhere(words, count=1):
         for number, verdict in enumerate(["regressed", "pass"] * count)
     ]
     loosened = [PolicyChange(subject=words, change=words)] * count
-    accepted = {"accepted_rows": rows[:1], "accepted_loosenings": loosened, "accepted_by": words}
+    accepted = {"accepted_rows": rows[:1], "accepted_policy_changes": loosened, "accepted_by": words}
     return GateResult(report=Report(rows, [words] * count), loosened=loosened, **accepted)
 
 

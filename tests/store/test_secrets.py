@@ -3,7 +3,10 @@ from pathlib import Path
 import pytest
 from store.samples import run
 
+from bench_ci.commands.saving import ResultsFile
+from bench_ci.gate.judge import Standards
 from bench_ci.measure.request import Request
+from bench_ci.model.case import Case
 from bench_ci.store.reading import read_store
 from bench_ci.store.writing import upload
 from bench_ci.util.secrets import is_secret, redact
@@ -41,9 +44,18 @@ def test_redaction(text, expected, monkeypatch):
     assert redact(text) == expected
 
 
-def test_a_rerun_command_holds_no_password():
-    request = Request(["b.py"], pytest_args=["--db=postgres://me:hunter2@example.invalid"])
-    assert str(request.as_command("run")) == "bench-ci run b.py --pytest-args '--db=postgres://***@example.invalid'"
+def test_a_rerun_command_holds_no_password(tmp_path, monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", "hun'ter2")
+    request = Request(
+        ["b.py"], pytest_args=["--db=postgres://me:hunter3@example.invalid", "hun'ter2"], setup="x hun'ter2"
+    )
+    results = run(planned=[Case(benchmark="a")])
+    ResultsFile(tmp_path, results, request.as_command("compare").plus(base_image="hun'ter2"), Standards())
+    assert (
+        results.reruns["a"].count("***") == 4
+        and "ter2" not in results.reruns["a"]
+        and "ter3" not in results.reruns["a"]
+    )
 
 
 def test_no_secret_reaches_the_store(folder, monkeypatch):

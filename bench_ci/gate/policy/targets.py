@@ -84,7 +84,7 @@ def _tolerance(target: Target) -> float:
 
 
 def _is_looser(old: Target, new: Target) -> bool:
-    """By the worst value that still passes. Where the direction is not known, any change may be a policy change."""
+    """By the worst value that still passes. Where the direction is not known, any change may loosen it."""
     if old.metric not in STANDARD and _unit(old) != _unit(new):
         return True
     better, value = direction(old.metric, _unit(old)), convert(new.value, _unit(new), _unit(old))

@@ -21,6 +21,7 @@ from bench_ci.github.inputs import Inputs
 from bench_ci.github.job import JobContext, new_folder, ready_to_measure
 from bench_ci.github.planning import matrix_jobs
 from bench_ci.github.step import SUMMARY_BYTES
+from bench_ci.measure.request import Limits
 from bench_ci.plan.jobs import make_plan
 from bench_ci.util.errors import InputError, suggestion
 from bench_ci.util.files import write_atomically
@@ -32,6 +33,11 @@ DASHBOARDS = ("artifact", "pages")
 def _key(inputs: Inputs) -> str:
     """Not of the workflow's name, so that a renamed or second workflow finds the same issues."""
     return tag(os.path.normpath(inputs.required("matrix")), inputs.required("store").rstrip("/"))
+
+
+def _threshold(inputs: Inputs) -> float:
+    """A fault in the other limits must not keep an issue from being opened."""
+    return Limits.parse(inputs.arguments.valued.get("threshold"), None, None).threshold
 
 
 def _tracker(job: JobContext) -> Tracker:
@@ -46,7 +52,7 @@ def candidates(job: JobContext) -> None:
         step.annotate("notice", "bench-ci", "Alerts are for the default branch, so this run has none.")
         return
     plan, tracker = make_plan(Path(inputs.required("matrix")), None, []), _tracker(job)
-    threshold = inputs.arguments.limits.threshold
+    threshold = _threshold(inputs)
     sign_git_in(inputs["token"])
     runners = [runner.name for runner in plan.runners]
     worklist = StoreHistory(inputs["store"], branch, runners).worklist(threshold, current_job().run, int(time.time()))
@@ -111,6 +117,6 @@ def site(job: JobContext) -> None:
     folder = new_folder() / "dashboard"
     of_matrix = make_plan(Path(inputs.required("matrix")), None, []).targets
     targets = inputs.arguments.valued.get("targets") or next(iter(of_matrix), None)
-    options = HistoryOptions([inputs.required("store")], threshold=inputs.arguments.limits.threshold)
+    options = HistoryOptions([inputs.required("store")], threshold=_threshold(inputs))
     print(dashboard(options, folder, Path(targets) if targets else None, say))
     step.output("folder", folder)

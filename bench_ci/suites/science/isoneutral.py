@@ -30,7 +30,7 @@ def _gradient(field: Tensor, wet: Tensor, axis: int, spacing: float) -> Tensor:
 def _onto_cells(to_before: Tensor, to_after: Tensor, axis: int) -> Tensor:
     """Each face gives one value to the cell before it, and one to the cell after it.
 
-    Adding each triad into a batch instead nests the masks so deeply that Inductor compiles for minutes.
+    Adding each triad into a slice instead nests the masks so deeply that Inductor compiles for minutes.
     """
     later_axes = (0, 0) * (2 - axis)
     return functional.pad(to_before, (*later_axes, 0, 1)) + functional.pad(to_after, (*later_axes, 1, 0))

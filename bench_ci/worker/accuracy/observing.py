@@ -166,9 +166,9 @@ class Observer:
                 and (name not in held.tensors or not _same_memory(tensor, held.tensors[name]))
             ]
             changed = list(dict.fromkeys([*before.changed(), *stored]))
-        tensors = held.tensors | after.tensors
+        known = held.tensors | after.tensors
         for name in changed:
-            seen.leaves |= record(tensors[name], name + CHANGED, self.most)
+            seen.leaves |= record(known[name], name + CHANGED, self.most)
         for name, value in before.values.items():
             (seen.overwritten if name in changed else seen.unchanged)[name + CHANGED] = value
         seen.created = frozenset(name + CHANGED for name in changed if name not in held.tensors)
@@ -177,7 +177,7 @@ class Observer:
         seen.scratch = frozenset(
             name + CHANGED
             for name in changed
-            if not is_argument(name) and name not in inputs and id(tensors[name]) not in public
+            if not is_argument(name) and name not in inputs and id(known[name]) not in public
         )
 
 
@@ -230,10 +230,10 @@ def random_state(device: Device) -> int:
     return hash(tuple(numbers))
 
 
-def allowance(step: Step, tensors: Collection[Tensor], tolerance: float) -> Allowance:
+def allowance(step: Step, held: Collection[Tensor], tolerance: float) -> Allowance:
     if step.amp:
         return Allowance(tolerance, step.device.amp_dtype)
-    floating = [tensor for tensor in tensors if tensor.is_floating_point()]
+    floating = [tensor for tensor in held if tensor.is_floating_point()]
     bulk = max(floating, key=torch.numel).dtype if floating else torch.float64
     # TF32 has the mantissa of float16.
     return Allowance(
