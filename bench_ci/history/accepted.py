@@ -5,9 +5,9 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field, PrivateAttr, field_validator
+from pydantic import Field, PrivateAttr, StringConstraints, field_validator
 
 from bench_ci.model.alert import Change
 from bench_ci.model.base import Config
@@ -24,18 +24,11 @@ _DRIFT_ROOM = 1.25
 
 
 class Acceptance(Config):
-    commit: str = Field(min_length=1)
+    commit: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
     reason: str = Field(min_length=1)
     benchmarks: list[str] | None = Field(default=None, min_length=1)
     up_to: Percent | None = None
     _where: str = PrivateAttr(default="")
-
-    @field_validator("commit", mode="before")
-    @classmethod
-    def _as_written(cls, commit: Any) -> Any:
-        if not isinstance(commit, str):
-            raise ValueError("write the commit in quotes, or YAML takes it for a number or a date")
-        return commit.strip()
 
     @field_validator("benchmarks", mode="before")
     @classmethod

@@ -1,11 +1,9 @@
 """What all records have in common."""
 
-import functools
 import re
-from collections.abc import Container
-from typing import Any, get_args
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer
 from pydantic_core import PydanticSerializationError
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -30,34 +28,6 @@ class Config(BaseModel):
     """Written by people, for whom an unknown key is a mistake."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _in_any_letter_case(cls, given: Any) -> Any:
-        """Our own keys and keywords. Users' names keep their case."""
-        if not isinstance(given, dict):
-            return given
-        keywords = _keywords(cls)
-        folded: dict[Any, Any] = {}
-        for key, value in given.items():
-            taken = key in keywords or str(key).lower() in given or str(key).lower() in folded
-            name = key if taken else _folded(key, keywords)
-            folded[name] = _folded(value, keywords[name]) if keywords.get(name) else value
-        return folded
-
-
-@functools.cache
-def _keywords(model: Any) -> dict[str, set[str]]:
-    def literals(annotation: Any) -> set[str]:
-        return {annotation} if isinstance(annotation, str) else set().union(*map(literals, get_args(annotation)))
-
-    return {name: literals(field.annotation) for name, field in model.model_fields.items()}
-
-
-def _folded(value: Any, known: Container[str]) -> Any:
-    if isinstance(value, list):
-        return [_folded(item, known) for item in value]
-    return value.lower() if isinstance(value, str) and value.lower() in known else value
 
 
 def legible(value: Any) -> Any:

@@ -3,15 +3,16 @@
 from collections.abc import Mapping
 from typing import Annotated, Literal
 
-from pydantic import Field, ValidationError
+from pydantic import BeforeValidator, Field, ValidationError
 
 from bench_ci import protocol
 from bench_ci.model.base import Config, Record, legible, spell
 from bench_ci.protocol import Scalar
 from bench_ci.util.errors import InputError
 from bench_ci.util.yaml_file import explain
+from bench_ci.util.yaml_scalars import resolved
 
-Count = Annotated[int, Field(gt=0)]
+Count = Annotated[int, Field(gt=0), BeforeValidator(resolved)]
 
 
 class Settings(Config):

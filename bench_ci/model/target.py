@@ -6,7 +6,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, FailFast, Field, WithJsonSchema, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    FailFast,
+    Field,
+    ValidatorFunctionWrapHandler,
+    WithJsonSchema,
+    WrapValidator,
+    model_validator,
+)
 
 from bench_ci.model.base import Config
 from bench_ci.model.device import Device, canonical_arch
@@ -15,6 +24,7 @@ from bench_ci.model.results import Rate
 from bench_ci.model.units import convert, parse_percent
 from bench_ci.protocol import DeviceKind, Scalar
 from bench_ci.util.errors import InputError
+from bench_ci.util.yaml_scalars import Plain, resolved
 
 DEFAULT_TOLERANCE = 0.05
 
@@ -24,7 +34,7 @@ def parsed_by(parse: Callable[[Any], Any]) -> BeforeValidator:
 
     def validate(value: Any) -> Any:
         try:
-            return parse(value)
+            return parse(resolved(value))
         except InputError as error:
             raise ValueError(str(error)) from error
 
@@ -36,6 +46,15 @@ Percent = Annotated[
     parsed_by(lambda value: 0.0 if value == 0 else parse_percent(value)),
     WithJsonSchema({"anyOf": [{"type": "string", "pattern": r"^[0-9.]+ ?%$"}, {"const": 0}]}),
 ]
+
+
+def _kept_as_typed(value: Any, check: ValidatorFunctionWrapHandler) -> Any:
+    checked = check(resolved(value))
+    return value if isinstance(value, Plain) else checked
+
+
+Typed = Annotated[Scalar, WrapValidator(_kept_as_typed)]
+"""A setting's or a parameter's value. Only the benchmark tells whether 3.10 or off is text."""
 
 
 class DevicePattern(Config):
@@ -59,7 +78,7 @@ class DevicePattern(Config):
 
 class Target(Config):
     benchmark: str
-    case: dict[str, Scalar] = {}
+    case: dict[str, Typed] = {}
     """Settings and parameters that the case must have."""
     exact: bool = False
     """Everything that `case` leaves out must be at its default."""

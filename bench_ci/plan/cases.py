@@ -18,6 +18,7 @@ from bench_ci.protocol import Benchmark, PytestTest, Scalar
 from bench_ci.util.digest import digest
 from bench_ci.util.errors import InputError, suggestion
 from bench_ci.util.secrets import redact
+from bench_ci.util.yaml_scalars import SWITCHES, Plain, resolved
 
 MAX_CASES = 100_000
 
@@ -148,7 +149,14 @@ def is_selected(entry: Entry, benchmark: Benchmark) -> bool:
 
 def _values(entry: Entry, benchmark: Benchmark, size: Scalar, choices: Choices) -> dict[str, list[Scalar]]:
     declared = benchmark.full_params if size == "full" else benchmark.params
-    return {name: (entry.params | choices.params).get(name, own) for name, own in declared.items()}
+    given = entry.params | choices.params
+    return {name: [_as_declared(value, own) for value in given.get(name, own)] for name, own in declared.items()}
+
+
+def _as_declared(value: Scalar, declared: list[Scalar]) -> Any:
+    """A benchmark that declares "3.10" gets that text, and one that declares only words gets `off` as a word."""
+    is_word = value in SWITCHES and all(isinstance(one, str) and one != "None" for one in declared)
+    return str(value) if isinstance(value, Plain) and (is_word or value in declared) else resolved(value)
 
 
 def _axes(entry: Entry, choices: Choices) -> dict[str, list[Scalar]]:
@@ -190,7 +198,7 @@ def _matches(rule: Mapping[str, list[Scalar]], benchmark: str, facts: Mapping[st
     return all(
         any(_is_called(benchmark, str(value)) for value in values)
         if name == "benchmark"
-        else name in facts and spell(facts[name]) in map(spell, values)
+        else name in facts and spell(facts[name]) in map(spell, [*values, *resolved(values)])
         for name, values in rule.items()
     )
 

@@ -16,11 +16,12 @@ from pydantic import (
     model_validator,
 )
 
-from bench_ci.model.base import Config, spell
+from bench_ci.model.base import Config
 from bench_ci.model.case import Count, Settings
-from bench_ci.model.target import parsed_by
+from bench_ci.model.target import Typed, parsed_by
 from bench_ci.model.units import parse_duration
 from bench_ci.protocol import DeviceKind, Scalar
+from bench_ci.util.yaml_scalars import resolved
 
 
 def one_or_more(item: Any) -> Any:
@@ -39,10 +40,7 @@ def _named_as_variables(env: dict[str, str]) -> dict[str, str]:
 
 
 Duration = Annotated[float, parsed_by(parse_duration), WithJsonSchema({"type": ["string", "number"]})]
-Variable = Annotated[
-    str,
-    BeforeValidator(lambda value: spell(value) if isinstance(value, Scalar) else value, json_schema_input_type=Scalar),
-]
+Variable = Annotated[str, WithJsonSchema({"type": ["boolean", "number", "string"]})]
 Variables = Annotated[dict[str, Variable], AfterValidator(_named_as_variables)]
 Names = Annotated[
     list[str],
@@ -55,7 +53,7 @@ Words = Annotated[
     ),
 ]
 Values = Annotated[
-    list[Scalar],
+    list[Typed],
     Field(min_length=1),
     FailFast(),
     BeforeValidator(
@@ -79,7 +77,7 @@ class Compile(Config):
 
     mode: Literal["default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs"] | None = None
     fullgraph: bool | None = None
-    options: dict[str, JsonValue] | None = None
+    options: Annotated[dict[str, JsonValue], BeforeValidator(resolved)] | None = None
 
 
 class Options(Config):
@@ -150,7 +148,7 @@ class Runner(Config):
     """A Docker image to measure in: cpu, cuda or tpu for ours, or any with Python and torch."""
     mounts: Names = []
     """Files or folders that the image's containers may read, at the same paths. Relative to this file."""
-    memory: Annotated[ByteSize, Field(ge=2**26)] | None = None
+    memory: Annotated[ByteSize, Field(ge=2**26), BeforeValidator(resolved)] | None = None
     """The most that each of the image's containers may use, such as 32GB."""
     shards: Count = 1
     """How many jobs share the cases."""

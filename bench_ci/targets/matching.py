@@ -12,6 +12,7 @@ from bench_ci.model.target import DEFAULT_TOLERANCE, Target, TargetFile
 from bench_ci.model.units import convert
 from bench_ci.targets.expectation import Expectation
 from bench_ci.util.errors import InputError
+from bench_ci.util.yaml_scalars import resolved
 
 
 @dataclass
@@ -63,14 +64,19 @@ class DeviceTargets:
                 index[(case.benchmark, *key)].append(name)
         for file in self.files:
             for position, target in enumerate(file.document.targets):
-                located = Located(target, file, position)
+                # 3.10 is a text where some case has that text, and otherwise a number.
+                wanted = {
+                    name: value if index.get((target.benchmark, name, str(value))) else resolved(value)
+                    for name, value in target.case.items()
+                }
+                located = Located(target.model_copy(update={"case": wanted}), file, position)
                 if target.exact:
                     matching = [name] if (name := located.case.id) in by_id else []
                 else:
                     narrowest = min(
                         (index[(target.benchmark, *key)] for key in [(), *located.case.chosen.items()]), key=len
                     )
-                    matching = [name for name in narrowest if by_id[name].has(target.case)]
+                    matching = [name for name in narrowest if by_id[name].has(wanted)]
                 self._assign(located, matching)
 
     def _assign(self, located: Located, matching: list[str]) -> None:

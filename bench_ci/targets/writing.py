@@ -1,6 +1,6 @@
-"""Edits targets files in place, line by line, so that comments stay and the diff is small."""
+"""Edits targets files in place, so that comments stay and the diff is small."""
 
-import math
+import io
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -9,19 +9,25 @@ from typing import Any
 
 import yaml
 from pydantic import ValidationError
+from ruamel.yaml import YAML, ScalarNode
+from ruamel.yaml.comments import CommentedMap
+from ruamel.yaml.error import YAMLError
+from ruamel.yaml.resolver import VersionedResolver
+from ruamel.yaml.scalarstring import SingleQuotedScalarString
 
 from bench_ci.model.base import spell
 from bench_ci.model.case import Case
 from bench_ci.model.device import Device
 from bench_ci.model.target import DevicePattern, Target, TargetFile, TargetsDocument
 from bench_ci.protocol import DEVICE_KINDS
-from bench_ci.util import yaml_values
+from bench_ci.util import yaml_loader
 from bench_ci.util.errors import InputError
 from bench_ci.util.files import write_atomically
 from bench_ci.util.yaml_file import YamlFile, explain
+from bench_ci.util.yaml_scalars import Plain, resolved
 
-Edit = tuple[int, int, str]
-"""The text that replaces a span of characters."""
+_NO_CONTENT = re.compile(r"(---|\.\.\.|%.*)?\s*(#.*)?")
+_NOT_PLAIN = re.compile(r"|~|null|<<|[?:].*|.*:", re.IGNORECASE)
 
 
 @dataclass
@@ -46,15 +52,18 @@ def write_targets(update: Update, existing: list[TargetFile], place: Path, singl
     for change in update.changed:
         changes[change.file.path].append(change)
     for path, in_file in changes.items():
-        file = YamlFile(path)
-        _apply(file, [_replacement(file, change) for change in in_file])
+        draft = _Draft(path, YamlFile(path).text)
         for change in in_file:
+            draft.replace(change.index, change.target)
             old = change.file.document.targets[change.index]
             lines.append(f"{path}: {_name(change.target)}: {_amount(old)} -> {_amount(change.target)}")
+        draft.save()
     if update.added:
         own = (file.path for file in existing if single_file or file.document.device.identifies(update.device))
         path = next(own, place if single_file else _free_path(place, update.device))
-        _append(path, update) if path.exists() else _create(path, update)
+        draft = _Draft(path, YamlFile(path).text if path.exists() else "targets: []")
+        draft.add(update)
+        draft.save()
         lines += [f"{path}: {_name(target)}: new, {_amount(target)}" for target in update.added]
     return lines
 
@@ -76,90 +85,89 @@ def _free_path(folder: Path, device: Device) -> Path:
     )
 
 
-def _flow(mapping: dict[str, Any]) -> str:
-    return yaml.safe_dump(mapping, default_flow_style=True, sort_keys=False, allow_unicode=True, width=math.inf).strip()
-
-
-def _line(target: Target) -> str:
-    fields = {name: value for name, value in target.model_dump(exclude_none=True).items() if value not in ({},)}
-    if not target.exact:
-        del fields["exact"]
-    fields["value"] = int(target.value) if float(target.value).is_integer() else target.value
-    return _flow(fields | {"tolerance": f"{100 * (target.tolerance or 0):g}%"})
-
-
-def _create(path: Path, update: Update) -> None:
-    device = {name: value for name, value in update.device.model_dump().items() if value}
-    device = {name: value for name, value in device.items() if name in DevicePattern.model_fields}
-    if device.get("kind") not in (None, *DEVICE_KINDS):
+def _pattern(device: Device) -> dict[str, str]:
+    fields = {name: value for name in DevicePattern.model_fields if (value := getattr(device, name))}
+    if fields.get("kind") not in (None, *DEVICE_KINDS):
         # Another tool's kind, such as rocm, which its arch or name must then tell from ours.
-        if len(device) == 1:
-            raise InputError(f"targets cannot name the device '{device['kind']}', whose model the results do not give")
-        del device["kind"]
-    if device.get("arch") == device.get("name"):
-        device.pop("arch", None)
+        if len(fields) == 1:
+            raise InputError(f"targets cannot name the device '{device.kind}', whose model the results do not give")
+        del fields["kind"]
+    if device.arch == device.name:
+        fields.pop("arch", None)
     # An empty pattern would match every device, and lend them these numbers.
-    head = [
-        f"device: {_flow(device or {'name': ''})}",
-        *([f"probes: {_flow(update.probes)}"] if update.probes else []),
-    ]
-    lines = [*head, "targets:", *(f"  - {_line(target)}" for target in update.added)]
-    text = "\n".join([*lines, ""])
-    if fault := _fault(text):
-        raise InputError(f"these results give no valid targets: {fault}")
-    write_atomically(path, text.encode())
+    return fields or {"name": ""}
 
 
-def _fault(text: str) -> str:
-    """A file that we cannot read back would fail every later run."""
-    try:
-        TargetsDocument.model_validate(yaml_values.load(text))
-    except ValidationError as error:
-        return explain(error.errors()[:1], TargetsDocument)
-    except (yaml.YAMLError, yaml_values.Refused) as error:
-        return str(error)
-    return ""
+def _fields(target: Target) -> dict[str, Any]:
+    return target.model_dump(exclude_defaults=True) | {"tolerance": f"{100 * (target.tolerance or 0):g}%"}
 
 
-def _replacement(file: YamlFile, change: Replacement) -> Edit:
-    old, node = change.file.document.targets[change.index], file.trail(["targets", change.index])[-1][2]
-    kept = change.target.model_copy(update={"case": old.case, "exact": old.exact})
-    return node.start_mark.index, _end(node), _line(kept)
+def _node(value: Any) -> Any:
+    """Mappings go on one line, and text is quoted where it could be taken for something else."""
+    if isinstance(value, dict):
+        mapping = CommentedMap((_node(key), _node(item)) for key, item in value.items())
+        mapping.fa.set_flow_style()
+        return mapping
+    if isinstance(value, str) and (_NOT_PLAIN.fullmatch(value) or resolved(Plain(value)) != value):
+        return SingleQuotedScalarString(value)
+    return spell(value)
 
 
-def _append(path: Path, update: Update) -> None:
-    file = YamlFile(path)
-    _, key, listed = file.trail(["targets"])[0]
-    lines = [_line(target) for target in update.added]
-    if listed.flow_style:  # type: ignore[attr-defined]
-        old = [file.text[item.start_mark.index : _end(item)] for item in listed.value]
-        edits = [(key.end_mark.index, _end(listed), ":" + "".join(f"\n  - {line}" for line in [*old, *lines]))]
-    else:
-        end = (file.text + "\n").index("\n", _end(listed))
-        edits = [(end, end, "".join(f"\n{' ' * listed.start_mark.column}- {line}" for line in lines))]
-    # Recorded rates stay, since older targets were measured beside them.
-    recorded = file.data.get("probes") or {}
-    if update.probes.keys() - recorded.keys():
-        text = f"probes: {_flow(update.probes | recorded)}"
-        found = file.trail(["probes"])
-        start = key.start_mark.index
-        edits.append((found[0][1].start_mark.index, _end(found[0][2]), text) if found else (start, start, text + "\n"))
-    _apply(file, edits)
+class _AsTyped(VersionedResolver):
+    """Takes every scalar for text, so that none is spelt anew on the way back."""
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        return self.DEFAULT_SCALAR_TAG if kind is ScalarNode and value else super().resolve(kind, value, implicit)
 
 
-def _end(node: yaml.Node) -> int:
-    """A block's own end mark lies beyond the comments that follow it."""
-    if isinstance(node, yaml.CollectionNode) and not node.flow_style and node.value:
-        last = node.value[-1]
-        return _end(last[1] if isinstance(last, tuple) else last)
-    return int(node.end_mark.index)
+class _Draft:
+    def __init__(self, path: Path, text: str) -> None:
+        self.path, self.yaml = path, YAML()
+        self.yaml.Resolver, self.yaml.preserve_quotes, self.yaml.width = _AsTyped, True, 2**30
+        # ruamel.yaml would drop the comments above a `---`, and add targets below those at the end.
+        lines = text.splitlines(keepends=True)
+        content = [number for number, line in enumerate(lines) if not _NO_CONTENT.fullmatch(line.strip())]
+        start, end = content[0], content[-1] + 1
+        self.above, self.below = "".join(lines[:start]), "".join(lines[end:])
+        try:
+            self.document = self.yaml.load("".join(lines[start:end]))
+        except YAMLError as error:
+            raise InputError(f"{path} cannot be edited: {' '.join(str(error).split())}") from error
+        self.targets = self.document["targets"]
+        dash = 2 if self.targets.fa.flow_style() or not self.targets else self.targets.lc.col
+        self.yaml.indent(sequence=dash + 2, offset=dash)
 
+    def replace(self, index: int, target: Target) -> None:
+        entry, fields = self.targets[index], _fields(target)
+        if entry.anchor.value:
+            raise InputError(f"{self.path}: other targets may copy &{entry.anchor.value}; change it by hand")
+        for key in ("value", "unit", "tolerance"):
+            if key in fields:
+                entry[key] = _node(fields[key])
+            else:
+                entry.pop(key, None)
 
-def _apply(file: YamlFile, edits: list[Edit]) -> None:
-    text = file.text
-    for start, end, new in sorted(edits, reverse=True):
-        text = text[:start] + new + text[end:]
-    if _fault(text):
-        raise InputError(f"{file.path} is laid out in a way that cannot be edited safely; write one target a line")
-    line_end = "\r\n" if b"\r\n" in file.path.read_bytes() else "\n"
-    write_atomically(file.path, text.replace("\n", line_end).encode())
+    def add(self, update: Update) -> None:
+        if "device" not in self.document:
+            self.document.insert(0, "device", _node(_pattern(update.device)))
+        # Recorded rates stay, since older targets were measured beside them.
+        for name, rate in update.probes.items():
+            if "probes" not in self.document:
+                self.document.insert(list(self.document).index("targets"), "probes", _node({}))
+            self.document["probes"].setdefault(name, _node(rate))
+        self.targets.fa.set_block_style()
+        self.targets.extend(_node(_fields(target)) for target in update.added)
+
+    def save(self) -> None:
+        self.yaml.dump(self.document, body := io.StringIO())
+        text = self.above + body.getvalue() + self.below
+        try:
+            # A file that we cannot read back would fail every later run.
+            TargetsDocument.model_validate(yaml_loader.load(text))
+        except ValidationError as error:
+            fault = explain(error.errors()[:1], TargetsDocument)
+            raise InputError(f"these results give no valid targets: {fault}") from error
+        except yaml.YAMLError as error:
+            raise InputError(f"{self.path} cannot be edited safely; write one target a line") from error
+        line_end = "\r\n" if self.path.exists() and b"\r\n" in self.path.read_bytes() else "\n"
+        write_atomically(self.path, text.replace("\n", line_end).encode())

@@ -10,7 +10,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from bench_ci.util import yaml_values
+from bench_ci.util import yaml_loader
 from bench_ci.util.errors import InputError, suggestion
 from bench_ci.util.files import decode, read_bytes
 
@@ -30,46 +30,34 @@ class YamlFile:
         self.path = path
         self.text = decode(read_bytes(path, MAX_BYTES), str(path))
         try:
-            self.data = yaml_values.load(self.text)
-        except yaml_values.Refused as error:
-            raise InputError(f"{path}:{error}") from error
+            self.data = yaml_loader.load(self.text)
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark or error.context_mark
             line = mark.line + 1 if mark else 1
             near = "".join(self.text.split("\n")[max(line - 2, 0) : line])
             hints = "".join(f"; {hint}" for text, hint in _HINTS.items() if text in near)
-            raise InputError(f"{path}:{line}: invalid YAML: {error.problem}{hints}") from error
-        except (yaml.YAMLError, ValueError) as error:
+            cause = ", ".join(filter(None, (error.context, error.problem)))
+            raise InputError(f"{path}:{line}: invalid YAML: {cause}{hints}") from error
+        except (yaml.YAMLError, ValueError, LookupError) as error:
             raise InputError(f"{path}: invalid YAML: {str(error).splitlines()[0]}") from error
 
     @cached_property
-    def root(self) -> yaml.Node | None:
-        """Only messages and edits need to know where a value stands."""
-        try:
-            return yaml_values.Loader(self.text).get_single_node()
-        except yaml.YAMLError as error:
-            raise InputError(f"{self.path}: invalid YAML: {' '.join(str(error).split())}") from error
-
-    def trail(self, location: Location) -> list[tuple[str | int, yaml.Node, yaml.Node]]:
-        """Each step of `location` that exists, with its key's node and its value's. Other steps are passed over."""
-        node, found = self.root, []
-        for step in location:
-            if isinstance(node, yaml.MappingNode):
-                pairs = [(key, value) for key, value in node.value if str(key.value).lower() == str(step).lower()]
-            elif isinstance(node, yaml.SequenceNode) and isinstance(step, int):
-                pairs = [(item, item) for item in node.value[step : step + 1]]
-            else:
-                pairs = []
-            if pairs:
-                found.append((step, *pairs[-1]))
-                node = pairs[-1][1]
-        return found
+    def _root(self) -> Any:
+        """Only messages need to know where a value stands."""
+        return yaml.compose(self.text, yaml_loader.Loader)
 
     def where(self, *location: str | int) -> str:
-        trail = self.trail(location)
-        line = trail[-1][1].start_mark.line + 1 if trail else 1
-        key = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step, _, _ in trail).lstrip(".")
-        return f"{self.path}:{line}: {key}" if key else f"{self.path}:{line}"
+        """Steps of `location` that the file does not have are passed over."""
+        node, line, name = self._root, 0, ""
+        for step in location:
+            if isinstance(node, yaml.MappingNode):
+                for key, value in node.value:
+                    if key.value == step:
+                        node, line, name = value, key.start_mark.line, f"{name}.{step}"
+            elif isinstance(node, yaml.SequenceNode) and isinstance(step, int) and step < len(node.value):
+                node = node.value[step]
+                line, name = node.start_mark.line, f"{name}[{step}]"
+        return f"{self.path}:{line + 1}" + (f": {name.removeprefix('.')}" if name else "")
 
     def validate(self, model: type[Model]) -> Model:
         if not isinstance(self.data, dict):

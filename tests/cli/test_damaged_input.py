@@ -22,7 +22,6 @@ from bench_ci.plan.cases import Choices, expand
 from bench_ci.plan.what import resolve
 from bench_ci.protocol import Benchmark
 from bench_ci.store.layout import checksum
-from bench_ci.util import yaml_values
 from bench_ci.util.errors import BenchError, InputError
 
 COMMANDS = typer.main.get_command(app)
@@ -175,12 +174,14 @@ def test_a_stored_object_may_be_damaged_behind_a_sound_checksum(call, data):
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        ("a: !!bool maybe", "1: invalid YAML: 'maybe' is no bool"),
-        ("a: !!set {b}", "has no meaning here"),
-        ("a:\n- 0x" + "f" * 5000, "2: '0xffffffffffffffffff…' is too long for a number"),
+        ("a: !!bool maybe", "invalid YAML: 'maybe'"),
+        ("a: !!set {b}", "could not determine a constructor"),
+        ("benchmarks: [micro]\nrunners: {a: {shards: 0x" + "f" * 5000 + "}}", "2: runners.a.shards"),
+        ("a: &a [*a]", "no value before this is called 'a'"),
+        ("a: " + "[" * 1_000_000, "nest"),
         ('a: "b\\0"', "the character \\0"),
         ("{[a]: b}", "a key must be plain text"),
-        ("a: 1\n---\nb: 2", "a second document"),
+        ("a: 1\n---\nb: 2", "expected a single document"),
         (f"a: &a {'x' * 100_000}\nb: [{'*a,' * 2000}]", "aliases expand beyond"),
         ("a0: &a0 []\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(99)), "nested deeper"),
         ("runners: {a: {env: {A=1: b}}}\nbenchmarks: [micro]", "'A=1' cannot be a variable's name"),
@@ -192,13 +193,6 @@ def test_yaml_that_would_blow_up(call, text, said):
     Path("m.yaml").write_text(text)
     code, message = call("plan", "m.yaml")
     assert code == 2 and said in message
-
-
-def test_yaml_values_are_those_of_pyyaml():
-    texts = [path.read_text(encoding="utf-8") for path in Path(__file__).parents[2].glob("[m.][ag][ti]*/**/*.y*ml")]
-    texts.append("a: &a {x: 1, y: [on, 1e3, 0o7, 1_0, '1', ~, 2024-01-01, !!str 2]}\nb: {<<: [*a, {x: 2, z: 3}], y: 4}")
-    assert len(texts) > 5
-    assert list(map(yaml_values.load, texts)) == list(map(yaml.safe_load, texts))
 
 
 def test_cases_are_counted_before_they_are_excluded(tmp_path):

@@ -104,11 +104,18 @@ def test_the_gate_takes_an_accepted_level_as_the_new_one(accepting, tmp_path):
         assert [row.verdict for row in judge([newest], standards).rows] == [verdict]
 
 
+@pytest.mark.parametrize("commit", ["0123456", "1234567", "12e4567", "2025-01-31"])
+def test_a_commit_needs_no_quotes(tmp_path, commit):
+    (tmp_path / "accepted.yaml").write_text(f"- {{commit: {commit}, benchmarks: 1e3, reason: no}}")
+    (entry,) = read_accepted(tmp_path / "accepted.yaml")
+    assert (entry.commit, entry.benchmarks, entry.reason) == (commit, ["1e3"], "no")
+
+
 @pytest.mark.parametrize(
     ("text", "said"),
     [
         ("commit: c12", ":1: expected a list"),
-        ("\n- {commit: 0123456, reason: why}", ":2: .* in quotes"),
+        ("\n- {commit: [c12], reason: why}", ":2: .*commit: expected a valid string"),
         ("- {commit: c12}", "'reason' is required"),
         ("- {commit: c12, benchmark: gemv, reason: why}", "did you mean 'benchmarks'"),
         ("- {commit: c12, benchmarks: [], reason: why}", "at least 1 item"),

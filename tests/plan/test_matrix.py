@@ -68,6 +68,31 @@ def test_select_include_exclude_and_overrides(plan):
     assert cases[last].definition != cases["gemv[width=8,backend=inductor]"].definition
 
 
+@pytest.mark.parametrize(
+    ("own", "typed", "value"),
+    [
+        ([0.1], "1e-5", 0.00001),
+        ([1], "010", 10),
+        (["None"], "1e-5", 0.00001),
+        (["a"], "1:30", "1:30"),
+        (["auto"], "OFF", "OFF"),
+        (["3.9", "3.10"], "3.10", "3.10"),
+        ([True], "off", False),
+        (["None"], "yes", True),
+        ([True], "'off'", "off"),
+    ],
+)
+def test_a_parameter_s_value_and_a_rule_that_names_it(plan, own, typed, value):
+    text = "benchmarks: [{what: micro, params: {p: X}, overrides: [{match: {p: X}, timeout: 7}]}]"
+    (case,) = plan(text.replace("X", typed), [declared("a", {"p": own})]).values()
+    assert (case.params["p"], type(case.params["p"]), case.options.timeout) == (value, type(value), 7)
+
+
+def test_a_rule_names_a_switch_as_an_axis_does(plan):
+    text = "benchmarks: [{what: micro, select: norm, axes: {channels_last: [yes, no]}, exclude: [{channels_last: No}]}]"
+    assert list(plan(text)) == ["norm[channels_last=true]"]
+
+
 def test_a_flag_replaces_the_matrix_s_axis(plan):
     text = "benchmarks: [{what: micro, select: norm, axes: {backend: [a, b]}, include: [{backend: c}]}]"
     assert list(plan(text, axes={"backend": ["eager"]})) == ["norm"]
@@ -108,7 +133,7 @@ def test_what_cannot_run_is_skipped_with_its_reason(plan, axes, device, reason):
         ("benchmarks:\n- what: micro\n  exclude: [{widht: 1}]", "unknown key 'widht'; did you mean 'width'?"),
         ("benchmarks:\n- what: micro\n  exclude: [{mode: train}]", "did you mean 'training'?"),
         ("benchmarks:\n- what: micro\n  timeout: soon", ":3: benchmarks[0].timeout: 'soon' is not a duration"),
-        ("benchmarks: [micro]\nbenchmarks: [micro]", ":2: 'benchmarks' is given twice"),
+        ("benchmarks: [micro]\nbenchmarks: [micro]", ":2: invalid YAML: 'benchmarks' is given twice"),
         ("benchmarks: [micro]\ntargets: nowhere", ":2: targets: "),
         ("benchmarks: [micro, {what: micro, env: {A: b}}]", "planned twice with different options"),
         ("benchmarks:\n\t- micro", "m.yaml:2: invalid YAML"),

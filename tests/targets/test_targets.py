@@ -68,6 +68,18 @@ def test_only_a_machine_slow_enough_explains_a_miss(gate, bandwidth, verdict):
     assert ("bandwidth probe" in row.reason) == (verdict == "inconclusive")
 
 
+@pytest.mark.parametrize(
+    ("typed", "setting"),
+    [("1e-5", 0.00001), ("1e3", "1e3"), ("08", "08"), ("3.10", "3.10"), ("9.0", 9), ("yes", True), ("off", "off")],
+)
+@pytest.mark.parametrize("exact", ["true", "no"])
+def test_a_case_is_named_by_its_text_or_its_value(gate, typed, setting, exact):
+    target = LATENCY.replace("{", f"{{case: {{p: {typed}}}, exact: {exact}, ")
+    assert [row.verdict for row in gate(results(record(settings={"p": setting}, latency=9.0)), target).rows] == [
+        "regressed"
+    ]
+
+
 def test_only_a_travelling_target_may_match_several_cases(gate):
     both = results(record(speedup=2), record(settings={"backend": "inductor"}, speedup=1))
     with pytest.raises(InputError, match=r"t\.yaml:3: targets\[0\]: this latency target matches 2 cases"):
@@ -120,7 +132,8 @@ def test_against_a_baseline(latency, definition, verdict):
         ("{benchmark: a, metric: latency, value: 1}", "needs a unit"),
         ("{benchmark: a, metric: latency, value: 1, unit: GB}", "cannot convert 'GB' to 's'"),
         ("{benchmark: a, metric: speedup, value: 1, tolerance: 5}", "write it like 5%"),
-        ("{benchmark: a, metric: speedup, value: .nan}", "finite"),
+        ("{benchmark: a, metric: speedup, value: 1e999}", "finite"),
+        ("{benchmark: a, case: {p: .inf}, metric: speedup, value: 1}", "case.p: .*finite"),
         ("{benchmark: a, metric: speedup, valeu: 1}", "did you mean 'value'"),
     ],
 )
@@ -181,3 +194,37 @@ def test_update_changes_only_stale_lines_and_never_loosens_unasked(update, tmp_p
     assert update(record(latency=2e-3), flags=["--loosen"]) == text.replace("value: 1,", "value: 2,")
     added = "- {benchmark: b, exact: true, metric: latency, value: 1, unit: ms, tolerance: 10%}\n"
     assert update(record(latency=1e-3), record("b")) == text.replace("ü\n", f"ü\n{added}")
+
+
+def test_update_keeps_comments_and_spellings(update, tmp_path):
+    text = """\
+# above
+---
+device: {name: "Xeon 1"}
+targets:
+  # first
+  - benchmark: gemv
+    metric: latency
+    value: 9  # why
+    unit: ms
+    tolerance: 10%
+
+  - {benchmark: a.py::test, case: {v: 3.10, c: 12e4567, s: True}, metric: speedup, value: 1.50}
+source: ours
+"""
+    write(tmp_path / "matrices/targets/mine.yaml", text)
+    assert update(record(latency=1e-3)) == text.replace("value: 9", "value: 1")
+
+
+def test_update_writes_what_it_can_read_back(update, tmp_path):
+    settings = dict(enumerate(["on", "3.10", "null", "", "a, b", "?a", ":a", "a:", "#", "x\ny", 1e-5, True]))
+    update(record("1e3", {str(name): value for name, value in settings.items()}, latency=1e-3))
+    assert bench_ci("gate", "r.json", "--json", cwd=tmp_path).row(metric="latency")["verdict"] == "pass"
+
+
+def test_update_does_not_change_a_target_that_others_copy(tmp_path):
+    text = f"device: {{name: Xeon 1}}\ntargets:\n- &usual {LATENCY}\n- {{<<: *usual, benchmark: b}}\n"
+    path = write(tmp_path / "t.yaml", text)
+    write_results(results(record(latency=1e-4)), tmp_path / "r.json")
+    done = bench_ci("targets", "update", "r.json", "--targets", path, cwd=tmp_path)
+    assert (done.code, path.read_text()) == (2, text) and "&usual" in done.err

@@ -9,6 +9,7 @@ from bench_ci.model.results import PolicyChange, Results
 from bench_ci.model.target import DEFAULT_TOLERANCE, Target, TargetFile
 from bench_ci.model.units import convert, direction, show
 from bench_ci.targets.matching import Located
+from bench_ci.util.yaml_scalars import Plain, resolved
 
 
 def changes_to_targets(base: list[TargetFile], head: list[TargetFile]) -> list[PolicyChange]:
@@ -62,8 +63,15 @@ def _name(located: Located) -> str:
     return f"{located.target.metric} target of {located.case.id} on {_device(located.file)}"
 
 
+def _by_value(located: Located) -> Located:
+    """1024 and 1024.0 may name the same case."""
+    case = {name: resolved(Plain(spell(value))) for name, value in located.target.case.items()}
+    return Located(located.target.model_copy(update={"case": case}), located.file, located.index)
+
+
 def _overlap(old: Located, new: Located) -> bool:
     """Whether some case on some device answers to both."""
+    old, new = _by_value(old), _by_value(new)
     pairs: list[tuple[Mapping[str, object], Mapping[str, object]]] = [
         (old.file.document.device.given, new.file.document.device.given),
         (old.target.case, new.target.case),

@@ -44,6 +44,7 @@ RATE = {"benchmark": "gemv", "metric": "speedup", "value": 2}
             [RATE, LATENCY, RATE | {"case": {"width": 1}, "value": 1}],
             "speedup target of gemv[width=1] on cpu is loosened",
         ),
+        ([RATE, LATENCY, LATENCY | {"case": {"width": 1.0, "threads": 1}, "value": 9}], "is loosened"),
         ([RATE, LATENCY, LATENCY | {"case": {"width": 2, "threads": 1}, "value": 9}], ""),
     ],
 )
