@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from bench_ci.cli.options import Json, Strict, Targets
-from bench_ci.cli.output import print_json
+from bench_ci.cli.options import Json, Junit, Strict, Targets
+from bench_ci.cli.output import print_json, write_junit
 from bench_ci.model.metrics import THRESHOLD
 from bench_ci.model.units import parse_percent
 from bench_ci.util.progress import say
@@ -32,6 +32,7 @@ def history(
     suite_wide: SuiteWide = False,
     as_json: Json = False,
     strict: Strict = False,
+    junit: Junit = None,
 ) -> None:
     """Find lasting changes: steps, drift, and cases that start to fail or disappear. Fails while an alert is open.
 
@@ -50,6 +51,7 @@ def history(
     print_history(report, alerts, found.timelines, replay, sys.stderr if as_json else sys.stdout)
     if as_json:
         print_json(**report.as_json(), alerts=[alert.as_json() for alert in alerts])
+    write_junit(junit, report, strict)
     gc.freeze()
     raise typer.Exit(int(report.fails(strict)))
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from bench_ci.cli.options import Accept, Json, Strict, Targets
+from bench_ci.cli.options import Accept, Json, Junit, Strict, Targets
 from bench_ci.cli.output import conclude, print_json
 from bench_ci.model.places import DEFAULT_TARGETS
 from bench_ci.model.units import parse_percent
@@ -60,6 +60,7 @@ def gate(
     accept: Accept = None,
     as_json: Json = False,
     strict: Strict = False,
+    junit: Junit = None,
 ) -> None:
     """Judge results against targets or a baseline. Of a store, the newest commit is judged.
 
@@ -72,7 +73,7 @@ def gate(
 
     limit, planned = parse_percent(threshold) if threshold else None, read_plan(plan) if plan else None
     report, _ = gate(GateOptions(sources, targets, baseline, limit, planned, runner, accept or ()))
-    conclude(report, as_json, strict)
+    conclude(report, as_json, strict, junit)
 
 
 def targets_group() -> None:

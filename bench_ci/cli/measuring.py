@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from bench_ci.cli.options import STORE_HELP, Accept, Json, Strict, Targets, build_request, takes_what
+from bench_ci.cli.options import STORE_HELP, Accept, Json, Junit, Strict, Targets, build_request, takes_what
 from bench_ci.cli.output import conclude, print_json
 from bench_ci.commands.started import mark_start
 from bench_ci.model.places import DEFAULT_RESULTS, default_comparisons
@@ -53,6 +53,7 @@ def run(
     ] = 5,
     as_json: Json = False,
     strict: Strict = False,
+    junit: Junit = None,
 ) -> None:
     """Measure benchmarks, check their outputs, and gate them against this device's targets.
 
@@ -65,7 +66,7 @@ def run(
     from bench_ci.commands.run import RunOptions, run
 
     measured = run(RunOptions(request, out, targets, store, rounds), say)
-    conclude(measured.report, as_json, strict, measured.exit_code)
+    conclude(measured.report, as_json, strict, junit, measured.exit_code)
 
 
 @takes_what
@@ -88,6 +89,7 @@ def compare(
     accept: Accept = None,
     as_json: Json = False,
     strict: Strict = False,
+    junit: Junit = None,
 ) -> None:
     """Compare two commits, interpreters or images in alternating batches on the same cores.
 
@@ -101,7 +103,7 @@ def compare(
 
     versions, limits = Versions(base, head, base_python, base_image), Limits.parse(threshold, compile_threshold, budget)
     measured = compare(CompareOptions(request, versions, limits, out, targets, accept or ()), say)
-    conclude(measured.report, as_json, strict, measured.exit_code)
+    conclude(measured.report, as_json, strict, junit, measured.exit_code)
 
 
 @takes_what
@@ -119,6 +121,7 @@ def bisect(
     out: Out = None,
     as_json: Json = False,
     strict: Strict = False,
+    junit: Junit = None,
 ) -> None:
     """Find where a slowdown, a wrong output or a crash began. Run it again to resume after an interruption.
 
@@ -131,7 +134,7 @@ def bisect(
 
     limits = Limits.parse(threshold, compile_threshold, budget)
     one, other = ([name.strip() for name in (text or "").split(",") if name.strip()] for text in (pythons, images))
-    conclude(bisect(BisectOptions(request, limits, good, bad, one, other, out), say), as_json, strict)
+    conclude(bisect(BisectOptions(request, limits, good, bad, one, other, out), say), as_json, strict, junit)
 
 
 @takes_what
@@ -171,6 +174,7 @@ def doctor(
     budget: Annotated[str, typer.Option(metavar="TIME", help="When to stop measuring.")] = "2m",
     as_json: Json = False,
     strict: Strict = False,
+    junit: Junit = None,
 ) -> None:
     """Compare this machine with itself, and say what would make it quieter. Changes nothing.
 
@@ -183,7 +187,7 @@ def doctor(
     request = build_request(
         [SUITE], device=device, threads=[threads] if threads else None, python=python, image=image, pin=pin
     )
-    conclude(doctor(request, parse_duration(budget), say), as_json, strict)
+    conclude(doctor(request, parse_duration(budget), say), as_json, strict, junit)
 
 
 @takes_what
@@ -204,4 +208,6 @@ def batch_size(
     """
     from bench_ci.commands.batch_size import batch_size
 
-    conclude(batch_size(request, None if memory is None else parse_memory(memory), say), as_json, strict=False)
+    conclude(
+        batch_size(request, None if memory is None else parse_memory(memory), say), as_json, strict=False, junit=None
+    )

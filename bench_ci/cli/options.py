@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
+from bench_ci.cli.output import start_junit
 from bench_ci.model.command import flag
 from bench_ci.model.places import DEFAULT_TARGETS
 from bench_ci.util.errors import InputError, suggestion
@@ -23,6 +24,9 @@ _WHAT_HELP = "Matrices, Python files, folders, or the names of built-in suites a
 STORE_HELP = "A folder, s3://BUCKET/PREFIX, gs://BUCKET/PREFIX, git:BRANCH (on origin) or git+URL#BRANCH."
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document, and all else on standard error.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Fail on an inconclusive verdict too.")]
+Junit = Annotated[
+    Path | None, typer.Option(metavar="FILE", callback=start_junit, help="Also write the verdicts as JUnit XML.")
+]
 Accept = Annotated[
     list[str] | None,
     typer.Option(metavar="CASE", help="Let this case or benchmark pass though it is regressed or incomparable."),
