@@ -23,9 +23,7 @@ def load_timelines(sources: list[str], branch: str | None = None) -> tuple[list[
             run_table.add(summary)
 
     def read(path: Path) -> None:
-        from bench_ci.formats.plain_columns import read_columns
-
-        for results in () if read_columns(path, run_table) else read_file(path):
+        for results in read_file(path):
             take(summary_of(results))
 
     refuse_empty(sources)
