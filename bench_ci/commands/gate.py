@@ -75,11 +75,19 @@ def gate(options: GateOptions) -> tuple[Report, list[Results]]:
     report = judge(counted, standards)
     report.rows += absent + found.report.rows
     report.notes += found.report.notes
+    # A store has nothing yet for a new device or suite, but a file was chosen to match.
+    if options.baseline and not is_store(options.baseline) and not _cases(standards.baseline) & _cases(counted):
+        cause = f"no case was measured on the same device in {options.baseline}, so nothing was compared"
+        report.rows.append(run_error("(baseline)", cause))
     if options.accept is not None:
         accept(report, options.accept)
     if options.baseline is not None and not standards.baseline:
         report.notes.append("The baseline has no results of an earlier commit on the same device.")
     return report, counted
+
+
+def _cases(everything: list[Results]) -> set[tuple[str, str]]:
+    return {(one.device.id, case.case.id) for one in everything for case in one.cases if case.status == "ok"}
 
 
 def _is_empty(source: str) -> bool:

@@ -5,8 +5,9 @@ import io
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
-from bench_ci.formats.numbers import is_number
+from bench_ci.formats.numbers import PLAIN
 
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 _RESPELT = re.compile(r"(?i:true|false)|-?\d+\.0+")
@@ -24,8 +25,9 @@ def tidy(text: str) -> str:
 def _at_risk(text: str) -> bool:
     """Whether a spreadsheet would run the text, or reading would change it."""
     bare = text.lstrip("'")
-    formula = bare.startswith(_FORMULA_STARTS) and not is_number(bare)
-    return formula or not bare or bare != tidy(bare) or respell(bare) != bare
+    grouped = re.fullmatch(r"\d+(,\d{3})+", bare) is not None
+    formula = bare.startswith(_FORMULA_STARTS) and not PLAIN.fullmatch(bare)
+    return formula or grouped or not bare or bare != tidy(bare) or respell(bare) != bare
 
 
 def protect(text: str) -> str:
@@ -37,6 +39,7 @@ def is_protected(cell: str) -> bool:
     return cell.startswith("'") and _at_risk(cell[1:])
 
 
+@lru_cache(maxsize=2**16)
 def unprotect(cell: str) -> str:
     return cell[1:] if is_protected(cell) else tidy(cell)
 

@@ -4,7 +4,7 @@ import math
 
 from bench_ci.formats.cells import unprotect
 from bench_ci.formats.collect import Collector, Draft, device_id, given
-from bench_ci.formats.interface import CsvFormat
+from bench_ci.formats.interface import Format
 from bench_ci.formats.metrics import meaning
 from bench_ci.formats.table import Table
 
@@ -26,16 +26,16 @@ STATUSES = (
 )
 
 
-def recognises(keys: list[str]) -> bool:
-    performance = "dev" in keys and ("speedup" in keys or "abs_latency" in keys)
-    return "name" in keys and (performance or ("accuracy" in keys and ("dev" in keys or "graph_breaks" in keys)))
+def recognises(table: Table) -> bool:
+    marks = [("dev", "speedup"), ("dev", "abs_latency"), ("dev", "accuracy"), ("accuracy", "graph_breaks")]
+    return any(table.has("name", *keys) for keys in marks)
 
 
 def read(table: Table, collector: Collector) -> None:
     columns = [column for column in METRIC_COLUMNS if column in table.header.keys]
     for row in table.rows(columns):
         run = collector.run(device_id(unprotect(row.get("dev", ""))))
-        batch_size = table.setting(row.get("batch_size", ""))
+        batch_size = table.setting(row, "batch_size")
         # A failure row has lost its batch size, and says 0.
         settings = given({"batch_size": "" if batch_size == "0" else batch_size, "tag": unprotect(row.get("tag", ""))})
         draft = collector.case(run, unprotect(row["name"]), settings)
@@ -51,17 +51,16 @@ def read(table: Table, collector: Collector) -> None:
 
 def record_status(draft: Draft, status: str) -> bool:
     """Whether the model ran. If not, the rest of its row is padding."""
-    if status.lower() == "pass":
+    word = status.lower()
+    if word == "pass":
         draft.check("pass")
-    elif status.lower() in _WRONG:
-        draft.check("wrong", status.lower())
+    elif word in _WRONG:
+        draft.check("wrong", word)
+    elif word == "pass_due_to_skip":
+        draft.skip(word, "accuracy")
     else:
-        if status.lower() == "pass_due_to_skip":
-            draft.skip("pass_due_to_skip")
-        else:
-            draft.fail(status or "the file gives no accuracy status")
-        return False
-    return True
+        draft.fail(status or "the file gives no accuracy status", "accuracy")
+    return word in ("pass", *_WRONG)
 
 
 def record_value(draft: Draft, column: str, value: float) -> None:
@@ -71,4 +70,4 @@ def record_value(draft: Draft, column: str, value: float) -> None:
         draft.add(METRIC_COLUMNS[column], value)
 
 
-FORMAT = CsvFormat("dynamo", recognises, read)
+FORMAT = Format("dynamo", Table, recognises, read)

@@ -46,20 +46,20 @@ def read_imported_targets(path: Path) -> TargetFile | None:
         # A comment in a YAML file of ours could pass for a header.
         return None
     for header in possible_headers(text):
-        if read := _reader(header.keys):
-            return _read(path, Table(str(path), text, header), read)
+        if read := _reader(table := Table(str(path), text, header)):
+            return _read(path, table, read)
         if header.keys[1:2] == ["compile_time_instruction_count"]:
             names = Header(["name", "metric", "value", "margin"], header.delimiter, header.offset, written=False)
             return _read(path, Table(str(path), text, names), _read_instruction_counts)
     return None
 
 
-def _reader(keys: list[str]) -> Callable[[_Found], None] | None:
-    if "name" in keys and any(key.startswith(_SPEEDUP_COLUMN) for key in keys):
+def _reader(table: Table) -> Callable[[_Found], None] | None:
+    if table.has("name") and any(key.startswith(_SPEEDUP_COLUMN) for key in table.header.keys):
         return _read_speedups
-    if "name" in keys and "accuracy" in keys:
+    if table.has("name", "accuracy"):
         return _read_accuracy
-    return _read_performance if dynamo.recognises(keys) and "speedup" in keys else None
+    return _read_performance if table.has("name", "dev", "speedup") else None
 
 
 def _read(path: Path, table: Table, read: Callable[[_Found], None]) -> TargetFile:
@@ -67,7 +67,7 @@ def _read(path: Path, table: Table, read: Callable[[_Found], None]) -> TargetFil
     try:
         read(found)
     except InputError as error:
-        raise InputError(f"{table.where()}: {error}") from error
+        raise InputError(f"{table.where}: {error}") from error
     if not found.targets and not found.expected:
         raise InputError(f"{path} holds no targets")
     document = TargetsDocument(
@@ -125,7 +125,7 @@ def _read_performance(found: _Found) -> None:
                 f"targets belong to one device, {found.kind or ' or '.join(DEVICE_KINDS)}, but dev is '{kind}'"
             )
         found.kind = kind
-        case = given({setting: found.table.setting(row.get(setting, "")) for setting in ("batch_size", "tag")})
+        case = given({setting: found.table.setting(row, setting) for setting in ("batch_size", "tag")})
         found.add(name, "speedup", row["speedup"], case=case)
         if found.table.number(row.get("compression_ratio", "0")) != 0:
             found.add(name, "compression_ratio", row["compression_ratio"], case=case)

@@ -4,7 +4,7 @@ import re
 
 from bench_ci.formats.cells import protect, unprotect, write_rows
 from bench_ci.formats.collect import Collector, given
-from bench_ci.formats.interface import CsvFormat
+from bench_ci.formats.interface import Format
 from bench_ci.formats.lines import Line, lines
 from bench_ci.formats.metrics import Meaning, meaning, split_unit
 from bench_ci.formats.table import Row, Table
@@ -25,9 +25,8 @@ _UTILIZATION_NOTE = (
 )
 
 
-def recognises(keys: list[str]) -> bool:
-    wide = any(key.endswith("[actual]") for key in keys)
-    return "name" in keys and (wide or {"metric", "actual"} <= set(keys))
+def recognises(table: Table) -> bool:
+    return table.has("name") and (table.has("metric", "actual") or any("[actual]" in key for key in table.header.keys))
 
 
 def meaning_of(label: str) -> Meaning:
@@ -44,7 +43,7 @@ def read(table: Table, collector: Collector) -> None:
         # The wide layout keeps the dtype in a column called mode.
         dtype = unprotect(row.get("dtype", row.get("mode", "") if wide else "")).lower()
         draft = collector.case(run, benchmark, settings | given({"dtype": dtype}))
-        draft.meta |= given({"is_model": unprotect(row.get("is_model", "")).lower()})
+        draft.result.meta |= given({"is_model": unprotect(row.get("is_model", "")).lower()})
         readings = [(metric, row[f"{metric}[actual]"], row.get(f"{metric}[target]", "")) for metric in wide]
         for label, actual, target in readings or [(unprotect(row["metric"]), row["actual"], row.get("target", ""))]:
             if label.lower() == "error":
@@ -55,7 +54,7 @@ def read(table: Table, collector: Collector) -> None:
                 meant, value = meaning_of(label), table.number(actual)
                 draft.add(meant, value, table.target(target))
                 if meant.metric == "flops_utilization" and value > 1:
-                    run.notes.add(_UTILIZATION_NOTE)
+                    run.notes.append(_UTILIZATION_NOTE)
 
 
 def _device(row: Row) -> str:
@@ -95,4 +94,4 @@ def _device_cells(device: Device) -> tuple[str, str]:
     return device.name, ""
 
 
-FORMAT = CsvFormat("gpt-fast", recognises, read, write)
+FORMAT = Format("gpt-fast", Table, recognises, read, write)

@@ -1,174 +1,103 @@
-"""JSON files, whole or one document a line, read so that a mistake names its line."""
+"""JSON files, whole or one document a line, and the field types from which each format's model is made."""
 
 import json
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import datetime
-from itertools import accumulate, islice
-from typing import Any
+from itertools import accumulate
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AliasPath, BaseModel, BeforeValidator, ConfigDict, Field, Strict
 
 from bench_ci.formats.cells import tidy
-from bench_ci.formats.dates import Dates
-from bench_ci.formats.numbers import Numbers
+from bench_ci.formats.dates import read_date
+from bench_ci.formats.numbers import read_number
 from bench_ci.formats.text import MAX_DEPTH, MAX_JSON_CONTAINERS, MAX_LINES, Unreadable
 from bench_ci.model.base import spell
-from bench_ci.util.errors import InputError
 
 # github-action-benchmark's data.js is JSON behind an assignment.
-_START = re.compile(r"\s*(?:window\.BENCHMARK_DATA\s*=\s*)?(?=\{|\[\s*(?:[\[\]{\"]|$))")
-_BETWEEN_DOCUMENTS = re.compile(r"[\s;\ufeff]*")
-_BETWEEN_VALUES = re.compile(r"[\s,:]*")
-_ESCAPE = re.compile(r"\\(?:\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(?P<half>u[dD][89a-fA-F]\w\w))")
+START = re.compile(r"\s*(?:window\.BENCHMARK_DATA\s*=\s*)?(?=\{|\[\s*(?:[\[\]{\"]|$))")
+# JSON can spell half of a character, as a log cut short does, but UTF-8 cannot.
+_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
+_DOCUMENT = re.compile(r"[^\s;\ufeff]")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
-_STEP = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
 
 
-def is_json(text: str) -> bool:
-    return _START.match(text) is not None
+def as_text(value: Any) -> str:
+    if isinstance(value, dict | list):
+        value = json.dumps(value, sort_keys=True)
+    return "" if value is None else tidy(_HALF_CHARACTER.sub("\ufffd", spell(value)))
+
+
+def _as_number(value: Any) -> Any:
+    return math.nan if value is None else read_number(tidy(value)) if isinstance(value, str) else value
+
+
+# In each of these, null reads as a key that is absent.
+Item = TypeVar("Item")
+Text = Annotated[str, BeforeValidator(lambda value: value if isinstance(value, dict | list) else as_text(value))]
+Number = Annotated[float, Strict(), BeforeValidator(_as_number)]
+Flag = Annotated[bool, BeforeValidator(lambda value: value or False)]
+Date = Annotated[datetime | None, BeforeValidator(lambda value: read_date(as_text(value)))]
+Items = Annotated[list[Item], BeforeValidator(lambda value: [] if value is None else value)]
+Members = Annotated[dict[Text, Any], BeforeValidator(lambda value: {} if value is None else value)]
+
+
+class Imported(BaseModel):
+    model_config = ConfigDict(defer_build=True, protected_namespaces=())
+
+
+def at(*path: Any) -> Any:
+    """A field that lies under this path of keys, and may be absent."""
+    return Field(None, validation_alias=AliasPath(*path), validate_default=True)
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members = dict(pairs)
-    if len(members) < len(pairs):
-        for key, value in pairs:
-            if members[key] != value:
-                raise ValueError(f"'{key:.60}' is given twice in one object")
+    if len(members) < len(pairs) and (twice := [key for key, value in pairs if members[key] != value]):
+        raise ValueError(f"'{twice[0]:.60}' is given twice in one object")
     return members
-
-
-_decode = json.JSONDecoder(object_pairs_hook=_object).raw_decode
-
-
-def _whole_characters(text: str) -> str:
-    """JSON can spell half of a character, as a log cut short does, but UTF-8 cannot."""
-    return _ESCAPE.sub(lambda found: r"\ufffd" if found["half"] else found[0], text)
-
-
-def _skip(pattern: re.Pattern[str], text: str, offset: int) -> int:
-    found = pattern.match(text, offset)
-    return found.end() if found else offset
 
 
 class JsonFile:
     """It remembers the record being read, so that a mistake can be placed."""
 
     def __init__(self, name: str, text: str) -> None:
-        self.name = name
-        self.text = _whole_characters(text)
-        self.dates = Dates()
-        self._check_shape()
-        self.documents = list(islice(self._documents(), MAX_LINES + 1))
-        if len(self.documents) > MAX_LINES:
-            raise Unreadable(f"{name} has more JSON lines than the limit of {MAX_LINES:,}; split the file")
-        self.current = self.documents[0]
+        self.name, self.where = name, name
+        self._check_shape(text)
+        self.documents: list[tuple[int, Any]] = []
+        """Each with the line on which it starts."""
+        decode, start = json.JSONDecoder(object_pairs_hook=_object).raw_decode, START.match(text)
+        line, counted, offset = 1, 0, start.end() if start else 0
+        while found := _DOCUMENT.search(text, offset):
+            line, counted = line + text.count("\n", counted, found.start()), found.start()
+            try:
+                document, offset = decode(text, found.start())
+            except ValueError as error:
+                is_cut = getattr(error, "pos", 0) >= len(text.rstrip())
+                cause = "the file is cut short" if is_cut else getattr(error, "msg", error)
+                raise Unreadable(f"{name}:{getattr(error, 'lineno', line)}: invalid JSON: {cause}") from error
+            self.documents.append((line, document))
+            if len(self.documents) > MAX_LINES:
+                raise Unreadable(f"{name} has more JSON lines than the limit of {MAX_LINES:,}; split the file")
 
-    def records(self) -> Iterator["Node"]:
+    def records(self) -> Iterator[Any]:
         """The documents, with each array replaced by its items."""
-        for document in self.documents:
-            self.current = document
-            yield from document.each() if isinstance(document.value, list) else [document]
+        for line, document in self.documents:
+            is_array = isinstance(document, list)
+            for number, record in enumerate(document if is_array else [document], 1):
+                self.where = f"{self.name}:{line}" + f": item {number}" * is_array
+                yield record
 
-    def where(self) -> str:
-        offset = self.current.offset
-        for step in self.current.path:
-            offset = self._offset_of(step, offset)
-        return f"{self.name}:{self._line(offset)}"
+    def has(self, *keys: str) -> bool:
+        return any(isinstance(record, dict) and record.keys() >= set(keys) for record in self.records())
 
-    def _line(self, offset: int) -> int:
-        return self.text.count("\n", 0, offset) + 1
-
-    def _offset_of(self, step: str | int, container: int) -> int:
-        offset, index = _skip(_BETWEEN_VALUES, self.text, container + 1), 0
-        while index != step:
-            value, end = _decode(self.text, offset)
-            offset = _skip(_BETWEEN_VALUES, self.text, end)
-            if isinstance(step, str) and index % 2 == 0 and value == step:
-                break
-            index += 1
-        return offset
-
-    def _check_shape(self) -> None:
+    def _check_shape(self, text: str) -> None:
         """Measures the brackets outside strings, before anything is built from them."""
-        marks = self.text.encode().replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
+        marks = text.encode().replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
         brackets = re.sub(rb'"[^"]*"?', b"", marks.replace(b'""', b""))
         if len(brackets) > 2 * MAX_JSON_CONTAINERS:
             raise Unreadable(f"{self.name} has more objects and arrays than the limit of {MAX_JSON_CONTAINERS:,}")
-        if MAX_DEPTH + 1 in accumulate(map(_STEP.__getitem__, brackets)):
+        if MAX_DEPTH + 1 in accumulate(1 if bracket in b"[{" else -1 for bracket in brackets):
             raise Unreadable(f"{self.name} is nested deeper than the limit of {MAX_DEPTH}")
-
-    def _documents(self) -> Iterator["Node"]:
-        offset = _skip(_START, self.text, 0)
-        while offset < len(self.text):
-            try:
-                value, end = _decode(self.text, offset)
-            except json.JSONDecodeError as error:
-                cause = "the file is cut short" if error.pos >= len(self.text.rstrip()) else error.msg
-                raise Unreadable(f"{self.name}:{error.lineno}: invalid JSON: {cause}") from error
-            except ValueError as error:
-                raise Unreadable(f"{self.name}:{self._line(offset)}: invalid JSON: {error}") from error
-            yield Node(value, self, offset, ())
-            offset = _skip(_BETWEEN_DOCUMENTS, self.text, end)
-
-
-@dataclass(slots=True)
-class Node:
-    """A value whose type is checked as it is used. A key that is absent reads as null."""
-
-    value: Any
-    file: JsonFile
-    offset: int
-    """Where its document starts."""
-    path: tuple[str | int, ...]
-
-    def __getitem__(self, key: str) -> "Node":
-        return Node(self.members().get(key), self.file, self.offset, (*self.path, key))
-
-    def has(self, *keys: str) -> bool:
-        return isinstance(self.value, dict) and all(key in self.value for key in keys)
-
-    def members(self) -> dict[str, Any]:
-        if isinstance(self.value, dict | None):
-            return self.value or {}
-        raise self._expected("an object")
-
-    def each(self) -> Iterator["Node"]:
-        if not isinstance(self.value, list | None):
-            raise self._expected("an array")
-        outer = self.file.current
-        for index, item in enumerate(self.value or []):
-            self.file.current = Node(item, self.file, self.offset, (*self.path, index))
-            yield self.file.current
-        self.file.current = outer
-
-    def text(self) -> str:
-        if isinstance(self.value, dict | list):
-            raise self._expected("text")
-        return "" if self.value is None else tidy(spell(self.value))
-
-    def required_text(self) -> str:
-        if text := self.text():
-            return text
-        raise self._expected("text")
-
-    def flag(self) -> bool:
-        if self.text().lower() not in ("", "true", "false", "0", "1"):
-            raise self._expected("true or false")
-        return self.text().lower() in ("true", "1")
-
-    def number(self) -> float:
-        """NaN where there is none."""
-        if isinstance(self.value, float):
-            return self.value
-        if isinstance(self.value, bool | dict | list):
-            raise self._expected("a number")
-        return math.nan if self.value is None else Numbers().read(self.text())
-
-    def date(self) -> datetime | None:
-        return self.file.dates.read(self.text())
-
-    def _expected(self, kind: str) -> InputError:
-        key = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.path).lstrip(".")
-        found = "nothing" if self.value is None else f"{json.dumps(self.value):.60}"
-        return InputError(f"{key}{': ' if key else ''}expected {kind}, but found {found}")

@@ -10,22 +10,13 @@ from bench_ci.model.units import convert, direction
 from bench_ci.util.errors import InputError
 
 _BASE_UNITS = ("s", "B", "GB/s", "tokens/s")
-_SPELLINGS = {
-    "s": "sec second",
-    "ms": "msec millisecond milli",
-    "us": "usec microsecond micro",
-    "ns": "nsec nanosecond nano",
-    "min": "min minute",
-    "h": "hr hour",
-    "B": "byte",
-    "kB": "kilobyte",
-    "MB": "megabyte",
-    "GB": "gigabyte",
-    "%": "percent pct",
-    "tokens": "token",
-    "x": "\u00d7 time",
-}
-_SYMBOLS = {word + end: symbol for symbol, words in _SPELLINGS.items() for word in words.split() for end in ("", "s")}
+_SPELLINGS = (
+    "sec=s second=s msec=ms millisecond=ms milli=ms usec=us microsecond=us micro=us nsec=ns nanosecond=ns nano=ns "
+    "min=min minute=min hr=h hour=h byte=B kilobyte=kB megabyte=MB gigabyte=GB percent=% pct=% "
+    "token=tokens \u00d7=x time=x"
+)
+_SYMBOLS = {word + end: symbol for word, symbol in re.findall(r"(\S+)=(\S+)", _SPELLINGS) for end in ("", "s")}
+_METRICS_OF_UNITS = {"s": "latency", "B": "memory", "tokens/s": "token_per_sec"}
 _RATE_WORDS = re.compile(r"throughput|speedup|bandwidth")
 _HIGHER = re.compile(r"flops|_per_s(ec(ond)?)?_|_([qtfr]ps|accuracy|compression_ratio)_")
 _LOWER = re.compile(r"_(latency|time|duration|memory|mem|instructions?|cycles|allocs|allocations|loss|errors?|breaks)_")
@@ -37,6 +28,10 @@ class Meaning(NamedTuple):
     scale: float
     """From the file's unit to `unit`."""
     better: Better
+
+    def scaled(self, value: float) -> float:
+        # Rounding keeps 1.05 ms and 0.00105 s the same number.
+        return value if self.scale == 1 else float(f"{value * self.scale:.15g}")
 
 
 class NoDirection(InputError):
@@ -51,7 +46,7 @@ def _symbol(unit: str) -> str:
     return "/".join(_SYMBOLS.get(part.strip().lower(), part.strip()) for part in parts)
 
 
-def base_unit(unit: str) -> str | None:
+def _base_unit(unit: str) -> str | None:
     """The unit that all times, sizes or rates of this kind are kept in."""
     symbol = _symbol(unit)
     for base in _BASE_UNITS:
@@ -70,8 +65,7 @@ def split_unit(label: str) -> tuple[str, str]:
 
 
 def needs_unit(metric: str) -> bool:
-    known = STANDARD.get(_fold(metric))
-    return known is not None and known.unit in ("s", "B", "GB/s")
+    return _fold(metric) in STANDARD and STANDARD[_fold(metric)].unit in ("s", "B", "GB/s")
 
 
 def _fold(metric: str) -> str:
@@ -93,6 +87,11 @@ def direction_of_unit(unit: str) -> Better | None:
     return direction("", symbol) or _direction_in_name(symbol)
 
 
+def metric_name(text: str) -> str:
+    """Common words are one metric in any letter case. A name such as TTFT keeps its own."""
+    return _fold(text) if _fold(text) in STANDARD else text.lower() if _direction_in_name(text) else text
+
+
 @lru_cache(maxsize=4096)
 def meaning(metric: str, unit: str, better: Better | None = None) -> Meaning:
     """`better` is the direction that the file itself gives."""
@@ -104,9 +103,8 @@ def meaning(metric: str, unit: str, better: Better | None = None) -> Meaning:
         if better not in (None, known.better):
             raise InputError(f"{known.better} is better for {name}, but the file says {better}")
         return Meaning(name, known.unit, convert(1.0, _symbol(unit) or known.unit, known.unit), known.better)
-    base = base_unit(unit)
-    # Common words are one metric in any letter case. A name such as TTFT keeps its own.
-    metric = metric.lower() if _direction_in_name(metric) else metric
+    base = _base_unit(unit)
+    metric = metric_name(metric)
     unit = unit.lower() if re.fullmatch(r"(?i)(ops?|iter|it|calls)/s(ec)?", unit) else unit
     better = better or direction_of_unit(unit) or _direction_in_name(metric)
     if better is None:
@@ -114,10 +112,27 @@ def meaning(metric: str, unit: str, better: Better | None = None) -> Meaning:
     return Meaning(metric, base or unit, convert(1.0, _symbol(unit), base) if base else 1.0, better)
 
 
+def meaning_of_unit(unit: str, better: Better | None = None) -> Meaning:
+    """For formats that name no metric."""
+    natural = direction_of_unit(unit)
+    if natural is None or better not in (None, natural):
+        return meaning("value", unit, better)
+    otherwise = "throughput" if natural == "higher" else "value"
+    return meaning(_METRICS_OF_UNITS.get(_base_unit(unit) or "", otherwise), unit)
+
+
+def stated_direction(text: str, key: str) -> Better | None:
+    if text.lower() not in ("", "lower", "higher"):
+        raise InputError(f"{key} is '{text:.60}'; write higher or lower")
+    return None if not text else "lower" if text.lower() == "lower" else "higher"
+
+
 def is_failure(value: float, meant: Meaning) -> bool:
     """Tools record a failure as 0 or -1, which nothing that ran can take or achieve."""
     if value > 0:
         return False
     rate = meant.better == "higher" and (meant.metric in STANDARD or direction_of_unit(meant.unit) == "higher")
-    timing = re.search(r"latency|throughput|^((real|wall|elapsed|run|exec|execution)_?)?time$", _fold(meant.metric))
-    return rate or timing is not None or (value < 0 and (meant.metric in STANDARD or meant.unit in _BASE_UNITS))
+    name = _fold(meant.metric)
+    timing = meant.unit == "s" or re.search(r"latency|throughput|^((real|wall|elapsed|run|exec\w*)_?)?time$", name)
+    is_spread = re.search(r"(^|_)(std|stdev|stddev|mad|iqr|jitter)(_|$)", name)
+    return bool((rate or timing) and not is_spread) or (value < 0 and (name in STANDARD or meant.unit in _BASE_UNITS))

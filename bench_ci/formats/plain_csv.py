@@ -6,13 +6,12 @@ from functools import partial
 
 from bench_ci.formats.cells import protect, unprotect, write_rows
 from bench_ci.formats.collect import CHECKS, Collector, Draft
-from bench_ci.formats.interface import CsvFormat
+from bench_ci.formats.interface import Format
 from bench_ci.formats.lines import Line, lines
-from bench_ci.formats.metrics import NoDirection, meaning
+from bench_ci.formats.metrics import NoDirection, meaning, stated_direction
 from bench_ci.formats.table import Row, Table, fold
 from bench_ci.model.base import spell
 from bench_ci.model.case import DEFAULTS
-from bench_ci.model.metrics import Better
 from bench_ci.model.results import Results
 from bench_ci.model.units import direction
 from bench_ci.util.errors import InputError
@@ -22,13 +21,7 @@ _OPTIONAL = ("device", "commit", "timestamp", "target")
 # These notes carry what the other columns cannot, so that a failure survives an export.
 _READ_NOTES = ("meta.status", "meta.reason", "meta.better", "meta.known_failure")
 OWN = (*REQUIRED, *_OPTIONAL, *_READ_NOTES)
-_FAILED = ("error", "fail", "failed", "failure", "crash", "crashed", "timeout", "oom")
 SETTING = "setting."
-DIRECTIONS: dict[str, Better | None] = {"": None, "lower": "lower", "higher": "higher"}
-
-
-def recognises(keys: list[str]) -> bool:
-    return set(REQUIRED) <= set(keys)
 
 
 def column_key(cell: str, keep_case: bool = True) -> str:
@@ -46,44 +39,36 @@ def read(table: Table, collector: Collector) -> None:
     others = [name for name in map(key, table.header.cells) if name and name not in OWN]
     notes = [name for name in others if name.startswith("meta.")]
     settings = [name for name in others if name not in notes]
+    # It is a setting like any other, but a row that it marks as failed must not pass.
+    status_column = next((name for name in settings if fold(name) == "status"), "")
     for row in table.rows(["value", "target"], key):
-        timestamp = table.dates.read(row.get("timestamp", "").strip())
-        run = collector.run(unprotect(row.get("device", "")), unprotect(row.get("commit", "")), timestamp)
-        chosen = {
-            name.removeprefix(SETTING): table.setting(row[name]) for name in settings if row.get(name, "").strip()
-        }
+        run = collector.run(unprotect(row.get("device", "")), unprotect(row.get("commit", "")), table.date(row))
+        chosen = {name.removeprefix(SETTING): table.setting(row, name) for name in settings if row[name].strip()}
         draft = collector.case(run, unprotect(row["benchmark"]), chosen)
         for name in notes:
             if note := unprotect(row[name]):
-                draft.meta[name.removeprefix("meta.")] = note
-        _read_row(table, row, draft)
+                draft.result.meta[name.removeprefix("meta.")] = note
+        _read_row(table, row, draft, status_column)
 
 
-def _read_row(table: Table, row: Row, draft: Draft) -> None:
+def _read_row(table: Table, row: Row, draft: Draft, status_column: str) -> None:
     metric, unit = unprotect(row["metric"]), unprotect(row["unit"])
     status, reason = unprotect(row.get("meta.status", "")).lower(), unprotect(row.get("meta.reason", ""))
-    draft.known_failure = draft.known_failure or unprotect(row.get("meta.known_failure", ""))
+    draft.result.known_failure = draft.result.known_failure or unprotect(row.get("meta.known_failure", ""))
     value, target = table.number(row["value"]), table.target(row.get("target", ""))
-    if status in _FAILED:
-        draft.fail(reason)
-    elif status == "skipped":
-        draft.skip(reason)
-    elif metric.lower() == "accuracy":
-        if status not in CHECKS:
-            status = _accuracy_status(value, unit, target)
-        draft.check(status, reason, value)
+    statuses = (status, unprotect(row.get(status_column, "")).lower())
+    if not all(draft.ran(word, reason, metric) for word in statuses):
+        return
+    if metric.lower() == "accuracy":
+        draft.check(status if status in CHECKS else _accuracy_status(value, unit, target), reason, value)
     elif math.isnan(value):
-        draft.fail(reason or f"the file records {metric} as '{row['value'].strip()}', not as a number")
+        draft.fail(reason or f"the file records {metric} as '{row['value'].strip()}', not as a number", metric)
     else:
-        better = row.get("meta.better", "").strip().lower()
-        if better not in DIRECTIONS:
-            raise InputError(f"meta.better is '{better:.60}'; write higher or lower")
+        better = stated_direction(row.get("meta.better", "").strip(), "meta.better")
         try:
-            draft.add(meaning(metric, unit, DIRECTIONS[better]), value, target)
+            draft.add(meaning(metric, unit, better), value, target)
         except NoDirection as error:
             raise InputError(f"{error}; add a column meta.better that says higher or lower") from error
-        if status == "wrong":
-            draft.check(status, reason)
 
 
 def _accuracy_status(value: float, unit: str, target: float) -> str:
@@ -126,8 +111,8 @@ def _row(line: Line) -> Row:
 
 
 def _column(setting: str) -> str:
-    taken = setting in OWN or setting.startswith(("meta.", SETTING)) or column_key(protect(setting)) != setting
-    return SETTING + setting if taken or not setting else setting
+    taken = fold(setting) in (*OWN, "status", "") or setting.startswith(("meta.", SETTING))
+    return SETTING + setting if taken or column_key(protect(setting)) != setting else setting
 
 
-FORMAT = CsvFormat("csv", recognises, read, write)
+FORMAT = Format("csv", Table, lambda table: table.has(*REQUIRED), read, write)

@@ -8,25 +8,26 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from bench_ci.formats import (
-    plain_csv,
-)
+from pydantic import ValidationError
+
+from bench_ci.formats import plain_csv, triton
 from bench_ci.formats.collect import Collector
-from bench_ci.formats.interface import CsvFormat, JsonFormat
-from bench_ci.formats.json_file import JsonFile, is_json
+from bench_ci.formats.interface import File, Format
+from bench_ci.formats.json_file import START, JsonFile
 from bench_ci.formats.registry import FORMATS
 from bench_ci.formats.table import Table, possible_headers
-from bench_ci.formats.text import MAX_CASES, Unreadable, Unrecognised, read_text
+from bench_ci.formats.text import MAX_CASES, Empty, Unreadable, Unrecognised, read_text
 from bench_ci.model.results import FORMAT, Results
 from bench_ci.model.results_file import STORE_MARKER, is_results, parse_results
 from bench_ci.util.errors import InputError
 
-File = TypeVar("File", Table, JsonFile)
 Read = TypeVar("Read")
 
-_TABLES = {one.name: one for one in FORMATS if isinstance(one, CsvFormat)}
-_DOCUMENTS = {one.name: one for one in FORMATS if isinstance(one, JsonFormat)}
+_TABLES = {one.name: one for one in FORMATS if one.kind is Table}
+_DOCUMENTS = {one.name: one for one in FORMATS if one.kind is JsonFile}
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson", "data.js")
+_ASV_INDEXES = ("benchmarks.json", "machine.json")
+_warn = logging.getLogger(__name__).warning
 
 
 def read_path(path: Path) -> list[Results]:
@@ -45,13 +46,19 @@ def read_each(path: Path, read: Callable[[Path], Read]) -> Iterator[Read]:
             yield read(file)
             found = True
         except Unrecognised:
-            unknown += [file] * _meant_as_results(file)
+            unknown += [file] * (_meant_as_results(file) and file.name not in _ASV_INDEXES)
+        except Empty as error:
+            # pytest-benchmark leaves an empty JSON file when no test ran. We and the tools that write CSV never do.
+            if _named(file, ".csv", ".tsv") or file.match("results-????????-??????-*.json"):
+                raise
+            if _meant_as_results(file):
+                _warn("warning: left out: %s", error)
         except Unreadable:
             if _meant_as_results(file):
                 raise
     if unknown:
         names = ", ".join(map(str, unknown[:5])) + f" and {len(unknown) - 5:,} more" * (len(unknown) > 5)
-        logging.getLogger(__name__).warning("warning: left out, as they are in no format that we read: %s", names)
+        _warn("warning: left out, as they are in no format that we read: %s", names)
     if not found:
         raise InputError(f"there are no results in {path}")
 
@@ -110,7 +117,7 @@ def without_cycle_collection() -> Iterator[None]:
 @without_cycle_collection()
 def read_file(path: Path) -> list[Results]:
     text = read_text(path)
-    if not is_json(text):
+    if not START.match(text):
         try:
             return read_table(str(path), text)
         except Unrecognised:
@@ -121,41 +128,45 @@ def read_file(path: Path) -> list[Results]:
 
 
 def _read_json(file: JsonFile) -> list[Results]:
-    if any(is_results(document.value) or document.has("cases", "planned", "finished") for document in file.documents):
-        listed = [document["cases"].value for document in file.documents if document.has("cases")]
+    documents = [document for _, document in file.documents]
+    if any(map(is_results, documents)) or file.has("cases", "planned", "finished"):
+        listed = (document.get("cases") for document in documents if isinstance(document, dict))
         if sum(len(cases) for cases in listed if isinstance(cases, list)) > MAX_CASES:
             raise InputError(f"{file.name} has more cases than the limit of {MAX_CASES:,}")
-        return [parse_results(document.value, file.name) for document in file.documents]
-    for record in file.records():
-        for one in _DOCUMENTS.values():
-            if one.recognises(record):
-                return _collect(file, one.name, one.read)
-    if not any(document.value for document in file.documents):
+        return [parse_results(document, file.name) for document in documents]
+    for one in _DOCUMENTS.values():
+        if one.recognises(file):
+            return _collect(file, one)
+    if not any(documents):
         raise Unreadable(f"{file.name} holds no results")
     raise Unrecognised(f"{file.name} holds no results in a format that we read: bench-ci, {', '.join(_DOCUMENTS)}")
 
 
 def read_table(name: str, text: str) -> list[Results]:
-    for header in possible_headers(text):
-        for one in _TABLES.values():
-            if one.recognises(header.keys):
-                return _collect(Table(name, text, header), one.name, one.read)
-    for header in possible_headers(text):
-        absent = [column for column in plain_csv.REQUIRED if column not in header.keys]
+    tables = [Table(name, text, header) for header in possible_headers(text)]
+    for one in _TABLES.values():
+        for table in filter(one.recognises, tables):
+            return _collect(table, one)
+    for table in tables:
+        absent = [column for column in plain_csv.REQUIRED if not table.has(column)]
         if len(absent) == 1:
-            raise Unreadable(f"{Table(name, text, header).where()}: the header has no column '{absent[0]}'")
+            raise Unreadable(f"{table.where}: the header has no column '{absent[0]}'")
     raise Unrecognised(
         f"{name}:1: this is not JSON, and has no header of a CSV format that we read ({', '.join(_TABLES)}); "
-        f"plain CSV starts with {','.join(plain_csv.REQUIRED)}"
+        f"plain CSV starts with {','.join(plain_csv.REQUIRED)}, and {triton.ADVICE}"
     )
 
 
-def _collect(file: File, format_name: str, read: Callable[[File, Collector], None]) -> list[Results]:
-    collector = Collector()
+def _collect(file: File, its_format: Format[File]) -> list[Results]:
+    collector = Collector(its_format.name)
     try:
-        read(file, collector)
+        its_format.read(file, collector)
     except InputError as error:
-        raise InputError(f"{file.where()}: {error}") from error
-    if found := collector.results(format_name):
+        raise InputError(f"{file.where}: {error}") from error
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = "".join(f"{step}." for step in first["loc"]).rstrip(".")
+        raise InputError(f"{file.where}: {key or error.title.strip('_')}: {first['msg']}") from error
+    if found := collector.results():
         return found
-    raise InputError(f"{file.name} is in the {format_name} format, but holds no results")
+    raise Empty(f"{file.name} is in the {its_format.name} format, but holds no results")

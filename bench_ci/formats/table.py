@@ -5,19 +5,23 @@ import io
 import math
 import re
 from collections.abc import Callable, Iterator
+from datetime import datetime
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
 from bench_ci.formats.cells import is_protected, respell, unprotect
-from bench_ci.formats.dates import Dates
-from bench_ci.formats.numbers import Numbers
+from bench_ci.formats.dates import day_first, read_date
+from bench_ci.formats.numbers import proven_marks, read_number, readings
 from bench_ci.formats.text import MAX_COLUMNS, MAX_LINES
+from bench_ci.model.base import spell
 from bench_ci.util.errors import InputError
 
 _TITLE_LINES = 50
 _HEADER_CHARACTERS = 100_000
 _LINE = re.compile(r"[^\n]+")
+_GROUPED = re.compile(r"[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*([.,]0+)?")
+_NO_SHAPE = re.compile(r"^\d+$|[.,]0\d")
 
 Row = dict[str, str]
 
@@ -58,11 +62,20 @@ class Table:
         self._text = text
         self.line = self._header_line = text.count("\n", 0, header.offset) + 1
         self._numeric: list[str] = []
-        self._numbers = Numbers(lambda: self._cells(self._numeric), header.delimiter)
-        self.dates = Dates(lambda: self._cells(["timestamp"]))
+        self._counted: dict[str, bool] = {}
 
+    @property
     def where(self) -> str:
         return f"{self.name}:{self.line}"
+
+    def has(self, *keys: str) -> bool:
+        return set(keys) <= set(self.header.keys)
+
+    def is_above_numbers(self) -> bool:
+        """Whether the first row is as wide as the header, and has a number."""
+        lines = self._text[self.header.offset : self.header.offset + _HEADER_CHARACTERS].splitlines()[1:]
+        first = next((row for row in csv.reader(lines, delimiter=self.header.delimiter) if "".join(row).strip()), [])
+        return len(first) == len(self.header.cells) and any(readings(cell.strip()) for cell in first)
 
     def rows(self, numeric: list[str], key: Callable[[str], str] = fold) -> Iterator[Row]:
         """Cells by column, still as written. `numeric` names the columns of numbers, and `key` spells a column."""
@@ -87,7 +100,10 @@ class Table:
             yield row
 
     def number(self, cell: str) -> float:
-        return self._numbers.read(unprotect(cell))
+        return read_number(unprotect(cell), lambda: self._marks, self.header.delimiter)
+
+    def date(self, row: Row) -> datetime | None:
+        return read_date(row.get("timestamp", "").strip(), self._day_first)
 
     def target(self, cell: str) -> float:
         """NaN where the row has none. A broken formula must not switch its row's gate off."""
@@ -96,13 +112,30 @@ class Table:
             raise InputError(f"the target '{cell.strip()}' is not a number; leave the cell empty if there is none")
         return value
 
-    def setting(self, cell: str) -> str:
-        if is_protected(cell):
+    def setting(self, row: Row, column: str) -> str:
+        if is_protected(cell := row.get(column, "")):
             return cell[1:]
         text = unprotect(cell)
-        if self.header.delimiter != "," and re.fullmatch(r"-?\d+,\d+", text) and self._numbers.marks == {","}:
+        if _GROUPED.fullmatch(text) and ("," in text or self._marks == {","}) and self._holds_numbers(column):
+            return spell(self.number(text))
+        if self.header.delimiter != "," and re.fullmatch(r"-?\d+,\d+", text) and self._marks == {","}:
             text = text.replace(",", ".")
         return respell(text)
+
+    def _holds_numbers(self, column: str) -> bool:
+        """3,224,224 may be a shape. It is a number beside 512 or 1,024, which cannot be one."""
+        if column not in self._counted:
+            cells = set(self._cells([column])) - {""}
+            self._counted[column] = all(map(readings, cells)) and any(map(_NO_SHAPE.search, cells))
+        return self._counted[column]
+
+    @cached_property
+    def _marks(self) -> set[str]:
+        return proven_marks(self._cells(self._numeric))
+
+    @cached_property
+    def _day_first(self) -> bool | None:
+        return day_first(set(self._cells(["timestamp"])))
 
     def _fitted(self, cells: list[str], unnamed: list[int]) -> list[str]:
         width = len(self._keys)

@@ -22,6 +22,10 @@ class Unrecognised(InputError):
     """The file is sound, but in none of our formats."""
 
 
+class Empty(InputError):
+    """What a tool leaves behind when no benchmark ran."""
+
+
 class Unreadable(InputError):
     """The file cannot be decoded far enough to tell its format."""
 
@@ -36,7 +40,7 @@ def read_text(path: Path) -> str:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise Unreadable(f"{path}:{line}: this is binary data, not UTF-8 text")
     if not text.strip():
-        raise Unreadable(f"{path} is empty")
+        raise Empty(f"{path} is empty")
     return text
 
 

@@ -94,6 +94,7 @@ class _DeviceJudge:
         self.device, self.slots, self.standards, self.tests = device.id, slots, standards, tests
         self.targets = DeviceTargets(standards.targets, device, (slot.case for slot in slots))
         self.baseline = {slot.case.id: slot.record for slot in baseline if slot.record and slot.record.status == "ok"}
+        self.counterparts = selection.counterparts(slots, baseline)
         self.expected = {name: reason for file in self.targets.files for name, reason in file.expected.items()}
         self.runs = list({id(slot.results): slot.results for slot in slots}.values())
 
@@ -152,7 +153,7 @@ class _DeviceJudge:
         expectations = [target.expectation(measured)] if target else []
         if not target and measured.target is not None and self.standards.own_targets:
             expectations.append(Expectation(measured.target, default_tolerance(measured)))
-        earlier = self.baseline.get(make.id)
+        earlier = self.counterparts.get((id(record), measured.metric))
         old = earlier.measurement(measured.metric) if earlier and measured.metric not in UNJUDGED else None
         rows = []
         if past:

@@ -7,7 +7,7 @@ from itertools import islice
 from bench_ci.model.case import Case
 from bench_ci.model.device import Device
 from bench_ci.model.plan import MAX_JOBS
-from bench_ci.model.results import CaseResult, Results, measured_at
+from bench_ci.model.results import UNMEASURED, CaseResult, Results, measured_at
 from bench_ci.model.verdict import Row
 
 
@@ -35,10 +35,59 @@ def newest(everything: list[Results]) -> dict[Device, list[Slot]]:
         for name, slot in sorted(slots(results), key=lambda item: order.get(item[0], len(order))):
             # Two runners of a plan may have the same processor, and one must not hide the other.
             key = f"{results.shard.runner} {name}" if results.shard.plan else name
-            if key not in by_case or measured_at(by_case[key][0].results) != measured_at(results):
-                by_case[key] = []
-            by_case[key].append(slot)
-    return {device: [slot for same in by_case.values() for slot in same] for device, by_case in kept.items()}
+            by_case.setdefault(key, []).append(slot)
+    return {device: [slot for same in by_case.values() for slot in _current(same)] for device, by_case in kept.items()}
+
+
+def _current(same: list[Slot]) -> list[Slot]:
+    """Of one case's results, oldest first. Imported rows that have their own times supersede only their own metrics."""
+    last = same[-1]
+    current = [slot for slot in same if measured_at(slot.results) == measured_at(last.results)]
+    covered = set().union(*map(_imported_metrics, current))
+    for slot in reversed(same[: -len(current)]):
+        old, new, metrics = slot.record, current[-1].record, _imported_metrics(slot)
+        if not (old and new and covered and metrics) or slot.results.revision.commit != last.results.revision.commit:
+            break
+        kept = [one for one in old.measurements if one.metric not in covered]
+        check = None if "accuracy" in covered else old.accuracy
+        if old.status == "error" and _unmeasured(old) - covered:
+            return [*current, slot]
+        if new.status != "error" and (kept or check):
+            joined = {"status": "ok", "measurements": kept + new.measurements, "accuracy": check or new.accuracy}
+            current[-1] = Slot(last.results, last.case, new.model_copy(update=joined))
+        covered |= metrics
+    return current
+
+
+def _unmeasured(record: CaseResult) -> set[str]:
+    return set(record.meta.get(UNMEASURED, "").split(",")) - {""}
+
+
+def _imported_metrics(slot: Slot) -> set[str]:
+    """Empty where the result speaks for the whole case."""
+    if not (record := slot.record) or not slot.results.imported_from:
+        return set()
+    checked = {"accuracy"} if record.accuracy else set()
+    return {one.metric for one in record.measurements} | checked | _unmeasured(record)
+
+
+def counterparts(current: list[Slot], baseline: list[Slot]) -> dict[tuple[int, str], CaseResult]:
+    """The baseline's result for each metric of a result, which is given by its `id`.
+
+    Several files without times may hold the same case. Where both sides have as many, they pair up in order.
+    """
+    sides: dict[tuple[str, str], tuple[list[CaseResult], list[CaseResult]]] = defaultdict(lambda: ([], []))
+    for side, its_slots in enumerate((current, baseline) if baseline else ()):
+        for slot in its_slots:
+            if slot.record and slot.record.status == "ok":
+                for one in slot.record.measurements:
+                    sides[slot.case.id, one.metric][side].append(slot.record)
+    return {
+        (id(record), metric): old[position if len(old) == len(new) else -1]
+        for (_, metric), (new, old) in sides.items()
+        if old
+        for position, record in enumerate(new)
+    }
 
 
 def newest_commit(history: list[Results]) -> list[Results]:

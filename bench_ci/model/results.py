@@ -13,6 +13,8 @@ from bench_ci.model.metrics import Better
 
 FORMAT = "bench-ci-results"
 VERSION = 1
+UNMEASURED = "unmeasured"
+"""The note that lists an imported case's failed or skipped metrics, which only later rows of them supersede."""
 LONG_AGO = datetime.min.replace(tzinfo=timezone.utc)
 """Where results without a time stand among others."""
 

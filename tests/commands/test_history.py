@@ -108,7 +108,7 @@ def test_the_gate_reads_the_history_of_its_ancestors_from_a_store(tmp_path):
 
 def test_without_times_the_rows_give_the_order(tmp_path):
     rows = [
-        f"{name},latency,1,s,{commit}\n" for name, commits in (("late", "mb"), ("all", "zamb")) for commit in commits
+        f"{name},latency,1,s,{commit}\n" for name, commits in (("all", "zamb"), ("late", "mb")) for commit in commits
     ]
     (tmp_path / "h.csv").write_text("benchmark,metric,value,unit,commit\n" + "".join(rows))
     (timeline,), _ = load_timelines([str(tmp_path / "h.csv")])

@@ -22,6 +22,9 @@ TABLES = [
     "name,mode,token_per_sec[target],token_per_sec[actual]\nb,int8,1,2",
     "dev,name,batch_size,speedup,abs_latency,compression_ratio\ncpu,b,1,2,3,1",
     "name,accuracy,graph_breaks\nb,pass,1",
+    "kernel_name,kernel_provider,metric_name,metric_unit,x_name,x_value,y_value_50,extra_benchmark_config_str\n"
+    "b,p,speed,ms,N,1,2,{}",
+    "N,Ours (ms)\n1,2.5",
     "#name,data_type,perf_speedup_target\nb,amp,1.5",
     "b,compile_time_instruction_count,1,0.1\nc,compile_time_instruction_count,1,0.1",
 ]
@@ -42,6 +45,15 @@ DOCUMENTS = [
         "benchmark": {"name": "s", "extra_info": {"n": 1}},
         "model": {"name": "b"},
         "metric": {"name": "latency", "benchmark_values": [1], "target_value": 1, "extra_info": {"unit": "s"}},
+    },
+    {"date": "20260105-103000", "completed": 2, "failed": 0, "request_throughput": 1, "median_ttft_ms": 1},
+    {"avg_latency": 1, "latencies": [1]},
+    {
+        "commit_hash": "c",
+        "date": 1.7e12,
+        "params": {"machine": "m"},
+        "result_columns": ["result", "params"],
+        "results": {"time_b": [[1], [["1"]]]},
     },
     Results(cases=[CaseResult(case=Case(benchmark="b"), status="error")]).model_dump(mode="json"),
 ]
@@ -100,7 +112,7 @@ def test_any_cells(save, table, delimiter, data):
     for _ in range(data.draw(st.integers(1, 3))):
         row = rows[data.draw(st.sampled_from([2, 1, 0]))]
         row[data.draw(st.integers(0, len(row) - 1))] = data.draw(cells)
-    check(save("\n".join(delimiter.join(row) for row in rows)))
+    check(save("\n".join(delimiter.join(row) for row in rows), "input.csv"))
 
 
 def places(value):
@@ -116,7 +128,7 @@ def test_any_json_value_anywhere(save, document, value, data):
     document = copy.deepcopy(document)
     container, key = data.draw(st.sampled_from(list(places(document))))
     container[key] = value
-    check(save(document))
+    check(save([document, value] if data.draw(st.integers(0, 9)) == 9 else document))
 
 
 texts = st.text(st.characters(codec="utf-8", exclude_characters="\0\r"), max_size=6)

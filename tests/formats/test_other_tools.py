@@ -68,10 +68,13 @@ def test_google_benchmark_errors_and_skips(cases):
     ]
 
 
-def test_a_mistake_in_json_names_its_line_and_key(refusal):
-    text = '{"context": {"benchmarks": 1},\n"benchmarks": [\n{"name": "a", "real_time": 1, "time_unit": "s"},'
-    text += '\n{"name": "b"}]}'
-    assert refusal(text) == "input:4: benchmarks[1].time_unit: expected text, but found nothing"
+def test_a_mistake_in_json_names_its_document_and_key(refusal):
+    text = (
+        json.dumps(google({"name": "a", "real_time": 1})) + "\n\n" + json.dumps(google({"name": "b", "real_time": []}))
+    )
+    assert refusal(text) == "input:3: benchmarks.0.real_time: Input should be a valid number"
+    benches = [{"name": "a", "unit": "s", "value": value} for value in (1, "fast")]
+    assert refusal(benches) == "input:1: item 2: 'fast' is not a number"
 
 
 @pytest.mark.parametrize(
@@ -121,6 +124,7 @@ def test_real_samples_survive_an_export(read, name):
         "github-action-benchmark",
         "google-benchmark",
         "gpt-fast",
+        "liger",
         "pytest-benchmark",
         "pytorch-v3",
         "xla",
