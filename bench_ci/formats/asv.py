@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bench_ci.formats.collect import Collector, device_id, given
-from bench_ci.formats.interface import Format
+from bench_ci.formats.interface import Format, having
 from bench_ci.formats.json_file import Date, Imported, Items, JsonFile, Number, Text, at
 from bench_ci.formats.metrics import Meaning, direction_of_unit, meaning, meaning_of_unit
 from bench_ci.formats.text import read_text
@@ -76,4 +76,4 @@ def _meaning(name: str, unit: str) -> Meaning:
     return _TYPES[kind[0]] if kind else meaning_of_unit(unit, direction_of_unit(unit) or "lower")
 
 
-FORMAT = Format("asv", JsonFile, lambda file: file.has("commit_hash", "results", "params"), read)
+FORMAT = Format("asv", JsonFile, having("commit_hash results params"), read)

@@ -25,7 +25,7 @@ def tidy(text: str) -> str:
 def _at_risk(text: str) -> bool:
     """Whether a spreadsheet would run the text, or reading would change it."""
     bare = text.lstrip("'")
-    grouped = re.fullmatch(r"\d+(,\d{3})+", bare) is not None
+    grouped = re.fullmatch(r"\d+([,\s]\d{3})+(\.\d+)?", bare) is not None
     formula = bare.startswith(_FORMULA_STARTS) and not PLAIN.fullmatch(bare)
     return formula or grouped or not bare or bare != tidy(bare) or respell(bare) != bare
 

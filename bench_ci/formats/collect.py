@@ -67,9 +67,8 @@ class Draft:
         if status in ("skip", "skipped"):
             self.skip(reason, metric)
         elif status not in (*_SUCCESSES, *CHECKS):
-            self.fail(
-                reason or ("" if status in _FAILURES else f"its status '{status:.60}' is no known success"), metric
-            )
+            unknown = "" if status in _FAILURES else f"its status '{status:.60}' is no known success"
+            self.fail(reason or unknown, metric)
         elif status in ("wrong", "incomparable") and metric.lower() != "accuracy":
             self.check(status, reason)
         return status in (*_SUCCESSES, *CHECKS)

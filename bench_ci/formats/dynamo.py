@@ -4,7 +4,7 @@ import math
 
 from bench_ci.formats.cells import unprotect
 from bench_ci.formats.collect import Collector, Draft, device_id, given
-from bench_ci.formats.interface import Format
+from bench_ci.formats.interface import Format, having
 from bench_ci.formats.metrics import meaning
 from bench_ci.formats.table import Table
 
@@ -26,13 +26,8 @@ STATUSES = (
 )
 
 
-def recognises(table: Table) -> bool:
-    marks = [("dev", "speedup"), ("dev", "abs_latency"), ("dev", "accuracy"), ("accuracy", "graph_breaks")]
-    return any(table.has("name", *keys) for keys in marks)
-
-
 def read(table: Table, collector: Collector) -> None:
-    columns = [column for column in METRIC_COLUMNS if column in table.header.keys]
+    columns = [column for column in METRIC_COLUMNS if column in table.keys]
     for row in table.rows(columns):
         run = collector.run(device_id(unprotect(row.get("dev", ""))))
         batch_size = table.setting(row, "batch_size")
@@ -65,9 +60,9 @@ def record_status(draft: Draft, status: str) -> bool:
 
 def record_value(draft: Draft, column: str, value: float) -> None:
     # Zero is what the harness writes for what it did not measure. Its compile time, a difference, can be below that.
-    unmeasured = value <= 0 and column in ("compilation_latency", "dynamo_peak_mem", "compression_ratio")
-    if not unmeasured:
+    if not (value <= 0 and column in ("compilation_latency", "dynamo_peak_mem", "compression_ratio")):
         draft.add(METRIC_COLUMNS[column], value)
 
 
-FORMAT = Format("dynamo", Table, recognises, read)
+_LAYOUTS = ("name dev speedup", "name dev abs_latency", "name dev accuracy", "name accuracy graph_breaks")
+FORMAT = Format("dynamo", Table, having(*_LAYOUTS), read)

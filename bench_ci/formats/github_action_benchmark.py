@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 from bench_ci.formats.collect import Collector, Draft, given
-from bench_ci.formats.interface import Format
+from bench_ci.formats.interface import Format, having
 from bench_ci.formats.json_file import Date, Imported, Items, JsonFile, Number, Text, at
 from bench_ci.formats.metrics import direction_of_unit, meaning_of_unit
 from bench_ci.model.metrics import Better
@@ -30,10 +30,6 @@ class _Entry(Imported):
 
 class _History(Imported):
     entries: dict[Text, Items[_Entry]]
-
-
-def recognises(file: JsonFile) -> bool:
-    return file.has("name", "value", "unit") or file.has("entries", "lastUpdate") or file.has("entries", "repoUrl")
 
 
 def read(file: JsonFile, collector: Collector) -> None:
@@ -67,12 +63,10 @@ def _stated(text: str) -> Better | None:
 
 def _read_bench(bench: _Bench, draft: Draft, better: Better | None) -> None:
     if not (better or direction_of_unit(bench.unit)):
-        raise InputError(
-            f"cannot tell whether higher or lower is better for '{bench.name}'; "
-            "put BiggerIsBetter or SmallerIsBetter in the file's name"
-        )
+        raise InputError(f"'{bench.name}' has no direction; put BiggerIsBetter or SmallerIsBetter in the file's name")
     draft.add(meaning_of_unit(bench.unit, better), bench.value)
     draft.result.meta |= given({"range": bench.range, "extra": bench.extra})
 
 
-FORMAT = Format("github-action-benchmark", JsonFile, recognises, read)
+_LAYOUTS = ("name value unit", "entries lastUpdate", "entries repoUrl")
+FORMAT = Format("github-action-benchmark", JsonFile, having(*_LAYOUTS), read)

@@ -1,7 +1,7 @@
 """The JSON that Google Benchmark writes."""
 
 from bench_ci.formats.collect import Collector, Draft
-from bench_ci.formats.interface import Format
+from bench_ci.formats.interface import Format, having
 from bench_ci.formats.json_file import Date, Flag, Imported, Items, JsonFile, Number, Text, at
 from bench_ci.formats.metrics import meaning
 
@@ -65,4 +65,4 @@ def _read_entry(entry: _Entry, name: str, draft: Draft) -> None:
         draft.add(meaning("throughput", "items/s"), entry.items_per_second)
 
 
-FORMAT = Format("google-benchmark", JsonFile, lambda file: file.has("context", "benchmarks"), read)
+FORMAT = Format("google-benchmark", JsonFile, having("context benchmarks"), read)

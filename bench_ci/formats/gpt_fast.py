@@ -7,10 +7,9 @@ from bench_ci.formats.collect import Collector, given
 from bench_ci.formats.interface import Format
 from bench_ci.formats.lines import Line, lines
 from bench_ci.formats.metrics import Meaning, meaning, split_unit
-from bench_ci.formats.table import Row, Table
+from bench_ci.formats.table import Table
 from bench_ci.model.base import spell
 from bench_ci.model.case import Case
-from bench_ci.model.device import Device
 from bench_ci.model.metrics import STANDARD
 from bench_ci.model.results import Results
 from bench_ci.util.errors import InputError
@@ -26,7 +25,7 @@ _UTILIZATION_NOTE = (
 
 
 def recognises(table: Table) -> bool:
-    return table.has("name") and (table.has("metric", "actual") or any("[actual]" in key for key in table.header.keys))
+    return table.has("name") and (table.has("metric", "actual") or any("[actual]" in key for key in table.keys))
 
 
 def meaning_of(label: str) -> Meaning:
@@ -35,10 +34,11 @@ def meaning_of(label: str) -> Meaning:
 
 
 def read(table: Table, collector: Collector) -> None:
-    wide = sorted(key.removesuffix("[actual]") for key in table.header.keys if key.endswith("[actual]"))
+    wide = sorted(key.removesuffix("[actual]") for key in table.keys if key.endswith("[actual]"))
     numeric = ["actual", "target", *(f"{metric}[{part}]" for metric in wide for part in ("actual", "target"))]
     for row in table.rows(numeric):
-        run = collector.run(_device(row))
+        kind, arch = unprotect(row.get("device", "")), unprotect(row.get("arch", ""))
+        run = collector.run(f"{kind.partition(':')[0]}/{arch}" if arch else kind)
         benchmark, settings = _split_id(unprotect(row["name"]))
         # The wide layout keeps the dtype in a column called mode.
         dtype = unprotect(row.get("dtype", row.get("mode", "") if wide else "")).lower()
@@ -57,11 +57,6 @@ def read(table: Table, collector: Collector) -> None:
                     run.notes.append(_UTILIZATION_NOTE)
 
 
-def _device(row: Row) -> str:
-    kind, arch = unprotect(row.get("device", "")), unprotect(row.get("arch", ""))
-    return f"{kind.partition(':')[0]}/{arch}" if arch else kind
-
-
 def _split_id(name: str) -> tuple[str, dict[str, str]]:
     """The layout has no column for settings other than dtype, so `write` puts them in the name."""
     if found := _CASE_ID.fullmatch(name):
@@ -70,28 +65,22 @@ def _split_id(name: str) -> tuple[str, dict[str, str]]:
 
 
 def write(all_results: list[Results]) -> str:
-    kept = [line for line in lines(all_results) if line.measurement or line.status in ("error", "wrong")]
+    kept = [line for line in lines(all_results) if line.better or line.status in ("error", "wrong")]
     if not kept:
         raise InputError("there are no measurements to write")
     return write_rows([COLUMNS, *(_row(line) for line in kept)])
 
 
 def _row(line: Line) -> list[str]:
-    result, settings = line.result, line.result.case.chosen
+    result, settings, device = line.result, line.result.case.chosen, line.results.device
     dtype = settings.pop("dtype", "")
     name = Case(benchmark=result.case.benchmark, settings={**settings}).id
     implied = not line.unit or (line.metric in STANDARD and line.unit in ("x", "ratio", "count", "tokens/s"))
     metric = line.status or (line.metric if implied else f"{line.metric}({line.unit})")
     target, actual = ("" if number is None or line.status else spell(number) for number in (line.target, line.value))
     is_model = result.meta.get("is_model") == "true" or result.measurement("token_per_sec") is not None
-    cells = [name, metric, target, actual, dtype, *_device_cells(line.results.device)]
+    cells = [name, metric, target, actual, dtype, device.kind or ("" if device.arch else device.name), device.arch]
     return [*map(protect, cells), str(is_model)]
-
-
-def _device_cells(device: Device) -> tuple[str, str]:
-    if device.kind or device.arch:
-        return device.kind, device.arch
-    return device.name, ""
 
 
 FORMAT = Format("gpt-fast", Table, recognises, read, write)

@@ -19,3 +19,8 @@ class Format(Generic[File]):
     recognises: Callable[[File], bool]
     read: Callable[[File, Collector], None]
     write: Callable[[list[Results]], str] | None = None
+
+
+def having(*layouts: str) -> Callable[[Table | JsonFile], bool]:
+    """Recognises a file that has all the keys of one layout, which names them between spaces."""
+    return lambda file: any(file.has(*layout.split()) for layout in layouts)

@@ -4,12 +4,12 @@ from pydantic import TypeAdapter
 
 from bench_ci.formats.cells import unprotect
 from bench_ci.formats.collect import Collector, device_id, given
-from bench_ci.formats.interface import Format
+from bench_ci.formats.interface import Format, having
 from bench_ci.formats.json_file import Members, as_text
 from bench_ci.formats.metrics import meaning
 from bench_ci.formats.table import Table
 
-_REQUIRED = ("kernel_name", "kernel_provider", "metric_name", "metric_unit", "x_name", "x_value", "y_value_50")
+_COLUMNS = "kernel_name kernel_provider metric_name metric_unit x_name x_value y_value_50"
 _METRICS = {"speed": "latency", "memory": "peak_memory"}
 
 
@@ -29,4 +29,4 @@ def read(table: Table, collector: Collector) -> None:
         collector.case(run, texts["kernel_name"], given(settings)).add(meant, table.number(row["y_value_50"]))
 
 
-FORMAT = Format("liger", Table, lambda table: table.has(*_REQUIRED), read)
+FORMAT = Format("liger", Table, having(_COLUMNS), read)

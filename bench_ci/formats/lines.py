@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bench_ci.model.case import Case
 from bench_ci.model.metrics import Better
-from bench_ci.model.results import CaseResult, Measurement, Results, measured_at
+from bench_ci.model.results import CaseResult, Results, measured_at
 
 STATUS = "status"
 """The metric of a line that says only how its case ended."""
@@ -20,15 +20,9 @@ class Line(NamedTuple):
     status: str = ""
     """Empty for a measurement. Else error or skipped, or the outcome of the accuracy check."""
     reason: str = ""
-    measurement: Measurement | None = None
-
-    @property
-    def target(self) -> float | None:
-        return self.measurement.target if self.measurement else None
-
-    @property
-    def better(self) -> Better | None:
-        return self.measurement.better if self.measurement else None
+    target: float | None = None
+    better: Better | None = None
+    """Only a measurement has it."""
 
 
 def lines(all_results: list[Results]) -> Iterator[Line]:
@@ -60,6 +54,6 @@ def _lines_of(results: Results, result: CaseResult) -> Iterator[Line]:
     if result.status == "skipped":
         return
     for found in result.measurements:
-        yield Line(results, result, found.metric, found.value, found.unit, measurement=found)
+        yield Line(results, result, found.metric, found.value, found.unit, target=found.target, better=found.better)
     if check := result.accuracy:
         yield Line(results, result, "accuracy", check.value, "ratio", check.status, check.reason)

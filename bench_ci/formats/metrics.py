@@ -10,16 +10,27 @@ from bench_ci.model.units import convert, direction
 from bench_ci.util.errors import InputError
 
 _BASE_UNITS = ("s", "B", "GB/s", "tokens/s")
-_SPELLINGS = (
-    "sec=s second=s msec=ms millisecond=ms milli=ms usec=us microsecond=us micro=us nsec=ns nanosecond=ns nano=ns "
-    "min=min minute=min hr=h hour=h byte=B kilobyte=kB megabyte=MB gigabyte=GB percent=% pct=% "
-    "token=tokens \u00d7=x time=x"
-)
-_SYMBOLS = {word + end: symbol for word, symbol in re.findall(r"(\S+)=(\S+)", _SPELLINGS) for end in ("", "s")}
+_SPELLINGS = {
+    "s": "sec second",
+    "ms": "msec millisecond milli",
+    "us": "usec microsecond micro",
+    "ns": "nsec nanosecond nano",
+    "min": "min minute",
+    "h": "hr hour",
+    "B": "byte",
+    "kB": "kilobyte",
+    "MB": "megabyte",
+    "GB": "gigabyte",
+    "%": "percent pct",
+    "tokens": "token",
+    "x": "\u00d7 time",
+}
+_SYMBOLS = {word + end: symbol for symbol, words in _SPELLINGS.items() for word in words.split() for end in ("", "s")}
 _METRICS_OF_UNITS = {"s": "latency", "B": "memory", "tokens/s": "token_per_sec"}
 _RATE_WORDS = re.compile(r"throughput|speedup|bandwidth")
 _HIGHER = re.compile(r"flops|_per_s(ec(ond)?)?_|_([qtfr]ps|accuracy|compression_ratio)_")
 _LOWER = re.compile(r"_(latency|time|duration|memory|mem|instructions?|cycles|allocs|allocations|loss|errors?|breaks)_")
+_TIMING = re.compile(r"latency|throughput|^((real|wall|elapsed|run|exec|execution)_?)?time$")
 
 
 class Meaning(NamedTuple):
@@ -103,8 +114,7 @@ def meaning(metric: str, unit: str, better: Better | None = None) -> Meaning:
         if better not in (None, known.better):
             raise InputError(f"{known.better} is better for {name}, but the file says {better}")
         return Meaning(name, known.unit, convert(1.0, _symbol(unit) or known.unit, known.unit), known.better)
-    base = _base_unit(unit)
-    metric = metric_name(metric)
+    base, metric = _base_unit(unit), metric_name(metric)
     unit = unit.lower() if re.fullmatch(r"(?i)(ops?|iter|it|calls)/s(ec)?", unit) else unit
     better = better or direction_of_unit(unit) or _direction_in_name(metric)
     if better is None:
@@ -133,6 +143,6 @@ def is_failure(value: float, meant: Meaning) -> bool:
         return False
     rate = meant.better == "higher" and (meant.metric in STANDARD or direction_of_unit(meant.unit) == "higher")
     name = _fold(meant.metric)
-    timing = meant.unit == "s" or re.search(r"latency|throughput|^((real|wall|elapsed|run|exec\w*)_?)?time$", name)
+    timing = (meant.unit, meant.better) == ("s", "lower") or _TIMING.search(name)
     is_spread = re.search(r"(^|_)(std|stdev|stddev|mad|iqr|jitter)(_|$)", name)
     return bool((rate or timing) and not is_spread) or (value < 0 and (name in STANDARD or meant.unit in _BASE_UNITS))

@@ -1,12 +1,13 @@
 """Plain CSV: benchmark, metric, value and unit, with any settings beside them."""
 
 import math
+import re
 from datetime import timezone
 from functools import partial
 
 from bench_ci.formats.cells import protect, unprotect, write_rows
-from bench_ci.formats.collect import CHECKS, Collector, Draft
-from bench_ci.formats.interface import Format
+from bench_ci.formats.collect import CHECKS, Collector, Draft, given
+from bench_ci.formats.interface import Format, having
 from bench_ci.formats.lines import Line, lines
 from bench_ci.formats.metrics import NoDirection, meaning, stated_direction
 from bench_ci.formats.table import Row, Table, fold
@@ -27,16 +28,14 @@ SETTING = "setting."
 def column_key(cell: str, keep_case: bool = True) -> str:
     if fold(cell) in OWN or fold(cell) in DEFAULTS:
         return fold(cell)
-    name = unprotect(cell)
-    if name.lower().startswith("meta."):
-        name = "meta." + name[5:]
+    name = re.sub(r"(?i)^meta\.", "meta.", unprotect(cell))
     return name if keep_case else name.lower()
 
 
 def read(table: Table, collector: Collector) -> None:
     # M and m can be two parameters, but under a header typed as BENCHMARK or Benchmark the case means nothing.
-    key = partial(column_key, keep_case="benchmark" in map(str.strip, table.header.cells))
-    others = [name for name in map(key, table.header.cells) if name and name not in OWN]
+    key = partial(column_key, keep_case="benchmark" in map(str.strip, table.header))
+    others = [name for name in map(key, table.header) if name and name not in OWN]
     notes = [name for name in others if name.startswith("meta.")]
     settings = [name for name in others if name not in notes]
     # It is a setting like any other, but a row that it marks as failed must not pass.
@@ -45,9 +44,7 @@ def read(table: Table, collector: Collector) -> None:
         run = collector.run(unprotect(row.get("device", "")), unprotect(row.get("commit", "")), table.date(row))
         chosen = {name.removeprefix(SETTING): table.setting(row, name) for name in settings if row[name].strip()}
         draft = collector.case(run, unprotect(row["benchmark"]), chosen)
-        for name in notes:
-            if note := unprotect(row[name]):
-                draft.result.meta[name.removeprefix("meta.")] = note
+        draft.result.meta.update(given({name.removeprefix("meta."): unprotect(row[name]) for name in notes}))
         _read_row(table, row, draft, status_column)
 
 
@@ -115,4 +112,4 @@ def _column(setting: str) -> str:
     return SETTING + setting if taken or column_key(protect(setting)) != setting else setting
 
 
-FORMAT = Format("csv", Table, lambda table: table.has(*REQUIRED), read, write)
+FORMAT = Format("csv", Table, having(" ".join(REQUIRED)), read, write)

@@ -1,7 +1,7 @@
 """The JSON that pytest-benchmark saves."""
 
 from bench_ci.formats.collect import Collector, device_id, given
-from bench_ci.formats.interface import Format
+from bench_ci.formats.interface import Format, having
 from bench_ci.formats.json_file import Date, Flag, Imported, Items, JsonFile, Number, Text, at
 from bench_ci.formats.metrics import meaning
 
@@ -24,10 +24,6 @@ class _Session(Imported):
     benchmarks: Items[_Benchmark]
 
 
-def recognises(file: JsonFile) -> bool:
-    return file.has("benchmarks", "machine_info") or file.has("benchmarks", "commit_info")
-
-
 def read(file: JsonFile, collector: Collector) -> None:
     for session in map(_Session.model_validate, file.records()):
         device = device_id("cpu", session.arch, _known(session.brand_raw or session.brand))
@@ -42,4 +38,4 @@ def _known(text: str) -> str:
     return "" if text in ("unknown", "(unknown)", "unversioned", "(detached head)") else text
 
 
-FORMAT = Format("pytest-benchmark", JsonFile, recognises, read)
+FORMAT = Format("pytest-benchmark", JsonFile, having("benchmarks machine_info", "benchmarks commit_info"), read)

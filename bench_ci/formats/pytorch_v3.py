@@ -8,7 +8,7 @@ from typing import Any
 from bench_ci.formats import dynamo, gpt_fast, vllm
 from bench_ci.formats.cells import respell
 from bench_ci.formats.collect import CHECKS, Collector, Draft, device_id, given
-from bench_ci.formats.interface import Format
+from bench_ci.formats.interface import Format, having
 from bench_ci.formats.json_file import Date, Imported, Items, JsonFile, Members, Number, Text, as_text, at
 from bench_ci.formats.metrics import Meaning, NoDirection, meaning, needs_unit, split_unit, stated_direction
 from bench_ci.formats.pytorch_v3_writer import OUR_NAME, write
@@ -48,8 +48,8 @@ class _Record(Imported):
 
 
 def recognises(file: JsonFile) -> bool:
-    shaped = file.has("metric", "model") or file.has("metric", "benchmark")
-    return shaped and any(isinstance(one, dict) and isinstance(one.get("metric"), dict) for one in file.records())
+    is_nested = (isinstance(one, dict) and isinstance(one.get("metric"), dict) for one in file.records())
+    return having("metric model", "metric benchmark")(file) and any(is_nested)
 
 
 def read(file: JsonFile, collector: Collector) -> None:

@@ -15,7 +15,7 @@ from bench_ci.formats.collect import Collector
 from bench_ci.formats.interface import File, Format
 from bench_ci.formats.json_file import START, JsonFile
 from bench_ci.formats.registry import FORMATS
-from bench_ci.formats.table import Table, possible_headers
+from bench_ci.formats.table import Table, possible_tables
 from bench_ci.formats.text import MAX_CASES, Empty, Unreadable, Unrecognised, read_text
 from bench_ci.model.results import FORMAT, Results
 from bench_ci.model.results_file import STORE_MARKER, is_results, parse_results
@@ -119,7 +119,7 @@ def read_file(path: Path) -> list[Results]:
     text = read_text(path)
     if not START.match(text):
         try:
-            return read_table(str(path), text)
+            return _read_table(str(path), text)
         except Unrecognised:
             # JSON that is damaged at its very start shows only by its name.
             if not _named(path, *_JSON_SUFFIXES):
@@ -142,8 +142,8 @@ def _read_json(file: JsonFile) -> list[Results]:
     raise Unrecognised(f"{file.name} holds no results in a format that we read: bench-ci, {', '.join(_DOCUMENTS)}")
 
 
-def read_table(name: str, text: str) -> list[Results]:
-    tables = [Table(name, text, header) for header in possible_headers(text)]
+def _read_table(name: str, text: str) -> list[Results]:
+    tables = list(possible_tables(name, text))
     for one in _TABLES.values():
         for table in filter(one.recognises, tables):
             return _collect(table, one)

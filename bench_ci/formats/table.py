@@ -4,11 +4,11 @@ import csv
 import io
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from datetime import datetime
 from functools import cached_property
 from itertools import islice
-from typing import NamedTuple
+from typing import Any
 
 from bench_ci.formats.cells import is_protected, respell, unprotect
 from bench_ci.formats.dates import day_first, read_date
@@ -19,68 +19,51 @@ from bench_ci.util.errors import InputError
 
 _TITLE_LINES = 50
 _HEADER_CHARACTERS = 100_000
-_LINE = re.compile(r"[^\n]+")
-_GROUPED = re.compile(r"[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*([.,]0+)?")
-_NO_SHAPE = re.compile(r"^\d+$|[.,]0\d")
+_GROUPED = re.compile(r"[1-9]\d{0,2}([.,\s])\d{3}(\1\d{3})*([.,]\d+)?")
+_NO_SHAPE = re.compile(r"^\d+$|[.,\s]0\d")
 
 Row = dict[str, str]
-
-
-class Header(NamedTuple):
-    cells: list[str]
-    delimiter: str
-    offset: int
-    written: bool = True
-    """False where the format has no header, and the rows start at `offset`."""
-
-    @property
-    def keys(self) -> list[str]:
-        return [fold(cell) for cell in self.cells]
 
 
 def fold(name: str) -> str:
     return name.strip().lstrip("#\ufeff ").lower().replace(" ", "_")
 
 
-def possible_headers(text: str) -> Iterator[Header]:
-    for line in islice(_LINE.finditer(text), _TITLE_LINES):
+def possible_tables(name: str, text: str) -> Iterator["Table"]:
+    """One for each line near the top that could be the header."""
+    for line in islice(re.finditer(r"[^\n]+", text), _TITLE_LINES):
         # A line that starts with a bar is a Markdown table, such as a report of ours beside the results.
-        for delimiter in ",;\t" if line[0].startswith("|") else ",;\t|":
-            if delimiter in line[0]:
-                # A quoted name may go on to the next line.
-                lines = io.StringIO(text[line.start() : line.start() + _HEADER_CHARACTERS])
-                cells = next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
-                yield Header(cells, delimiter, line.start())
+        delimiters = ",;\t" if line[0].startswith("|") else ",;\t|"
+        yield from (Table(name, text, line.start(), delimiter) for delimiter in delimiters if delimiter in line[0])
 
 
 class Table:
     """The rows under a header. It remembers the line being read, so that a mistake can be placed."""
 
-    def __init__(self, name: str, text: str, header: Header) -> None:
-        self.name = name
-        self.header = header
-        self._text = text
-        self.line = self._header_line = text.count("\n", 0, header.offset) + 1
-        self._numeric: list[str] = []
+    def __init__(self, name: str, text: str, offset: int, delimiter: str) -> None:
+        self.name, self._text, self._offset, self._delimiter = name, text, offset, delimiter
+        self.line = self._header_line = text.count("\n", 0, offset) + 1
+        top = self._reader(text[offset : offset + _HEADER_CHARACTERS], strict=False)
+        self.header: list[str] = next(top)
+        self.keys, self._height = [fold(cell) for cell in self.header], top.line_num
+        self.first_row: list[str] = next((cells for cells in top if "".join(cells).strip()), [])
         self._counted: dict[str, bool] = {}
+
+    def name_columns(self, keys: list[str]) -> None:
+        """For a format without a header, whose first line is a row."""
+        self.header, self.keys, self._height = keys, keys, 0
 
     @property
     def where(self) -> str:
         return f"{self.name}:{self.line}"
 
     def has(self, *keys: str) -> bool:
-        return set(keys) <= set(self.header.keys)
+        return set(keys) <= set(self.keys)
 
-    def is_above_numbers(self) -> bool:
-        """Whether the first row is as wide as the header, and has a number."""
-        lines = self._text[self.header.offset : self.header.offset + _HEADER_CHARACTERS].splitlines()[1:]
-        first = next((row for row in csv.reader(lines, delimiter=self.header.delimiter) if "".join(row).strip()), [])
-        return len(first) == len(self.header.cells) and any(readings(cell.strip()) for cell in first)
-
-    def rows(self, numeric: list[str], key: Callable[[str], str] = fold) -> Iterator[Row]:
+    def rows(self, numeric: Collection[str], key: Callable[[str], str] = fold) -> Iterator[Row]:
         """Cells by column, still as written. `numeric` names the columns of numbers, and `key` spells a column."""
         self._numeric = numeric
-        self._keys = keys = [key(cell) for cell in self.header.cells]
+        self._keys = keys = [key(cell) for cell in self.header]
         if keys[0].lower() in ("unnamed:_0", "unnamed: 0"):
             keys[0] = ""
         if len(keys) > MAX_COLUMNS:
@@ -95,12 +78,10 @@ class Table:
             self.line = line
             if len(cells) != len(keys) or unnamed:
                 cells = self._fitted(cells, unnamed)
-            row = dict(zip(keys, cells, strict=True))
-            row.pop("", None)
-            yield row
+            yield {name: cell for name, cell in zip(keys, cells, strict=True) if name}
 
     def number(self, cell: str) -> float:
-        return read_number(unprotect(cell), lambda: self._marks, self.header.delimiter)
+        return read_number(unprotect(cell), lambda: self._marks, self._delimiter)
 
     def date(self, row: Row) -> datetime | None:
         return read_date(row.get("timestamp", "").strip(), self._day_first)
@@ -116,9 +97,10 @@ class Table:
         if is_protected(cell := row.get(column, "")):
             return cell[1:]
         text = unprotect(cell)
-        if _GROUPED.fullmatch(text) and ("," in text or self._marks == {","}) and self._holds_numbers(column):
+        grouped = _GROUPED.fullmatch(text)
+        if grouped and (grouped[1] != "." or self._marks == {","}) and self._holds_numbers(column):
             return spell(self.number(text))
-        if self.header.delimiter != "," and re.fullmatch(r"-?\d+,\d+", text) and self._marks == {","}:
+        if self._delimiter != "," and re.fullmatch(r"-?\d+,\d+", text) and self._marks == {","}:
             text = text.replace(",", ".")
         return respell(text)
 
@@ -141,7 +123,7 @@ class Table:
         width = len(self._keys)
         counts = f"the header has {width} columns, but this row has {len(cells)}"
         if any(cell.strip() for cell in cells[width:]):
-            raise InputError(f"{counts}; put quotes around a cell that holds '{self.header.delimiter}'")
+            raise InputError(f"{counts}; put quotes around a cell that holds '{self._delimiter}'")
         lost = self._keys[len(cells) :]
         # Empty cells at the end are often left off, but a last line without its end was cut short.
         cut_short = self.line == self._body[-1][0] and not self._text.endswith("\n")
@@ -152,30 +134,27 @@ class Table:
             raise InputError(f"column {filled[0] + 1} holds '{cells[filled[0]]:.60}' but has no name in the header")
         return cells
 
-    def _cells(self, names: list[str]) -> Iterator[str]:
+    def _cells(self, names: Collection[str]) -> Iterator[str]:
         indexes = [index for index, name in enumerate(self._keys) if name in names]
         return (cells[index].strip() for _, cells in self._body for index in indexes if index < len(cells))
+
+    def _reader(self, text: str, strict: bool) -> Any:
+        return csv.reader(io.StringIO(text), delimiter=self._delimiter, skipinitialspace=True, strict=strict)
 
     @cached_property
     def _body(self) -> list[tuple[int, list[str]]]:
         """Each row with its line, but for blank rows, comments and the headers of files that were joined."""
         if self._text.count("\n") > MAX_LINES:
             raise InputError(f"more lines than the limit of {MAX_LINES:,}; split the file")
-        lines = io.StringIO(self._text[self.header.offset :])
-        height = "".join(self.header.cells).count("\n") + 1 if self.header.written else 0
-        first = self._header_line + height
-        reader = csv.reader(
-            islice(lines, height, None), delimiter=self.header.delimiter, skipinitialspace=True, strict=True
-        )
-        keys, body, line = self.header.keys, [], first
+        reader, body, line = self._reader(self._text[self._offset :], strict=True), [], self._header_line
         try:
             for cells in reader:
-                if "".join(cells).strip():
+                if reader.line_num > self._height and "".join(cells).strip():
                     comment = cells[0].startswith("# ") or (len(cells) == 1 and cells[0].startswith(("#", "```")))
-                    again = fold(cells[0]) == keys[0] and [fold(cell) for cell in cells] == keys
-                    if not again and not (comment and len(cells) != len(keys)):
+                    again = fold(cells[0]) == self.keys[0] and [fold(cell) for cell in cells] == self.keys
+                    if not again and not (comment and len(cells) != len(self.keys)):
                         body.append((line, cells))
-                line = first + reader.line_num
+                line = self._header_line + reader.line_num
         except csv.Error as error:
             self.line = line
             raise InputError(f"invalid CSV: {error}; check the quotes") from error

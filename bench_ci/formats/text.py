@@ -15,8 +15,6 @@ MAX_COLUMNS = 1000
 MAX_DEPTH = 100
 MAX_JSON_CONTAINERS = 10_000_000
 
-_GZIP_MAGIC = b"\x1f\x8b"
-
 
 class Unrecognised(InputError):
     """The file is sound, but in none of our formats."""
@@ -33,7 +31,12 @@ class Unreadable(InputError):
 def read_text(path: Path) -> str:
     try:
         data = read_bytes(path, MAX_BYTES)
-        text = decode(_gunzip(data, path) if data.startswith(_GZIP_MAGIC) else data, str(path))
+        data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BYTES + 1) if data.startswith(b"\x1f\x8b") else data
+        if len(data) > MAX_BYTES:
+            raise InputError(f"{path} unpacks to more than the limit of {MAX_BYTES // 2**20} MiB")
+        text = decode(data, str(path))
+    except (OSError, EOFError, zlib.error) as error:
+        raise Unreadable(f"{path} is a damaged gzip file: {error}") from error
     except InputError as error:
         raise Unreadable(str(error)) from error
     if "\0" in text:
@@ -42,13 +45,3 @@ def read_text(path: Path) -> str:
     if not text.strip():
         raise Empty(f"{path} is empty")
     return text
-
-
-def _gunzip(data: bytes, path: Path) -> bytes:
-    try:
-        data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BYTES + 1)
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{path} is a damaged gzip file: {error}") from error
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{path} unpacks to more than the limit of {MAX_BYTES // 2**20} MiB")
-    return data

@@ -4,8 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from bench_ci.formats.cells import respell
 from bench_ci.formats.collect import Collector, given
-from bench_ci.formats.interface import Format
+from bench_ci.formats.interface import Format, having
 from bench_ci.formats.json_file import Date, Imported, Items, JsonFile, Number, Text, as_text
 from bench_ci.formats.metrics import meaning
 
@@ -40,7 +41,7 @@ class _Result(Imported):
 
 
 def settings(options: Mapping[str, Any]) -> dict[str, str]:
-    return given({name: as_text(value) for name, value in options.items() if _WORK.fullmatch(name)})
+    return given({name: respell(as_text(value)) for name, value in options.items() if _WORK.fullmatch(name)})
 
 
 def failure(result: Mapping[str, Any]) -> str:
@@ -56,11 +57,6 @@ def failure(result: Mapping[str, Any]) -> str:
 def does_not_apply(metric: str, value: float) -> bool:
     """A reply of one token has no time between tokens, and a request need not wait in a queue."""
     return value == 0 and re.search("_(tpot|itl|client_queue_time)_ms$", metric) is not None
-
-
-def recognises(file: JsonFile) -> bool:
-    marks = [("completed", "request_throughput"), ("avg_latency", "latencies"), ("requests_per_second", "num_requests")]
-    return any(file.has(*keys) for keys in marks)
 
 
 def read(file: JsonFile, collector: Collector) -> None:
@@ -82,4 +78,5 @@ def read(file: JsonFile, collector: Collector) -> None:
                 draft.add(meaning(key.removesuffix("_ms"), _RATES.get(key, "ms")), value)
 
 
-FORMAT = Format("vllm", JsonFile, recognises, read)
+_LAYOUTS = ("completed request_throughput", "avg_latency latencies", "requests_per_second num_requests")
+FORMAT = Format("vllm", JsonFile, having(*_LAYOUTS), read)

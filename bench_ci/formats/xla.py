@@ -4,7 +4,7 @@ import math
 import statistics
 
 from bench_ci.formats.collect import Collector, Draft, device_id, given
-from bench_ci.formats.interface import Format
+from bench_ci.formats.interface import Format, having
 from bench_ci.formats.json_file import Date, Flag, Imported, Items, JsonFile, Members, Number, Text, as_text, at
 from bench_ci.formats.metrics import meaning
 
@@ -77,4 +77,4 @@ def _read_times(record: _Record, draft: Draft, compiled: bool) -> None:
             draft.add(meaning("compilation_time", "s"), extra)
 
 
-FORMAT = Format("xla", JsonFile, lambda file: file.has("model", "experiment"), read)
+FORMAT = Format("xla", JsonFile, having("model experiment"), read)

@@ -5,9 +5,9 @@ import math
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from bench_ci.formats.dynamo_targets import read_imported_targets
 from bench_ci.formats.reading import read_path
 from bench_ci.formats.registry import WRITERS
+from bench_ci.formats.target_files import read_imported_targets
 from bench_ci.model.case import Case
 from bench_ci.model.device import Device
 from bench_ci.model.results import CaseResult, Measurement, Results

@@ -138,6 +138,15 @@ def test_triton_without_a_unit_is_not_guessed(refusal):
     assert "Triton's CSV needs a unit" in refusal("N,Ours,Torch\n8.000000,2.500000,3.500000\n", "add-speed.csv")
 
 
+def test_triton_without_labels_tells_sizes_from_measurements(cases, refusal):
+    found = cases("N,Ours,Torch\n1.024E+03,nan,2.000000\n", "add-ms.csv")
+    assert {case: result.status for case, result in found.items()} == {
+        "add-ms[N=1024,provider=Ours]": "error",
+        "add-ms[N=1024,provider=Torch]": "ok",
+    }
+    assert "cannot tell the x columns" in refusal("dropout,Ours\n0.100000,2.500000\n", "add-ms.csv")
+
+
 def test_a_log_beside_results_is_not_taken_for_triton(save, tmp_path):
     save("step, time (ms)\n1, 2\n", "train.log")
     save(SERVE, "serve.json")

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from bench_ci.formats.dynamo_targets import read_imported_targets
 from bench_ci.formats.reading import read_path
 from bench_ci.formats.registry import WRITERS
+from bench_ci.formats.target_files import read_imported_targets
 
 SAMPLES = Path(__file__).parents[3] / "shared" / "data"
 
@@ -134,7 +134,7 @@ def test_real_samples_survive_an_export(read, name):
     assert files
     for path in files:
         if path.name.startswith("expected"):
-            assert read_imported_targets(path).document.targets
+            assert read_imported_targets(path)[0].document.targets
         elif path.name != "mock.json":
             found = read_path(path)
             assert content(read(WRITERS[name](found))) == content(found), path

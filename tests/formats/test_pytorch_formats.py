@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from bench_ci.formats.dynamo_targets import read_imported_targets
+from bench_ci.formats.target_files import read_imported_targets
 from bench_ci.model.device import Device
 from bench_ci.util.errors import InputError
 
@@ -62,7 +62,7 @@ def test_dynamo_accuracy(cases, word, status, accuracy):
 
 def test_expected_accuracy(save):
     path = save("name,accuracy,graph_breaks\n\n\na,pass,3\nb,fail_to_run,0\nc,pass_due_to_skip,0\n")
-    file = read_imported_targets(path)
+    [file] = read_imported_targets(path)
     assert file.expected == {"a": "", "b": "expected fail_to_run", "c": ""}
     assert [(t.benchmark, t.metric, t.value) for t in file.document.targets] == [("a", "graph_breaks", 3)]
     assert file.locate(0) == f"{path}:4"
@@ -73,7 +73,7 @@ def test_expected_speedups_use_settings_only_to_tell_rows_apart(save):
         "#name,data_type,shape,wrapper,perf_speedup_target_box\n#off,amp,static,cpp,9\n"
         "a,amp,static,cpp,1.5\nb,amp,dynamic,cpp,2\nb,float32,static,default,3\n"
     )
-    document = read_imported_targets(save(text)).document
+    document = read_imported_targets(save(text))[0].document
     assert document.device.kind == "cpu"
     assert [(target.benchmark, target.value) for target in document.targets] == [("a", 1.5), ("b", 2), ("b", 3)]
     assert document.targets[0].case == {}
@@ -81,14 +81,14 @@ def test_expected_speedups_use_settings_only_to_tell_rows_apart(save):
 
 
 def test_a_performance_file_gives_only_ratios_as_targets(save):
-    document = read_imported_targets(save(PERFORMANCE + "cuda,a,8,1.5,2.5,30.0,0.25,1\n")).document
+    document = read_imported_targets(save(PERFORMANCE + "cuda,a,8,1.5,2.5,30.0,0.25,1\n"))[0].document
     assert document.device.kind == "cuda"
     assert [(t.metric, t.value, t.case) for t in document.targets] == [("speedup", 1.5, {"batch_size": "8"})]
 
 
 def test_expected_instruction_counts_have_no_header(save):
     path = save("a,compile_time_instruction_count,1000,0.015\n\nb,compile_time_instruction_count,2000,0.2\n")
-    file = read_imported_targets(path)
+    [file] = read_imported_targets(path)
     assert [(t.benchmark, t.value, t.tolerance) for t in file.document.targets] == [
         ("a", 1000, 0.015),
         ("b", 2000, 0.2),
@@ -114,8 +114,8 @@ def test_bad_targets(save, text, message):
 
 def test_our_own_targets_are_not_foreign(save, tmp_path):
     text = "# name, accuracy\ndevice: {kind: cpu}\ntargets:\n  - {benchmark: a, metric: speedup, value: 1}\n"
-    assert read_imported_targets(save(text)) is None
-    assert read_imported_targets(tmp_path) is None
+    assert read_imported_targets(save(text)) == []
+    assert read_imported_targets(tmp_path) == []
 
 
 def v3(name, numbers, suite="suite", **metric):
