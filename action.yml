@@ -53,6 +53,7 @@ runs:
       shell: bash
       env:
         BENCH_CI: ${{ steps.install.outputs.python }}
+        BENCH_CI_MATRIX_LEG: ${{ strategy.job-index }}
         BENCH_CI_INPUT_BASE: ${{ steps.prepare.outputs.base }}
         BENCH_CI_INPUT_RESULTS: ${{ steps.prepare.outputs.results }}
         BENCH_CI_INPUT_BENCHMARKS: ${{ inputs.benchmarks }}

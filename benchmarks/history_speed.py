@@ -38,7 +38,7 @@ def write_store(values, folder: Path) -> None:
     metrics += [("compilation_time", "s", "lower"), ("peak_memory", "B", "lower")]
     probes = {name: [9.0, 10.0, 11.0] for name in ("bandwidth@2", "matmul_float32@2", "interpreter")}
     folder.mkdir()
-    (folder / layout.MARKER).write_text(f'{{"format": "{layout.FORMAT}", "version": {layout.VERSION}}}')
+    (folder / layout.MARKER).write_bytes(layout.marker(1))
     for night, column in enumerate(values.T):
         cases = [
             {

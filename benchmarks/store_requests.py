@@ -17,10 +17,11 @@ from store.proxy import proxying
 from store.samples import keys, run
 from store.servers import ENDPOINT_VARIABLES, KEY, SECRET, new_bucket, serving
 
+from bench_ci.commands.rebuild import rebuild
 from bench_ci.model.results_file import dump_results
 from bench_ci.store.layout import entry_for
 from bench_ci.store.location import open_store
-from bench_ci.store.writing import rebuild, upload
+from bench_ci.store.writing import upload
 
 BENCHMARKS = ("gemv", "attention", "layer_norm")
 

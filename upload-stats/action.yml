@@ -24,6 +24,7 @@ runs:
       shell: bash
       env:
         BENCH_CI: ${{ steps.install.outputs.python }}
+        BENCH_CI_MATRIX_LEG: ${{ strategy.job-index }}
         BENCH_CI_INPUT_RESULTS: ${{ inputs.results }}
         BENCH_CI_INPUT_STORE: ${{ inputs.store }}
         BENCH_CI_INPUT_TOKEN: ${{ inputs.github-token }}

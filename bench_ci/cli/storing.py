@@ -55,7 +55,7 @@ def export(
 
 
 def rebuild(store: Annotated[str, typer.Argument(help="A store in a folder or a bucket.")]) -> None:
-    """Check a store's history and derive its Parquet again.
+    """Check a store's history, and derive its index and its Parquet again.
 
     Months that have ended are merged into one file for each benchmark, which makes queries faster.
 
@@ -63,9 +63,9 @@ def rebuild(store: Annotated[str, typer.Argument(help="A store in a folder or a 
     Example:
       bench-ci rebuild s3://my-bucket/benchmarks
     """
-    from bench_ci.commands.upload import rebuild
+    from bench_ci.commands.rebuild import rebuild
 
     runs, files, damaged = rebuild(store)
-    say(f"Rebuilt the Parquet of {redact(store)}. Runs: {runs:,}. Files: {files:,}.")
+    say(f"Rebuilt {redact(store)}. Runs: {runs:,}. Parquet files: {files:,}.")
     if damaged:
         raise InputError("\n  ".join(["these objects were left out:", *damaged]))

@@ -11,8 +11,9 @@ from bench_ci.model.results import Results
 from bench_ci.model.run_summary import RunSummary, summary_of
 from bench_ci.model.run_table import RunTable
 from bench_ci.stats.change_points import LEARNING
-from bench_ci.store.baseline import find_baseline, read_ancestry
+from bench_ci.store.baseline import ANCESTORS, find_baseline
 from bench_ci.store.location import is_store
+from bench_ci.store.recent import read_newest
 from bench_ci.store.sources import load_sources
 from bench_ci.util.commits import is_commit
 
@@ -28,15 +29,15 @@ def add_baseline(standards: Standards, source: str, everything: list[Results]) -
     # Git cannot order commits that an imported file has named in a way of its own.
     in_git = all(is_commit(one.revision.commit.lower()) or not one.revision.commit for one in everything)
     if is_store(source) and in_git:
-        for results in {results.device: results for results in everything}.values():
-            standards.baseline += find_baseline(source, results, Path.cwd())
-            read_ancestry(source, results, Path.cwd(), take)
+        standards.baseline = find_baseline(source, everything, Path.cwd(), take)
+    elif is_store(source):
+        for earlier in read_newest(source, ANCESTORS, lambda old: _precedes(old, everything)):
+            standards.baseline = newest_commit([*earlier, *standards.baseline])
+            for results in earlier:
+                take(summary_of(results))
     else:
-        standards.baseline = earlier = load_sources([source])
-        if is_store(source):
-            earlier = [old for old in earlier if _precedes(old, everything)]
-            standards.baseline = newest_commit(earlier)
-        for results in earlier:
+        standards.baseline = load_sources([source])
+        for results in standards.baseline:
             take(summary_of(results))
     _add_pasts(standards, run_table, everything)
 

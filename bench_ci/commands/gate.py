@@ -11,7 +11,7 @@ from bench_ci.gate.accepting import accept
 from bench_ci.gate.judge import Standards, judge
 from bench_ci.gate.plan_check import check_against_plan
 from bench_ci.gate.rows import run_error
-from bench_ci.gate.selection import lost_runners, lost_shards, newest_attempts, newest_commit
+from bench_ci.gate.selection import lost_runners, lost_shards, newest_attempts
 from bench_ci.model.command import Command
 from bench_ci.model.places import built_in_targets
 from bench_ci.model.plan import Plan
@@ -19,7 +19,7 @@ from bench_ci.model.results import Results, measured_at
 from bench_ci.model.verdict import Report, Row
 from bench_ci.plan.what import is_built_in_matrix
 from bench_ci.store.location import is_store
-from bench_ci.store.sources import load_sources
+from bench_ci.store.sources import load_newest
 from bench_ci.targets.reading import target_paths
 from bench_ci.util.errors import InputError
 
@@ -60,7 +60,8 @@ def gate(options: GateOptions) -> tuple[Report, list[Results]]:
     if plan:
         counted, absent = check_against_plan(plan, counted, found.causes)
     elif not options.gathered:
-        counted = newest_attempts(counted)
+        # A store has chosen among all attempts. Choosing again among those that are left could hide a leg.
+        counted = counted if all(map(is_store, options.sources)) else newest_attempts(counted)
         absent = lost_shards(counted) + lost_runners(counted, options.runners)
     of_plan = [] if not plan else [built_in_targets()] if is_built_in_matrix(plan.matrix) else map(Path, plan.targets)
     # Another tool's file is not judged by targets that merely lie in the default place.
@@ -120,7 +121,7 @@ def load_current(sources: list[str]) -> list[Results]:
 
 def _load_each(sources: list[str]) -> Iterator[tuple[str, list[Results]]]:
     for source in sources:
-        loaded = load_sources([source])
+        loaded = load_newest(source)
         if not loaded and len(sources) > 1:
             raise InputError(f"{source} holds no results")
-        yield source, newest_commit(loaded) if is_store(source) else loaded
+        yield source, loaded

@@ -19,7 +19,9 @@ class HistoryOptions:
 def history(options: HistoryOptions) -> Analysis:
     """Its notes tell what was left out or damaged."""
     accepted = read_accepted()
-    timelines, notes = load_timelines(options.sources, options.branch)
+    damaged: list[str] = []
+    timelines, notes = load_timelines(options.sources, options.branch, damaged.extend)
     analysis = analyse(timelines, options.threshold, options.suite_wide, accepted)
-    analysis.notes[:0] = notes
+    analysis.notes[:0] = damaged + notes
+    analysis.damaged = damaged
     return analysis

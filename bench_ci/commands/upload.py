@@ -1,4 +1,4 @@
-"""Results into a store, and the store's upkeep."""
+"""Results into a store."""
 
 import os
 from pathlib import Path
@@ -6,10 +6,12 @@ from pathlib import Path
 from bench_ci.execute.provenance import current_job, with_branch
 from bench_ci.model.command import Command
 from bench_ci.model.results import Results, Revision
+from bench_ci.model.units import counted
 from bench_ci.store import writing
 from bench_ci.store.attribution import attributed
 from bench_ci.store.location import is_store
-from bench_ci.store.sources import load_sources
+from bench_ci.store.reading import refuse_damage
+from bench_ci.store.sources import load_sound
 from bench_ci.store.writing import Uploaded
 from bench_ci.util.errors import BenchError, InputError
 from bench_ci.util.secrets import redact
@@ -20,19 +22,20 @@ def upload(sources: list[str], url: str, loaded: list[Results] | None = None) ->
     # Once a folder is a store it is read as one, and new files beside its objects would be passed over.
     if url and any(Path(source).resolve() == Path(url).resolve() for source in sources if source):
         raise InputError(f"{redact(url)} is both a SOURCE and the store; give the store a place of its own")
-    results = load_sources(sources) if loaded is None else loaded
+    results, damaged = load_sound(sources) if loaded is None else (loaded, [])
+    if not results:
+        refuse_damage(damaged)
     if not any(map(is_store, sources)):
         results = attributed(results, current_job(), with_branch(Revision(commit=os.environ.get("GITHUB_SHA", ""))))
     try:
-        return Uploaded(url, writing.upload(results, url), sum(not one.cases for one in results))
+        receipts = writing.upload(results, url)
     except BenchError as error:
         if not any(one.cases for one in results):
             raise type(error)(redact(f"nothing to upload: there are no cases in {', '.join(sources)}")) from error
         command = Command("upload", (*sources, "--store", url))
         advice = f"The results are still on disk. Once the cause is fixed, this finishes the upload:\n  {command}"
         raise type(error)(redact(f"{error}\n{advice}")) from error
-
-
-def rebuild(url: str) -> tuple[int, int, list[str]]:
-    """The store's Parquet, afresh. Gives the counts of runs and files, and the damaged objects."""
-    return writing.rebuild(url)
+    if damaged:
+        copied = f"the copy is not whole: it has {counted(len(receipts), 'run')}, and lacks these:"
+        raise InputError("\n  ".join([copied, *damaged]))
+    return Uploaded(url, receipts, sum(not one.cases for one in results))

@@ -14,6 +14,7 @@ def current_job() -> Job:
         repository=env.get("GITHUB_REPOSITORY", ""),
         run=env.get("GITHUB_RUN_ID", ""),
         name=env.get("GITHUB_JOB", ""),
+        leg=env.get("BENCH_CI_MATRIX_LEG", ""),
         attempt=int(attempt) if attempt.isdigit() else 1,
         event=env.get("GITHUB_EVENT_NAME", ""),
         pull_request=int(pull_request[1]) if pull_request else None,

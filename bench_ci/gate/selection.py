@@ -4,11 +4,13 @@ from collections import defaultdict
 from dataclasses import dataclass
 from itertools import islice
 
+from bench_ci.model.attempts import leg, replaced
 from bench_ci.model.case import Case
 from bench_ci.model.device import Device
 from bench_ci.model.plan import MAX_JOBS
 from bench_ci.model.results import UNMEASURED, CaseResult, Results, measured_at
 from bench_ci.model.verdict import Row
+from bench_ci.util.grouping import grouped
 
 
 @dataclass
@@ -100,10 +102,12 @@ def newest_attempts(everything: list[Results]) -> list[Results]:
     """A CI job that was run again replaces its earlier attempts, even if it was given another processor."""
 
     def job(results: Results) -> tuple[object, ...]:
-        return results.job.repository, results.job.run, results.job.name, results.shard.index, *_split(results)
+        own = results.job
+        return own.repository, own.run, own.name, results.shard.index, leg(results), *_split(results)
 
-    last = {job(results): results.job.attempt for results in sorted(everything, key=lambda one: one.job.attempt)}
-    return [results for results in everything if results.job.attempt == last[job(results)]]
+    jobs = grouped(everything, job)
+    earlier = {name: replaced([(one.job.attempt, one.device) for one in runs]) for name, runs in jobs.items()}
+    return [one for one in everything if (one.job.attempt, one.device) not in earlier[job(one)]]
 
 
 def _split(results: Results) -> tuple[str, str, str, str, str, str, int]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from bench_ci.gate.rows import run_error
 from bench_ci.history.accepted import Acceptance
 from bench_ci.history.accepting import accept
 from bench_ci.history.changes import find_changes, is_judged, superseded
@@ -29,6 +30,8 @@ class Analysis:
     findings: list[list[Finding]]
     """Those of each timeline."""
     notes: list[str] = field(default_factory=list)
+    damaged: list[str] = field(default_factory=list)
+    """Objects of a store that could not be read. Any of them may hold a slowdown, so each is an error."""
 
     def alerts(self) -> list[Alert]:
         """Open ones first, and then the newest first."""
@@ -46,6 +49,7 @@ class Analysis:
     def report(self, replay: bool = False) -> Report:
         """A row for each change, and one for each series that has none open."""
         report = Report()
+        report.rows += [run_error("(store)", message) for message in self.damaged]
         for timeline, findings in zip(self.timelines, self.findings, strict=True):
             report.rows += [_as_raised(one) if replay else _as_it_stands(one.change) for one in findings]
             report.rows += _quiet_rows(timeline, findings)

@@ -1,5 +1,6 @@
 """Reads sources as one branch's history on each device."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from bench_ci.formats.reading import read_each, read_file, without_cycle_collection
@@ -8,11 +9,13 @@ from bench_ci.model.run_summary import RunSummary, summary_of
 from bench_ci.model.run_table import RunTable
 from bench_ci.model.timeline import Timeline
 from bench_ci.store.location import is_store
-from bench_ci.store.reading import read_summaries
+from bench_ci.store.reading import read_summaries, refuse_damage
 from bench_ci.store.sources import refuse_empty
 
 
-def load_timelines(sources: list[str], branch: str | None = None) -> tuple[list[Timeline], list[str]]:
+def load_timelines(
+    sources: list[str], branch: str | None = None, on_damage: Callable[[list[str]], None] = refuse_damage
+) -> tuple[list[Timeline], list[str]]:
     """With notes on what is left out."""
     run_table, proposed = RunTable(), set()
 
@@ -30,7 +33,7 @@ def load_timelines(sources: list[str], branch: str | None = None) -> tuple[list[
     with without_cycle_collection():
         for source in dict.fromkeys(sources):
             if is_store(source):
-                run_table.notes += read_summaries(source, take)
+                on_damage(read_summaries(source, take))
             else:
                 list(read_each(Path(source), read))
     if proposed:

@@ -154,6 +154,10 @@ class Job(Record):
     attempt: int = 1
     event: str = ""
     pull_request: int | None = None
+    leg: str = ""
+    """Which leg of the workflow's matrix, as they all share the job's name."""
+
+    _added = left_out_while_unset("leg")
 
     @property
     def proposes(self) -> bool:

@@ -1,9 +1,9 @@
 """Choosing the stored results that new ones are held against."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from bench_ci.model.results import Results
@@ -11,56 +11,68 @@ from bench_ci.model.run_summary import RunSummary
 from bench_ci.store.layout import Entry, device_tag, tag
 from bench_ci.store.location import open_store
 from bench_ci.store.objects import Objects
-from bench_ci.store.reading import fetch_all, fetch_summaries, list_history
+from bench_ci.store.reading import as_summary, fetch_all, fetch_each, list_history, refuse_damage
+from bench_ci.store.recent import read_newest
 from bench_ci.util.commits import is_commit
-from bench_ci.util.errors import InputError
+from bench_ci.util.errors import BenchError, InputError
 from bench_ci.util.git import GitError, git_text
+from bench_ci.util.grouping import grouped
 
 ANCESTORS = 90
 _FULL_CLONE = "fetch more history (`git fetch --unshallow`, or `fetch-depth: 0` for actions/checkout)"
 
 
-def find_baseline(url: str, results: Results, repository: Path) -> list[Results]:
-    """All results, oldest first, of the nearest ancestor commit that has some on the same device.
+def find_baseline(
+    url: str, judged: list[Results], repository: Path, take: Callable[[RunSummary], object] | None = None
+) -> list[Results]:
+    """For each device, all results of the nearest ancestor commit that has some. `take` gets those of more ancestors.
 
     Empty only when there are none. Whatever keeps us from telling is an error.
     """
+    baseline: list[Results] = []
+    ancestry: set[Entry] = set()
+    damaged: list[str] = []
     with open_store(url) as objects:
-        by_commit = _on_same_device(objects, results)
-        unreadable = []
-        for entries, is_own in _nearest_first(by_commit, results, repository) if by_commit else ():
-            found, damaged = fetch_all(objects, entries)
-            unreadable += damaged
-            if usable := [other for other in found.values() if not is_own or _is_earlier_run(other, results)]:
-                for message in unreadable:
-                    logging.getLogger(__name__).warning("warning: %s", message)
-                return [other for other in usable if not other.revision.dirty] or usable
-    if unreadable:
-        raise InputError(f"no baseline can be read: {'; '.join(unreadable)}")
+        history = list_history(objects)
+        for device, results in {device_tag(results.device): results for results in judged}.items():
+            run = tag(results.id)
+            stored = [entry for entry in history if entry.device in (device, "") and entry.run != run]
+            baseline += _nearest_results(objects, stored, results, repository)
+            with suppress(InputError):  # A shallow clone has a shorter history.
+                for entries, _ in islice(_nearest_first(stored, results, repository), ANCESTORS if take else 0):
+                    ancestry.update(entries)
+        for _, summary in fetch_each(objects, ancestry, as_summary, damaged):
+            assert take
+            take(summary)
+    for message in damaged:
+        logging.getLogger(__name__).warning("warning: %s", message)
+    return baseline
+
+
+def read_recent(url: str, repository: Path, commits: int) -> list[Results]:
+    """For each device, its results at the nearest few ancestors of HEAD, or else at the commits measured last."""
+    distance: dict[str, int] = {}
+    with suppress(BenchError):
+        ancestors = git_text(repository, "rev-list", "--date-order", "HEAD", "--").split()
+        distance = {commit: position for position, commit in enumerate(ancestors)}
+    with open_store(url) as objects:
+        recent, measured = [], [entry for entry in list_history(objects) if entry.commit in distance]
+        for entries in grouped(measured, lambda entry: entry.device).values():
+            nearest = sorted({entry.commit for entry in entries}, key=distance.__getitem__)[:commits]
+            recent += [entry for entry in entries if entry.commit in nearest]
+        found = list(fetch_all(objects, recent)[0].values())
+    with suppress(InputError):  # Durations only balance shards, so damage stops nothing.
+        found.extend(results for some in ([] if recent else read_newest(url, commits)) for results in some)
+    return found
+
+
+def _nearest_results(objects: Objects, stored: list[Entry], results: Results, repository: Path) -> list[Results]:
+    for entries, is_own in _nearest_first(stored, results, repository):
+        found, damaged = fetch_all(objects, entries)
+        refuse_damage(damaged)
+        if usable := [other for other in found.values() if not is_own or _is_earlier_run(other, results)]:
+            return [other for other in usable if not other.revision.dirty] or usable
     return []
-
-
-def read_ancestry(url: str, results: Results, repository: Path, take: Callable[[RunSummary], object]) -> None:
-    """Hands over the runs of the nearest ancestors on the same device. `find_baseline` reports what is in the way."""
-    with open_store(url) as objects:
-        by_commit = _on_same_device(objects, results)
-        wanted: list[Entry] = []
-        with suppress(InputError):
-            for count, (entries, _) in enumerate(_nearest_first(by_commit, results, repository), 1):
-                wanted += entries
-                if count == ANCESTORS:
-                    break
-        for message in fetch_summaries(objects, wanted, take):
-            logging.getLogger(__name__).warning("warning: %s", message)
-
-
-def _on_same_device(objects: Objects, results: Results) -> dict[str, list[Entry]]:
-    by_commit = defaultdict(list)
-    device, run = device_tag(results.device), tag(results.id)
-    for entry in list_history(objects)[0]:
-        if entry.device == device and entry.run != run:
-            by_commit[entry.commit].append(entry)
-    return by_commit
 
 
 def _is_earlier_run(other: Results, results: Results) -> bool:
@@ -74,10 +86,10 @@ def _is_earlier_run(other: Results, results: Results) -> bool:
     return not (other.timestamp and results.timestamp and other.timestamp >= results.timestamp)
 
 
-def _nearest_first(
-    stored: dict[str, list[Entry]], results: Results, repository: Path
-) -> Iterator[tuple[list[Entry], bool]]:
+def _nearest_first(entries: list[Entry], results: Results, repository: Path) -> Iterator[tuple[list[Entry], bool]]:
     """The entries of each commit, and whether it is the commit of `results`."""
+    if not (stored := grouped(entries, lambda entry: entry.commit)):
+        return
     commit = results.revision.commit or "HEAD"
     try:
         own, *ancestors = git_text(repository, "rev-list", "--date-order", "--end-of-options", commit, "--").split()

@@ -2,7 +2,6 @@
 
 import os
 from contextlib import suppress
-from functools import partial
 
 import requests
 import urllib3
@@ -11,14 +10,14 @@ from google.auth.exceptions import DefaultCredentialsError, GoogleAuthError, Tra
 from google.cloud.storage import Client
 from google.cloud.storage.exceptions import DataCorruption
 
-from bench_ci.store.bucket import CONNECT_SECONDS, PASSING_STATUSES, REPLY_SECONDS, Bucket
+from bench_ci.store.objects import CONNECT_SECONDS, PASSING_STATUSES, REPLY_SECONDS, Objects, request
 
 _BROKEN_TRANSFERS = (requests.RequestException, urllib3.exceptions.HTTPError, TransportError, DataCorruption)
 # The library's own retries would block for two minutes on every request.
 _ONE_TRY = {"retry": None, "timeout": (CONNECT_SECONDS, REPLY_SECONDS)}
 
 
-class Gcs(Bucket):
+class Gcs(Objects):
     errors = (GoogleAPICallError, GoogleAuthError, *_BROKEN_TRANSFERS)
 
     def __init__(self, bucket: str, prefix: str) -> None:
@@ -26,56 +25,45 @@ class Gcs(Bucket):
         self.url = f"gs://{bucket}/{prefix}"
         # Otherwise the library asks about the bucket in the background, for traces that we do not keep.
         os.environ.setdefault("DISABLE_GCS_PYTHON_CLIENT_OTEL_BUCKET_METADATA", "true")
-        # Objects need no project, and the credentials of a federated sign-in name none.
-        self.client = self.send("open", "", lambda: Client(project=None))
+        self.client = self._sign_in("")
         self.bucket = self.client.bucket(bucket)
 
-    def keys(self, prefix: str) -> list[str]:
-        found: list[str] = []
-        options = {"prefix": self.prefix + prefix, "page_size": 1000, **_ONE_TRY}
+    @request("open")
+    def _sign_in(self, key: str) -> Client:
+        return Client(project=None)  # Objects need no project, and the credentials of a federated sign-in name none.
 
-        def next_page(token: str | None) -> str | None:
-            listing = self.bucket.list_blobs(page_token=token, **options)
-            found.extend([blob.name.removeprefix(self.prefix) for blob in next(listing.pages)])
-            return str(listing.next_page_token) if listing.next_page_token else None
+    @request("list")
+    def keys(self, prefix: str, deep: bool = True) -> list[str]:
+        delimiter = None if deep else "/"
+        listing = self.bucket.list_blobs(prefix=self.prefix + prefix, delimiter=delimiter, page_size=1000, **_ONE_TRY)
+        names = [blob.name for blob in listing]
+        return [name.removeprefix(self.prefix) for name in (names if deep else listing.prefixes)]
 
-        token = None
-        while token := self.send("list", prefix, partial(next_page, token)):
-            pass
-        return found
-
+    @request("read")
     def read(self, key: str) -> bytes | None:
-        def download() -> bytes | None:
-            try:
-                return bytes(self.bucket.blob(self.prefix + key).download_as_bytes(**_ONE_TRY))
-            except NotFound:
-                return None  # A missing bucket answers the same, but every read follows a listing or a write.
+        try:
+            return bytes(self.bucket.blob(self.prefix + key).download_as_bytes(**_ONE_TRY))
+        except NotFound:
+            return None  # A missing bucket answers the same, but every command also lists.
 
-        return self.send("read", key, download)
+    @request("write")
+    def create(self, key: str, data: bytes, overwrite: bool = False) -> bool:
+        options = {"if_generation_match": None if overwrite else 0, "checksum": "crc32c", **_ONE_TRY}
+        try:
+            self.bucket.blob(self.prefix + key).upload_from_string(data, "application/octet-stream", **options)
+        except PreconditionFailed:
+            return False
+        return True
 
-    def create(self, key: str, data: bytes) -> bool:
-        def upload() -> bool:
-            try:
-                self.bucket.blob(self.prefix + key).upload_from_string(
-                    data, "application/octet-stream", if_generation_match=0, checksum="crc32c", **_ONE_TRY
-                )
-            except PreconditionFailed:
-                return False
-            return True
-
-        return self.send("write", key, upload)
-
+    @request("delete")
     def delete(self, key: str) -> None:
-        def remove() -> None:
-            with suppress(NotFound):
-                self.bucket.blob(self.prefix + key).delete(**_ONE_TRY)
-
-        self.send("delete", key, remove)
+        with suppress(NotFound):
+            self.bucket.blob(self.prefix + key).delete(**_ONE_TRY)
 
     def close(self) -> None:
         self.client.close()
 
-    def may_pass(self, error: Exception) -> bool:
+    def may_pass(self, error: BaseException) -> bool:
         if isinstance(error, GoogleAPICallError):
             return error.code in PASSING_STATUSES
         return isinstance(error, _BROKEN_TRANSFERS)

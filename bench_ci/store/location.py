@@ -2,12 +2,13 @@
 
 import os
 import re
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from urllib.parse import unquote
 
 from bench_ci.store.folder import Folder
-from bench_ci.store.layout import MARKER
+from bench_ci.store.layout import MARKER, layout_version
 from bench_ci.store.objects import Objects
 from bench_ci.util.errors import InputError
 from bench_ci.util.secrets import redact
@@ -26,23 +27,30 @@ def is_store(url: str) -> bool:
         return False  # Whoever reads it as a plain file or folder reports the same error by name.
 
 
-def open_store(url: str, create: bool = False) -> closing[Objects]:
+@contextmanager
+def open_store(url: str, create: bool = False) -> Iterator[Objects]:
     """A folder must already hold a store, unless `create` is set."""
+    with closing(_place(url)) as objects:
+        if (marker := objects.read(MARKER)) is not None:
+            objects.version = layout_version(marker, objects.address(MARKER))
+        elif isinstance(objects, Folder) and not create:
+            raise InputError(f"there is no store at {objects.url}; `bench-ci upload` creates one")
+        yield objects
+
+
+def _place(url: str) -> Objects:
     if bucket := _BUCKET.match(url):
-        return closing(_open_bucket(url, *bucket.groups()))
+        return _open_bucket(url, *bucket.groups())
     if _GIT.match(url):
         from bench_ci.store.git_branch import GitBranch
 
-        return closing(GitBranch(url))
+        return GitBranch(url)
     # A mistyped URL, or an unset variable, must not become a folder on a runner that is about to be thrown away.
     if not url.strip() or (re.match(r"\s*([\w+.-]{2,}:|://)|git@", url) and not url.startswith("file://")):
         raise InputError(f"'{redact(url)}' is not a store; give {_FORMS}")
-    folder = Folder(_folder(url))
-    if os.path.isfile(folder.root):  # noqa: PTH113 (pathlib's raises where access is denied)
-        raise InputError(f"{folder.url} is a file; give {_FORMS}")
-    if not create and folder.read(MARKER) is None:
-        raise InputError(f"there is no store at {folder.url}; `bench-ci upload` creates one")
-    return closing(folder)
+    if os.path.isfile(_folder(url)):  # noqa: PTH113 (pathlib's raises where access is denied)
+        raise InputError(f"{_folder(url)} is a file; give {_FORMS}")
+    return Folder(_folder(url))
 
 
 def _folder(url: str) -> Path:

@@ -15,9 +15,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bench_ci.model.results import CaseResult, Results
-from bench_ci.store.layout import PARQUET, Entry, tag
+from bench_ci.store.layout import PARQUET, Entry, month_of, tag
 from bench_ci.store.objects import Objects
 from bench_ci.util.errors import ServiceError
+from bench_ci.util.grouping import grouped
 
 SCHEMA = pa.schema(
     {
@@ -78,33 +79,31 @@ def withdraw(objects: Objects, runs: Mapping[Entry, Results]) -> None:
             inside = _runs_in(objects, key)
             if inside.isdisjoint(partition):
                 continue
+            # In place, so that the rows which stay are there exactly once at every moment.
             if staying := inside.difference(partition):
-                objects.create(_key(folder, staying), _encode(_read(objects, key), staying))
-            objects.delete(key)
+                objects.create(key, _encode(_read(objects, key), staying), overwrite=True)
+            else:
+                objects.delete(key)
 
     objects.map(withdraw_from, _partitions(runs).items())
 
 
 def replace(objects: Objects, old_keys: list[str], runs: Mapping[Entry, Results]) -> int:
-    """Makes the Parquet hold exactly these runs, and gives the number of its files."""
-    partitions, leftovers = _partitions(runs), defaultdict(set)
-    for key in filter(_is_ours, old_keys):
-        leftovers[key[: key.rindex("/") + 1]].add(key)
+    """Puts the rows of these runs in the place of the old files, and gives the number of new ones."""
+    partitions, old = _partitions(runs), grouped(filter(_is_ours, old_keys), lambda key: key[: key.rindex("/") + 1])
 
-    # Rows are doubled from the writing of a merged file until its parts are gone, so a partition is done in one go.
+    # Files cannot be swapped at once. Deleting comes first, so that a kill leaves no row doubled.
     def replace_in(folder: str) -> int:
         partition = partitions.get(folder, {})
-        wanted = {_key(folder, group): group for group in _groups(folder, partition)}
-        for key, group in wanted.items():
-            data = _encode(partition, group)
-            if not objects.create(key, data) and objects.read(key) != data:
-                objects.delete(key)
-                objects.create(key, data)
-        for key in leftovers.get(folder, set()) - wanted.keys():
+        wanted = {_key(folder, group): _encode(partition, group) for group in _groups(folder, partition)}
+        for key in old.get(folder, []) - wanted.keys():
             objects.delete(key)
+        for key, data in wanted.items():
+            if objects.read(key) != data:
+                objects.create(key, data, overwrite=True)
         return len(wanted)
 
-    return sum(objects.map(replace_in, sorted(partitions.keys() | leftovers.keys())))
+    return sum(objects.map(replace_in, sorted(partitions.keys() | old.keys())))
 
 
 def _partitions(runs: Mapping[Entry, Results]) -> dict[str, Partition]:
@@ -121,7 +120,9 @@ def _partitions(runs: Mapping[Entry, Results]) -> dict[str, Partition]:
             "run_checksum": entry.checksum,
         }
         for case in results.cases:
-            folder = f"{PARQUET}benchmark_key={_benchmark_key(case.case.benchmark)}/{_month(results.timestamp)}"
+            folder = (
+                f"{PARQUET}benchmark_key={_benchmark_key(case.case.benchmark)}/month={month_of(results.timestamp)}/"
+            )
             partitions[folder][entry.checksum] += [shared | row for row in _rows(case)]
     return partitions
 
@@ -148,13 +149,9 @@ def _benchmark_key(name: str) -> str:
     return f"{re.sub(r'[^a-z0-9]+', '_', name.lower())[:64]}-{tag(name)}"
 
 
-def _month(time: datetime) -> str:
-    return f"month={time.astimezone(timezone.utc):%Y-%m}/"
-
-
 def _groups(folder: str, runs: Collection[str]) -> list[list[str]]:
     """Which runs share a file. Uploads and re-runs are still arriving in the present month, so it is not merged."""
-    if folder.endswith(_month(datetime.now(timezone.utc))):
+    if folder.endswith(f"={month_of(datetime.now(timezone.utc))}/"):
         return [[run] for run in runs]
     return [list(runs)] if runs else []
 

@@ -1,28 +1,63 @@
-"""The end of a store's history, for those who need no more of it."""
+"""The end of a store's history, found by the index of times."""
 
-from collections import defaultdict
-from pathlib import Path
+import logging
+from collections.abc import Callable, Iterator
 
-from bench_ci.model.results import Results
+from pydantic import BaseModel
+
+from bench_ci.model.results import Results, Time
+from bench_ci.store.layout import RUNS, TIMES, VERSION, Entry, time_key
 from bench_ci.store.location import open_store
-from bench_ci.store.reading import fetch_all, list_history
-from bench_ci.util.errors import BenchError
-from bench_ci.util.git import git_text
+from bench_ci.store.objects import Objects
+from bench_ci.store.reading import fetch_all, fetch_each, list_history, refuse_damage
+from bench_ci.util.grouping import grouped
+
+_SLOW_WITHOUT_INDEX = 100
 
 
-def read_recent(url: str, repository: Path, commits: int) -> list[Results]:
-    """For each device, its results at the nearest few ancestors of HEAD. All, if git knows of none among them."""
+class Dated(BaseModel):
+    timestamp: Time
+
+
+def read_times(objects: Objects, damaged: list[str]) -> dict[Entry, Time]:
+    """From the runs themselves, so all are downloaded."""
+    found = fetch_each(objects, list_history(objects), lambda data, _: Dated.model_validate_json(data), damaged)
+    return {entry: dated.timestamp for entry, dated in found}
+
+
+def read_newest(url: str, commits: int, counts: Callable[[Results], bool] = lambda _: True) -> Iterator[list[Results]]:
+    """For each device, its results of each of the commits that it measured last, the newest first."""
     with open_store(url) as objects:
-        entries = list_history(objects)[0]
-        try:
-            ancestors = git_text(repository, "rev-list", "--date-order", "HEAD", "--").split()
-        except BenchError:
-            ancestors = []
-        distance = {commit: position for position, commit in enumerate(ancestors)}
-        measured = defaultdict(set)
-        for entry in entries:
-            if entry.commit in distance:
-                measured[entry.device].add(entry.commit)
-        nearest = {device: sorted(some, key=distance.__getitem__)[:commits] for device, some in measured.items()}
-        recent = [entry for entry in entries if entry.commit in nearest.get(entry.device, ())]
-        return list(fetch_all(objects, recent or entries)[0].values())
+        for device, keys in _index(objects).items():
+            done: set[str] = set()
+            for key in keys:
+                if (commit := key.rpartition("_")[2]) in done:
+                    continue
+                entries = [one for one in list_history(objects, f"{RUNS}{commit}/") if one.device in (device, "")]
+                found, damaged = fetch_all(objects, entries)
+                refuse_damage(damaged)
+                # A key outlasts a run that was superseded or deleted, and is written before its run.
+                if any(time_key(entry, one.timestamp) == key and counts(one) for entry, one in found.items()):
+                    yield list(filter(counts, found.values()))
+                    done.add(commit)
+                    if len(done) == commits:
+                        break
+
+
+def _index(objects: Objects) -> dict[str, Iterator[str]]:
+    """Each device's keys, the newest first. A month is listed only once it is reached."""
+
+    def newest_first(folder: str) -> Iterator[str]:
+        for month in sorted(objects.keys(folder, deep=False), reverse=True):
+            yield from sorted(objects.keys(month), reverse=True)
+
+    if objects.version == VERSION and (folders := objects.keys(TIMES, deep=False)):
+        return {folder.split("/")[1]: newest_first(folder) for folder in sorted(folders)}
+    damaged: list[str] = []
+    keys = sorted((time_key(*item) for item in read_times(objects, damaged).items()), reverse=True)
+    refuse_damage(damaged)
+    if len(keys) > _SLOW_WITHOUT_INDEX:
+        logging.getLogger(__name__).warning(
+            "This store has no index, so all of it was read; `bench-ci rebuild` adds one."
+        )
+    return {device: iter(own) for device, own in grouped(keys, lambda key: key.split("/")[1]).items()}

@@ -10,7 +10,7 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 from urllib3.exceptions import HTTPError
 
-from bench_ci.store.bucket import CONNECT_SECONDS, PASSING_STATUSES, REPLY_SECONDS, Bucket
+from bench_ci.store.objects import CONNECT_SECONDS, PASSING_STATUSES, REPLY_SECONDS, Objects, request
 
 # A bare "404" has lost the body that tells a missing key from a missing bucket.
 _PASSING_CODES = ("RequestTimeout", "BadDigest", "404")
@@ -24,7 +24,7 @@ _BROKEN_TRANSFERS = (
 )
 
 
-class S3(Bucket):
+class S3(Objects):
     errors = (BotoCoreError, ClientError, HTTPError)
 
     def __init__(self, bucket: str, prefix: str) -> None:
@@ -41,52 +41,41 @@ class S3(Bucket):
         except (BotoCoreError, ValueError) as error:
             raise self.failure("open", "", error) from error
 
-    def keys(self, prefix: str) -> list[str]:
-        found: list[str] = []
-        position: dict[str, Any] = {}
-        while True:
-            page = self.send(
-                "list",
-                prefix,
-                lambda: self.client.list_objects_v2(Bucket=self.bucket, Prefix=self.prefix + prefix, **position),
-            )
-            found += [item["Key"].removeprefix(self.prefix) for item in page.get("Contents", [])]
-            if not page["IsTruncated"]:
-                return found
-            position["ContinuationToken"] = page["NextContinuationToken"]
+    @request("list")
+    def keys(self, prefix: str, deep: bool = True) -> list[str]:
+        options: dict[str, Any] = {} if deep else {"Delimiter": "/"}
+        paginator = self.client.get_paginator("list_objects_v2")
+        pages = paginator.paginate(Bucket=self.bucket, Prefix=self.prefix + prefix, **options)
+        found = pages.search("Contents[].Key" if deep else "CommonPrefixes[].Prefix")
+        return [key.removeprefix(self.prefix) for key in found if key]
 
+    @request("read")
     def read(self, key: str) -> bytes | None:
-        def get() -> bytes | None:
-            try:
-                return self.client.get_object(Bucket=self.bucket, Key=self.prefix + key)["Body"].read()
-            except self.client.exceptions.NoSuchKey:
-                return None
+        try:
+            return self.client.get_object(Bucket=self.bucket, Key=self.prefix + key)["Body"].read()
+        except self.client.exceptions.NoSuchKey:
+            return None
 
-        return self.send("read", key, get)
-
-    def create(self, key: str, data: bytes) -> bool:
+    @request("write")
+    def create(self, key: str, data: bytes, overwrite: bool = False) -> bool:
         md5 = base64.b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode()
+        options: dict[str, Any] = {} if overwrite else {"IfNoneMatch": "*"}
+        try:
+            self.client.put_object(Bucket=self.bucket, Key=self.prefix + key, Body=data, ContentMD5=md5, **options)
+        except ClientError as error:
+            if _status(error) == 412:
+                return False
+            raise
+        return True
 
-        def put() -> bool:
-            try:
-                self.client.put_object(
-                    Bucket=self.bucket, Key=self.prefix + key, Body=data, ContentMD5=md5, IfNoneMatch="*"
-                )
-            except ClientError as error:
-                if _status(error) == 412:
-                    return False
-                raise
-            return True
-
-        return self.send("write", key, put)
-
+    @request("delete")
     def delete(self, key: str) -> None:
-        self.send("delete", key, lambda: self.client.delete_object(Bucket=self.bucket, Key=self.prefix + key))
+        self.client.delete_object(Bucket=self.bucket, Key=self.prefix + key)
 
     def close(self) -> None:
         self.client.close()
 
-    def may_pass(self, error: Exception) -> bool:
+    def may_pass(self, error: BaseException) -> bool:
         if not isinstance(error, ClientError):
             return isinstance(error, _BROKEN_TRANSFERS)
         code = error.response.get("Error", {}).get("Code")

@@ -1,33 +1,22 @@
 """Putting results into a store, once, and proving that they arrived."""
 
-import json
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
-from datetime import datetime, timezone
 from typing import Any
 
 from bench_ci.model.base import Record
 from bench_ci.model.results import Results
-from bench_ci.model.results_file import dump_results, parse_results
-from bench_ci.store.layout import (
-    DATES,
-    FORMAT,
-    MARKER,
-    PARQUET,
-    RUNS,
-    VERSION,
-    Entry,
-    checksum,
-    current,
-    entry_for,
-    parse_key,
-)
+from bench_ci.model.results_file import dump_results
+from bench_ci.store import layout
+from bench_ci.store.layout import MARKER, REBUILDING, RUNS, VERSION, Entry, current, parse_keys
 from bench_ci.store.location import open_store
 from bench_ci.store.objects import Objects
-from bench_ci.store.reading import check_marker, fetch_all, list_history
+from bench_ci.store.reading import as_results, fetch_all
+from bench_ci.store.repeats import dated, without_repeats
 from bench_ci.util.errors import InputError, ServiceError
-from bench_ci.util.secrets import HIDDEN, is_secret, redact, redactor
+from bench_ci.util.grouping import grouped
+from bench_ci.util.secrets import HIDDEN, is_secret, redactor
 
 _FIXED_WORDS = ("format", "status", "better")
 
@@ -70,102 +59,82 @@ class Uploaded:
 def upload(all_results: Iterable[Results], url: str) -> list[Receipt]:
     """Every step can be repeated, so the same call finishes an upload that broke off anywhere."""
     hide = redactor()
-    cleaned = (_as_read_back(_without_secrets(results, hide)) for results in all_results if results.cases)
-    unique = {dump_results(results): results for results in cleaned}
-    if not unique:
+    files = {dump_results(_without_secrets(results, hide)): results.id for results in all_results if results.cases}
+    # Results in memory and their file must be one object, and what no reader would accept must not be stored.
+    runs = [as_results(data, f"run {name}") for data, name in files.items()]
+    if not runs:
         raise InputError("nothing to upload: the results hold no cases")
     with open_store(url, create=True) as objects:
-        receipts = objects.publish(lambda: _write(objects, list(unique.values())))
+        receipts = objects.publish(lambda: _write(objects, runs))
+        objects.prefetch(receipt.entry.key for receipt in receipts)
         objects.map(lambda receipt: _verify(objects, receipt), receipts)
-        _rank(objects, receipts)
+        counting, superseded = _rank(objects, receipts)
         if objects.holds_parquet:
-            _derive(objects, receipts)
+            _derive(objects, receipts, counting, superseded)
     return receipts
 
 
-def rebuild(url: str) -> tuple[int, int, list[str]]:
-    """Derives the Parquet afresh. Gives the number of runs and of files in it, and what is damaged."""
-    from bench_ci.store import parquet
-
-    with open_store(url) as objects:
-        if not objects.holds_parquet:
-            raise InputError(f"{redact(url)} holds no Parquet; upload it to a folder or a bucket to get some")
-        # Listed before the runs, so that the files of an upload that comes meanwhile are not taken for leftovers.
-        files = objects.keys(PARQUET)
-        entries, strays = list_history(objects)
-        if not entries:
-            raise InputError(f"there is no branch history in {redact(url)}")
-        found, damaged = fetch_all(objects, entries)
-        return len(found), parquet.replace(objects, files, found), strays + damaged
-
-
 def _write(objects: Objects, all_results: list[Results]) -> list[Receipt]:
-    # Reading first spares the one name that all writers share, which GCS lets be written once a second.
-    marker = objects.read(MARKER)
-    if marker is None:
-        objects.create(MARKER, json.dumps({"format": FORMAT, "version": VERSION}).encode() + b"\n")
-    check_marker(objects, marker)
+    if objects.version is None:  # Runs that have lost their marker may not all be in the index.
+        objects.create(MARKER, layout.marker(1 if objects.keys(RUNS, deep=False) else VERSION))
+    undated = {results.id for results in all_results if not results.timestamp}
+    runs = objects.map(lambda results: dated(objects, results), all_results)
+    named = {layout.entry_for(results, dump_results(results)): results for results in runs}
+    standing = without_repeats(objects, named, undated)
 
-    def write(results: Results) -> Receipt:
-        results = _dated(objects, results)
-        data = dump_results(results)
-        entry = entry_for(results, data)
-        return Receipt(results, entry, objects.address(entry.key), objects.create(entry.key, data))
+    def write(own: Entry) -> Receipt:
+        entry, results = standing[own]
+        if entry.key.startswith(RUNS):  # first, so that the index never lacks a run
+            objects.create(layout.time_key(entry, results.timestamp), b"")
+        created = entry == own and objects.create(entry.key, dump_results(results))
+        return Receipt(results, entry, objects.address(entry.key), created)
 
-    return objects.map(write, all_results)
-
-
-def _dated(objects: Objects, results: Results) -> Results:
-    """Results without a time get that of their first upload, and so stay the same object on a second."""
-    if results.timestamp:
-        return results
-    key = f"{DATES}{checksum(dump_results(results))}.txt"
-    objects.create(key, datetime.now(timezone.utc).isoformat().encode())
-    try:
-        first = Results.model_validate({"timestamp": objects.read(key) or b""}).timestamp
-        return results.model_copy(update={"timestamp": first})
-    except ValueError as error:
-        raise ServiceError(f"{objects.address(key)} is damaged; delete it") from error
+    receipts = objects.map(write, named)
+    # Of two writers that did not see each other, the one that looks last sees both.
+    without_repeats(objects, {one.entry: one.results for one in receipts if one.results.imported_from}, undated)
+    return receipts
 
 
 def _verify(objects: Objects, receipt: Receipt) -> None:
     data = objects.read(receipt.entry.key)
     if data is None:
         raise ServiceError(f"the store accepted {receipt.address}, but does not have it")
-    if checksum(data) != receipt.entry.checksum:
+    if layout.checksum(data) != receipt.entry.checksum:
         raise ServiceError(f"{receipt.address} is damaged: it reads back with another checksum; delete it")
 
 
-def _rank(objects: Objects, receipts: list[Receipt]) -> None:
-    """Finds out which attempts count now."""
+def _rank(objects: Objects, receipts: list[Receipt]) -> tuple[set[Entry], set[Entry]]:
+    """Of the history, what counts now of the receipts' jobs, and what no longer counts of their commits."""
+    listings = objects.map(objects.keys, {receipt.entry.folder for receipt in receipts})
+    listed = parse_keys([key for keys in listings for key in keys])
+    counting = set(current(listed))
+    losers = grouped((entry for entry in listed if entry not in counting), lambda entry: entry.folder)
+    for receipt in receipts:
+        own, lost = receipt.entry, losers.get(receipt.entry.folder, [])
+        receipt.superseded = own in lost
+        beaten = [one for one in lost if one.slot == own.slot or own.checksum in one.inside]
+        receipt.supersedes = () if receipt.superseded else tuple(beaten)
+    slots, history = {receipt.entry.slot for receipt in receipts}, {one for one in listed if one.key.startswith(RUNS)}
+    return {entry for entry in history & counting if entry.slot in slots}, history - counting
 
-    def rank(receipt: Receipt) -> None:
-        slot = {receipt.entry, *filter(None, map(parse_key, objects.keys(receipt.entry.slot)))}
-        losers = slot.difference(current(slot))
-        receipt.superseded = receipt.entry in losers
-        receipt.supersedes = () if receipt.superseded else tuple(sorted(losers, key=lambda entry: entry.key))
 
-    objects.map(rank, receipts)
-
-
-def _derive(objects: Objects, receipts: list[Receipt]) -> None:
+def _derive(objects: Objects, receipts: list[Receipt], counting: set[Entry], superseded: set[Entry]) -> None:
     from bench_ci.store import parquet
 
-    rows_of = {receipt.entry: receipt.results for receipt in receipts if receipt.in_history}
-    parquet.add(objects, rows_of, fresh={receipt.entry for receipt in receipts if receipt.created})
+    warn, known = logging.getLogger(__name__).warning, {receipt.entry: receipt.results for receipt in receipts}
+
+    def runs(entries: Collection[Entry]) -> dict[Entry, Results]:
+        found, damaged = fetch_all(objects, [entry for entry in entries if entry not in known])
+        for message in damaged:
+            warn("warning: %s; `bench-ci rebuild` then corrects the Parquet", message)
+        return found | {entry: known[entry] for entry in entries if entry in known}
+
+    parquet.withdraw(objects, runs(superseded))
+    parquet.add(objects, runs(counting), fresh={receipt.entry for receipt in receipts if receipt.created})
     # A later attempt that came meanwhile has found no rows of ours to withdraw, so we look again.
-    _rank(objects, receipts)
-    losers = {receipt.entry for receipt in receipts if receipt.superseded}
-    losers.update(entry for receipt in receipts for entry in receipt.supersedes)
-    found, damaged = fetch_all(objects, [entry for entry in losers if entry.key.startswith(RUNS)])
-    parquet.withdraw(objects, found)
-    for message in damaged:
-        logging.getLogger(__name__).warning("warning: %s; its rows stay in the Parquet until a rebuild", message)
-
-
-def _as_read_back(results: Results) -> Results:
-    """Results in memory and their file must be one object, and what no reader would accept must not be stored."""
-    return parse_results(json.loads(dump_results(results)), f"run {results.id}")
+    parquet.withdraw(objects, runs(_rank(objects, receipts)[1] - superseded))
+    if objects.read(REBUILDING) is not None:
+        warn("warning: a rebuild has not finished, so the Parquet may lack rows; `bench-ci rebuild` restores them")
 
 
 def _without_secrets(value: Any, hide: Callable[[str], str]) -> Any:

@@ -162,13 +162,13 @@ def test_targets_of_a_device_that_only_other_tools_know_can_be_read_back(call):
 @pytest.mark.parametrize(
     "data", [b"[" * 100_000, b"\x1f\x8b\x08", json.dumps(RUN | {"id": "\ud800"}).encode()], ids=len
 )
-def test_a_stored_object_may_be_damaged_behind_a_sound_checksum(call, data):
+def test_a_stored_object_may_be_damaged_behind_a_sound_checksum(call, data, caplog):
     call("upload", "run.json", "--store", "store")
     [stored] = Path("store/runs").rglob("*.json")
     stored.with_name(f"{stored.name.rpartition('-')[0]}-{checksum(data)}.json").write_bytes(data)
     Path("store/bench-ci-store.json").write_bytes(data)
     code, said = call("gate", "store")
-    assert code == 0 and "is damaged: it is not JSON" in said and "bench-ci-store.json is damaged" in said
+    assert code == 2 and "is damaged: it is not JSON" in said and "bench-ci-store.json is damaged" in caplog.text
 
 
 @pytest.mark.parametrize(

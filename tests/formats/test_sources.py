@@ -1,5 +1,4 @@
 import gzip
-from datetime import datetime, timezone
 
 import pytest
 
@@ -66,13 +65,6 @@ def test_of_two_copies_the_finished_one_counts(save):
     early = save(dump_results(Results(id="one", finished=False)), "early.json")
     [results] = load_sources([str(early), str(save(NATIVE)), str(early)])
     assert results.finished
-
-
-def test_damage_in_a_store_is_printed_and_noted(monkeypatch, caplog):
-    found = [Results(timestamp=moment) for moment in (None, datetime.now(timezone.utc), None)]
-    monkeypatch.setattr("bench_ci.store.sources.read_store", lambda url: (found, ["x.json is damaged"]))
-    assert [results.notes for results in load_sources(["s3://bucket"])] == [[], ["x.json is damaged"], []]
-    assert "x.json is damaged" in caplog.text
 
 
 def test_size_is_limited_before_and_after_gunzip(refusal, monkeypatch):

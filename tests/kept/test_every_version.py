@@ -109,6 +109,13 @@ def test_the_store_knows_its_runs_takes_more_and_rebuilds():
         assert queried() == latencies("store/runs") == sorted([*stored, ("later", 4)])
 
 
+def test_a_rebuild_changes_no_run_and_no_verdict():
+    before = documents("store/runs"), bench_ci("gate", "store", "--json").json
+    assert bench_ci("rebuild", "store").code == 0
+    assert json.loads(Path("store/bench-ci-store.json").read_text())["version"] == 2
+    assert (documents("store/runs"), bench_ci("gate", "store", "--json").json) == before
+
+
 def test_issues_and_comments_still_remember():
     def listing(name):
         user = {"login": issues.AUTHOR, "type": "Bot"}

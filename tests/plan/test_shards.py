@@ -18,7 +18,7 @@ from bench_ci.plan.jobs import make_plan
 from bench_ci.plan.shards import take_shard
 from bench_ci.plan.what import resolve
 from bench_ci.protocol import Benchmark
-from bench_ci.store.recent import read_recent
+from bench_ci.store.baseline import read_recent
 from bench_ci.store.writing import upload
 from bench_ci.util.errors import InputError
 
@@ -99,7 +99,7 @@ def test_only_the_nearest_commits_of_a_store_are_read(tmp_path):
     commits = [commit_all(write(tmp_path / "code/file", str(number)).parent) for number in range(4)]
     upload([night([1], revision=Revision(commit=commit)) for commit in commits], str(tmp_path / "store"))
     assert [one.revision.commit for one in read_recent(str(tmp_path / "store"), tmp_path / "code", 2)] == commits[2:]
-    assert len(read_recent(str(tmp_path / "store"), tmp_path, 2)) == 4
+    assert len(read_recent(str(tmp_path / "store"), tmp_path, 3)) == 3
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from store.proxy import proxying
 from store.samples import git
 from store.servers import ENDPOINT_VARIABLES, PROGRAMS, new_bucket, serving
 
-from bench_ci.store import bucket as retrying
+from bench_ci.store import objects as retrying
 
 
 @pytest.fixture(scope="session")

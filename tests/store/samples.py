@@ -1,16 +1,23 @@
 """Results to store, and ways to look into a store."""
 
 import os
+import shutil
 import subprocess
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta, timezone
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
 from bench_ci.model.case import Case
 from bench_ci.model.device import Device
 from bench_ci.model.results import CaseResult, Measurement, Results, Revision
+from bench_ci.store.folder import Folder
+from bench_ci.store.layout import MARKER, marker
 from bench_ci.store.location import open_store
+from bench_ci.store.sources import load_sources
 
 XEON = Device(kind="cpu", arch="x86_64", name="Xeon 8488C")
 FIRST_NIGHT = datetime(2024, 1, 1, tzinfo=timezone.utc)
@@ -34,13 +41,42 @@ def keys(url, prefix):
 
 def parquet_rows(url):
     with open_store(url) as objects:
-        files = objects.map(objects.read, keys(url, "parquet/"))
+        files = objects.map(objects.read, [key for key in keys(url, "parquet/") if key.endswith(".parquet")])
     rows = [row for data in files for row in pq.ParquetFile(pa.BufferReader(data)).read().to_pylist()]
     return sorted(rows, key=lambda row: (row["measured_at"], row["benchmark"]))
 
 
 def parquet_values(url):
     return [row["value"] for row in parquet_rows(url)]
+
+
+def stored_values(url):
+    return sorted(one.value for results in load_sources([url]) for case in results.cases for one in case.measurements)
+
+
+def of_version_1(folder):
+    shutil.rmtree(f"{folder}/times")
+    Path(folder, MARKER).write_bytes(marker(1))
+
+
+@contextmanager
+def interrupted_after(steps):
+    """Stops whatever changes a folder store more often than this. Gives a list that says whether it did."""
+    left, happened = iter(range(steps)), []
+
+    def counted(step):
+        def take(*arguments, **options):
+            if next(left, None) is None:
+                happened.append(True)
+                raise KeyboardInterrupt
+            return step(*arguments, **options)
+
+        return take
+
+    with pytest.MonkeyPatch.context() as patch, suppress(KeyboardInterrupt):
+        patch.setattr(Folder, "create", counted(Folder.create))
+        patch.setattr(Folder, "delete", counted(Folder.delete))
+        yield happened
 
 
 def git(folder, *arguments):

@@ -48,6 +48,6 @@ def test_an_imported_history_is_not_given_the_jobs_commit(upload_in_job, folder)
 
 def test_an_uploaded_file_is_not_its_own_baseline(upload_in_job, folder, clone):
     first = upload_in_job(f"{HEADER}\ngemv,latency,1,s\n", SHA=commit(clone))
-    assert find_baseline(folder, first, clone) == []
+    assert find_baseline(folder, [first], clone) == []
     second = upload_in_job(f"{HEADER}\ngemv,latency,2,s\n", SHA=commit(clone), RUN_ID="2")
-    assert [results.cases for results in find_baseline(folder, second, clone)] == [first.cases]
+    assert [results.cases for results in find_baseline(folder, [second], clone)] == [first.cases]

@@ -12,14 +12,13 @@ from pathlib import Path
 import pytest
 from helpers import COMMAND, bench_ci
 from store.proxy import CUT_REPLY, LOSE_REPLY, SWALLOW
-from store.samples import commit, keys, parquet_values, run
+from store.samples import commit, interrupted_after, keys, parquet_values, run
 from store.servers import ENDPOINT_VARIABLES, free_port
 
 from bench_ci.model.results import Job
 from bench_ci.model.results_file import write_results
 from bench_ci.store.baseline import find_baseline
-from bench_ci.store.bucket import TRIES
-from bench_ci.store.folder import Folder
+from bench_ci.store.objects import Objects
 from bench_ci.store.reading import read_store
 from bench_ci.store.writing import upload
 from bench_ci.util.errors import ServiceError
@@ -58,9 +57,9 @@ def test_503s_and_lost_replies_lose_and_double_nothing(bucket, proxy):
 
 def test_retries_are_bounded(bucket, proxy):
     proxy.fault = lambda request: 503
-    with pytest.raises(ServiceError, match=f"503.*gave up after {TRIES} tries"):
+    with pytest.raises(ServiceError, match=f"503.*gave up after {Objects.tries} tries"):
         upload([run()], bucket)
-    assert len(proxy.requests) == TRIES
+    assert len(proxy.requests) == Objects.tries
 
 
 def test_a_dead_endpoint_is_a_failure(bucket, monkeypatch):
@@ -71,21 +70,25 @@ def test_a_dead_endpoint_is_a_failure(bucket, monkeypatch):
 
 def test_a_wrong_bucket_is_a_failure(bucket, clone):
     wrong = f"{bucket[:5]}no-such-bucket/x"
-    for call in (lambda: upload([run()], wrong), lambda: read_store(wrong), lambda: find_baseline(wrong, run(), clone)):
+    for call in (
+        lambda: upload([run()], wrong),
+        lambda: read_store(wrong),
+        lambda: find_baseline(wrong, [run()], clone),
+    ):
         with pytest.raises(ServiceError, match=r"no-such-bucket.*bucket does not exist"):
             call()
 
 
 def test_an_empty_bucket_has_no_history_yet(bucket, clone):
     assert read_store(bucket) == ([], [])
-    assert find_baseline(bucket, run(), clone) == []
+    assert find_baseline(bucket, [run()], clone) == []
 
 
 @pytest.mark.parametrize("denied", ["prefix=", "-done-"], ids=["listing", "reading"])
 def test_access_denied_is_not_an_empty_history(bucket, proxy, clone, denied):
     upload([run(commit=commit(clone))], bucket)
     proxy.fault = lambda request: 403 if denied in request.path else None
-    for call in (lambda: read_store(bucket), lambda: find_baseline(bucket, run(commit=commit(clone)), clone)):
+    for call in (lambda: read_store(bucket), lambda: find_baseline(bucket, [run(commit=commit(clone))], clone)):
         with pytest.raises(ServiceError, match="access denied"):
             call()
 
@@ -139,24 +142,15 @@ def test_a_folder_without_hard_links_works(folder, monkeypatch):
     assert read_store(folder) == ([results], [])
 
 
-def test_an_upload_that_stops_at_any_step_is_finished_by_repeating_it(tmp_path, monkeypatch):
+def test_an_upload_that_stops_at_any_step_is_finished_by_repeating_it(tmp_path):
     first, second = (run(benchmarks="ab", value=n, job=Job(run="7", attempt=n)) for n in (1, 2))
 
-    def stopping(step):
-        def counted(*arguments):
-            if next(steps_left, None) is None:
-                raise KeyboardInterrupt
-            return step(*arguments)
-
-        return counted
-
-    for steps in range(5):  # the run, two Parquet files to add and two to withdraw
-        url, steps_left = str(tmp_path / str(steps)), iter(range(steps))
+    for steps in range(6):  # its time, the run, two Parquet files to add and two to withdraw
+        url = str(tmp_path / str(steps))
         upload([first], url)
-        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(Folder, "create", stopping(Folder.create))
-            patch.setattr(Folder, "delete", stopping(Folder.delete))
+        with interrupted_after(steps) as happened:
             upload([second], url)
+        assert happened
         assert read_store(url) in (([first], []), ([second], []))
         upload([second], url)
         assert (read_store(url), parquet_values(url)) == (([second], []), [2, 2])

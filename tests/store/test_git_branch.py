@@ -20,7 +20,7 @@ def origin(clone, tmp_path, monkeypatch):
     commit(clone)
     git(clone, "push", "origin", "main")
     monkeypatch.chdir(clone / "src")
-    monkeypatch.setattr(git_branch, "TRIES", 2)
+    monkeypatch.setattr(git_branch.GitBranch, "tries", 2)
     return tmp_path / "origin.git"
 
 

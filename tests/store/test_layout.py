@@ -28,10 +28,9 @@ def test_the_parquet_folders_of_version_1(folder):
     ]
 
 
-def test_drafts_are_passed_over_and_a_damaged_marker_hides_nothing(folder):
+def test_drafts_are_passed_over_and_a_damaged_marker_hides_nothing(folder, caplog):
     results = run()
     [receipt] = upload([results], folder)
     Path(receipt.address).with_name(".0123.tmp").write_text("{")
     Path(folder, MARKER).write_text("")
-    found, [message] = read_store(folder)
-    assert found == [results] and f"{MARKER} is damaged" in message
+    assert read_store(folder) == ([results], []) and f"{MARKER} is damaged" in caplog.text

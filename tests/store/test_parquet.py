@@ -6,14 +6,14 @@ from pathlib import Path
 import duckdb
 import pytest
 from helpers import bench_ci
-from store.samples import XEON, keys, parquet_rows, parquet_values, run
+from store.samples import XEON, interrupted_after, keys, parquet_rows, parquet_values, run
 
+from bench_ci.commands.rebuild import rebuild
 from bench_ci.model.case import Case
 from bench_ci.model.results import CaseResult, Check, Job
 from bench_ci.store import parquet
-from bench_ci.store.folder import Folder
-from bench_ci.store.writing import rebuild, upload
-from bench_ci.util.errors import InputError, ServiceError
+from bench_ci.store.writing import upload
+from bench_ci.util.errors import ServiceError
 
 MANUAL = Path(__file__).parents[2] / "docs/guides/storage.md"
 
@@ -73,20 +73,18 @@ def test_an_import_is_merged_and_a_writer_that_races_it_doubles_nothing(folder, 
     assert (parquet_values(folder), len(keys(folder, "parquet/"))) == ([0, 1, 2], 1)
 
 
-def test_a_rebuild_that_breaks_off_leaves_no_other_partition_doubled(folder, monkeypatch):
+@pytest.mark.parametrize("steps", range(1, 8))  # its mark; two files to delete and one to write, twice; its mark
+def test_a_rebuild_that_breaks_off_doubles_no_row_and_is_not_forgotten(folder, caplog, steps):
     for night in range(2):
-        upload([run(night, ["attention", "gemv"])], folder)
-    create = Folder.create
-
-    def full_at_gemv(self, key, data):
-        if "gemv" in key:
-            raise ServiceError("the disk is full")
-        return create(self, key, data)
-
-    monkeypatch.setattr(Folder, "create", full_at_gemv)
-    with pytest.raises(ServiceError, match="full"):
+        upload([run(night, ["attention", "gemv"], value=night)], folder)
+    before = parquet_rows(folder)
+    with interrupted_after(steps) as happened:
         rebuild(folder)
-    assert (len(keys(folder, "parquet/")), len(parquet_values(folder))) == (3, 4)
+    assert happened and all(parquet_rows(folder).count(row) <= 1 for row in before)
+    upload([run(job=Job(pull_request=1))], folder)
+    assert "a rebuild has not finished" in caplog.text
+    rebuild(folder)
+    assert (parquet_rows(folder), len(keys(folder, "parquet/"))) == (before, 2)
 
 
 def test_the_present_month_is_not_merged(folder):
@@ -119,8 +117,3 @@ def test_a_rebuild_names_a_damaged_run_and_keeps_the_rest(folder):
     assert done.code == 2 and f"{receipts[1].address} is damaged" in done.err
     assert query(f"SELECT value FROM '{folder}/parquet/*/*/*.parquet' ORDER BY value") == [(0,), (2,)]
     assert Path(folder, "parquet", "notes.txt").exists()
-
-
-def test_a_git_store_has_none_to_rebuild(new_store):
-    with pytest.raises(InputError, match="holds no Parquet"):
-        rebuild(new_store("git"))

@@ -15,7 +15,7 @@ from bench_ci.model.alert import Change, is_alarming
 from bench_ci.model.run_summary import RunSummary
 from bench_ci.model.run_table import RunTable
 from bench_ci.model.timeline import State, Timeline
-from bench_ci.store.reading import read_summaries
+from bench_ci.store.reading import read_summaries, refuse_damage
 from bench_ci.util.commits import is_commit
 
 
@@ -36,7 +36,7 @@ class StoreHistory:
         self.branch, self.runners, self.run_table = branch, runners, RunTable()
         self.coverage: dict[str, dict[str, Coverage]] = defaultdict(lambda: defaultdict(Coverage))
         with without_cycle_collection():
-            self.run_table.notes += read_summaries(store, self._take)
+            refuse_damage(read_summaries(store, self._take))
         chosen = choose_runs(self.run_table, None)
         self.timelines = timelines(self.run_table, chosen)
         runs = (self.run_table.runs.items[number] for number in chosen)
