@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from bench_ci.formats.collect import Collector, Draft, given
 from bench_ci.formats.interface import Format, having
 from bench_ci.formats.json_file import Date, Imported, Items, JsonFile, Number, Text, at
@@ -28,14 +30,10 @@ class _Entry(Imported):
     benches: Items[_Bench] = []
 
 
-class _History(Imported):
-    entries: dict[Text, Items[_Entry]]
-
-
 def read(file: JsonFile, collector: Collector) -> None:
     for record in file.records():
         if isinstance(record, dict) and "entries" in record:
-            _read_history(_History.model_validate(record).entries, collector)
+            _read_history(TypeAdapter(dict[Text, Items[_Entry]]).validate_python(record["entries"]), collector)
         else:
             bench = _Bench.model_validate(record)
             # The action takes the direction from its `tool` input, which is not in the file.

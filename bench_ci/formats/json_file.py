@@ -1,14 +1,13 @@
 """JSON files, whole or one document a line, and the field types from which each format's model is made."""
 
 import json
-import math
 import re
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import accumulate
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AliasPath, BaseModel, BeforeValidator, ConfigDict, Field, Strict
+from pydantic import AliasPath, BaseModel, BeforeValidator, ConfigDict, Field
 
 from bench_ci.formats.cells import tidy
 from bench_ci.formats.dates import read_date
@@ -30,14 +29,15 @@ def as_text(value: Any) -> str:
     return "" if value is None else tidy(_HALF_CHARACTER.sub("\ufffd", spell(value)))
 
 
-def _as_number(value: Any) -> Any:
-    return math.nan if value is None else read_number(tidy(value)) if isinstance(value, str) else value
+def as_number(value: Any) -> float:
+    """NaN where there is none."""
+    return value if isinstance(value, float) else read_number(as_text(value))
 
 
 # In each of these, null reads as a key that is absent.
 Item = TypeVar("Item")
-Text = Annotated[str, BeforeValidator(lambda value: value if isinstance(value, dict | list) else as_text(value))]
-Number = Annotated[float, Strict(), BeforeValidator(_as_number)]
+Text = Annotated[str, BeforeValidator(as_text)]
+Number = Annotated[float, BeforeValidator(as_number)]
 Flag = Annotated[bool, BeforeValidator(lambda value: value or False)]
 Date = Annotated[datetime | None, BeforeValidator(lambda value: read_date(as_text(value)))]
 Items = Annotated[list[Item], BeforeValidator(lambda value: [] if value is None else value)]

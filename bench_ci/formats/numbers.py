@@ -21,10 +21,12 @@ def readings(text: str) -> dict[str, float]:
     """The number that the text spells with each decimal mark."""
     if PLAIN.fullmatch(text) and not _EITHER_WAY.fullmatch(text):
         return dict.fromkeys("." if "." in text else ".,", float(text))
+    if not re.fullmatch(r"[-+.,0-9]{2,40}([eE][-+]?[0-9]{1,3})?", text := _GROUPING_SPACE.sub("", text)):
+        return {}
     from babel.numbers import parse_decimal
 
-    found, text = {}, _GROUPING_SPACE.sub("", text)
-    for locale, mark in _LOCALES.items() if re.fullmatch(r"[-+.,0-9]{1,40}([eE][-+]?[0-9]{1,3})?", text) else ():
+    found = {}
+    for locale, mark in _LOCALES.items():
         with suppress(ValueError, ArithmeticError):
             found[mark] = float(parse_decimal(text, locale, strict=True))
     return found

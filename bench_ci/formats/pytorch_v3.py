@@ -54,7 +54,7 @@ def recognises(file: JsonFile) -> bool:
 
 def read(file: JsonFile, collector: Collector) -> None:
     # A record without a metric holds only a job's metadata.
-    for record in filter(lambda record: record.metric, map(_Record.model_validate, file.records())):
+    for record in (record for record in map(_Record.model_validate, file.records()) if record.metric):
         run = collector.run(_device(record), record.head_sha, record.timestamp)
         _read_job(record, run)
         draft = collector.case(run, record.name or record.suite, _settings(record))
@@ -115,7 +115,7 @@ def _read_metric(record: _Record, draft: Draft) -> None:
     if not draft.ran(status, record.note("reason"), _split(label)[0]):
         return
     is_serving = record.suite == vllm.V3_NAME or record.metric_info.keys() >= {"completed", "failed"}
-    if is_serving and (reason := vllm.failure(record.metric_info)):
+    if is_serving and (reason := vllm.Result.model_validate(record.metric_info).failure()):
         draft.fail(reason)
     elif label == "accuracy" and status in CHECKS:
         draft.check(status, record.note("reason"), values[0] if values else math.nan)
@@ -131,10 +131,10 @@ def _read_metric(record: _Record, draft: Draft) -> None:
         for value in values or [math.nan] if label in dynamo.METRIC_COLUMNS else []:
             dynamo.record_value(draft, label, value)
     else:
+        # PyTorch's database gives 0 where there is no target.
+        target = record.target if record.target or record.suite == OUR_NAME else math.nan
         for value in values or [math.nan]:
             if not (is_serving and vllm.does_not_apply(label, value)):
-                # PyTorch's database gives 0 where there is no target.
-                target = record.target if record.target or record.suite == OUR_NAME else math.nan
                 draft.add(_meaning(record), value, target)
 
 

@@ -48,16 +48,11 @@ def _record(line: Line) -> dict[str, Any]:
 
 
 def _metric(line: Line) -> dict[str, Any]:
-    notes = {
-        "better": line.better or "",
-        "status": line.status,
-        "reason": line.reason,
-        "known_failure": line.result.known_failure,
-    }
+    notes = {"better": line.better or "", "status": line.status, "reason": line.reason}
     return {
         "name": line.metric,
         # PyTorch's dashboard averages a list, which would give another figure than our median of the rounds.
         "benchmark_values": [] if line.value is None else [line.value],
         **({} if line.target is None else {"target_value": line.target}),
-        "extra_info": {"unit": line.unit} | given(notes),
+        "extra_info": {"unit": line.unit} | given(notes | {"known_failure": line.result.known_failure}),
     }

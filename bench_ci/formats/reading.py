@@ -27,7 +27,6 @@ _TABLES = {one.name: one for one in FORMATS if one.kind is Table}
 _DOCUMENTS = {one.name: one for one in FORMATS if one.kind is JsonFile}
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson", "data.js")
 _ASV_INDEXES = ("benchmarks.json", "machine.json")
-_warn = logging.getLogger(__name__).warning
 
 
 def read_path(path: Path) -> list[Results]:
@@ -40,25 +39,21 @@ def read_each(path: Path, read: Callable[[Path], Read]) -> Iterator[Read]:
     if not os.path.isdir(path):  # noqa: PTH112 - unlike Path.is_dir, it never raises
         yield read(path)
         return
-    found, unknown = False, []
+    found, left_out = False, []
     for file in _files_under(path, set()):
         try:
             yield read(file)
             found = True
-        except Unrecognised:
-            unknown += [file] * (_meant_as_results(file) and file.name not in _ASV_INDEXES)
-        except Empty as error:
+        except (Unreadable, Unrecognised, Empty) as error:
             # pytest-benchmark leaves an empty JSON file when no test ran. We and the tools that write CSV never do.
-            if _named(file, ".csv", ".tsv") or file.match("results-????????-??????-*.json"):
-                raise
+            never_empty = _named(file, ".csv", ".tsv") or file.match("results-????????-??????-*.json")
             if _meant_as_results(file):
-                _warn("warning: left out: %s", error)
-        except Unreadable:
-            if _meant_as_results(file):
-                raise
-    if unknown:
-        names = ", ".join(map(str, unknown[:5])) + f" and {len(unknown) - 5:,} more" * (len(unknown) > 5)
-        _warn("warning: left out, as they are in no format that we read: %s", names)
+                if isinstance(error, Unreadable) or (isinstance(error, Empty) and never_empty):
+                    raise
+                left_out += [str(file)] * (file.name not in _ASV_INDEXES)
+    if left_out:
+        names = ", ".join(left_out[:5]) + f" and {len(left_out) - 5:,} more" * (len(left_out) > 5)
+        logging.getLogger(__name__).warning("warning: left out, as they hold no results that we read: %s", names)
     if not found:
         raise InputError(f"there are no results in {path}")
 
@@ -90,12 +85,10 @@ def _files_under(folder: Path, visited: set[Path]) -> Iterator[Path]:
 
 def _meant_as_results(path: Path) -> bool:
     """Tells data from the logs and pictures that lie beside it."""
-    if _named(path, *_JSON_SUFFIXES, ".csv", ".tsv"):
-        return True
+    start = b""
     with suppress(OSError), path.open("rb") as file:
         start = file.read(200)
-        return start.startswith(b"{") and FORMAT.encode() in start
-    return False
+    return _named(path, *_JSON_SUFFIXES, ".csv", ".tsv") or (start.startswith(b"{") and FORMAT.encode() in start)
 
 
 def _named(path: Path, *suffixes: str) -> bool:
@@ -117,14 +110,20 @@ def without_cycle_collection() -> Iterator[None]:
 @without_cycle_collection()
 def read_file(path: Path) -> list[Results]:
     text = read_text(path)
-    if not START.match(text):
-        try:
-            return _read_table(str(path), text)
-        except Unrecognised:
-            # JSON that is damaged at its very start shows only by its name.
-            if not _named(path, *_JSON_SUFFIXES):
-                raise
-    return _read_json(JsonFile(str(path), text))
+    tables = [] if START.match(text) else list(possible_tables(str(path), text))
+    for one in _TABLES.values():
+        for table in filter(one.recognises, tables):
+            return _collect(table, one)
+    # JSON that is damaged at its very start shows only by its name.
+    if START.match(text) or _named(path, *_JSON_SUFFIXES):
+        return _read_json(JsonFile(str(path), text))
+    for table in tables:
+        if len(absent := [column for column in plain_csv.REQUIRED if not table.has(column)]) == 1:
+            raise Unreadable(f"{table.where}: the header has no column '{absent[0]}'")
+    raise Unrecognised(
+        f"{path}:1: this is not JSON, and has no header of a CSV format that we read ({', '.join(_TABLES)}); "
+        f"plain CSV starts with {','.join(plain_csv.REQUIRED)}, and {triton.ADVICE}"
+    )
 
 
 def _read_json(file: JsonFile) -> list[Results]:
@@ -134,27 +133,11 @@ def _read_json(file: JsonFile) -> list[Results]:
         if sum(len(cases) for cases in listed if isinstance(cases, list)) > MAX_CASES:
             raise InputError(f"{file.name} has more cases than the limit of {MAX_CASES:,}")
         return [parse_results(document, file.name) for document in documents]
-    for one in _DOCUMENTS.values():
-        if one.recognises(file):
-            return _collect(file, one)
+    if its_format := next((one for one in _DOCUMENTS.values() if one.recognises(file)), None):
+        return _collect(file, its_format)
     if not any(documents):
         raise Unreadable(f"{file.name} holds no results")
     raise Unrecognised(f"{file.name} holds no results in a format that we read: bench-ci, {', '.join(_DOCUMENTS)}")
-
-
-def _read_table(name: str, text: str) -> list[Results]:
-    tables = list(possible_tables(name, text))
-    for one in _TABLES.values():
-        for table in filter(one.recognises, tables):
-            return _collect(table, one)
-    for table in tables:
-        absent = [column for column in plain_csv.REQUIRED if not table.has(column)]
-        if len(absent) == 1:
-            raise Unreadable(f"{table.where}: the header has no column '{absent[0]}'")
-    raise Unrecognised(
-        f"{name}:1: this is not JSON, and has no header of a CSV format that we read ({', '.join(_TABLES)}); "
-        f"plain CSV starts with {','.join(plain_csv.REQUIRED)}, and {triton.ADVICE}"
-    )
 
 
 def _collect(file: File, its_format: Format[File]) -> list[Results]:
@@ -164,9 +147,8 @@ def _collect(file: File, its_format: Format[File]) -> list[Results]:
     except InputError as error:
         raise InputError(f"{file.where}: {error}") from error
     except ValidationError as error:
-        first = error.errors()[0]
-        key = "".join(f"{step}." for step in first["loc"]).rstrip(".")
-        raise InputError(f"{file.where}: {key or error.title.strip('_')}: {first['msg']}") from error
+        key, cause = ".".join(map(str, error.errors()[0]["loc"])), error.errors()[0]["msg"]
+        raise InputError(": ".join(filter(None, (file.where, key, cause)))) from error
     if found := collector.results():
         return found
     raise Empty(f"{file.name} is in the {its_format.name} format, but holds no results")

@@ -88,8 +88,9 @@ class Table:
 
     def target(self, cell: str) -> float:
         """NaN where the row has none. A broken formula must not switch its row's gate off."""
-        value = self.number(cell)
-        if math.isnan(value) and unprotect(cell).lower() not in ("", "-", "n/a", "na", "none", "null"):
+        if unprotect(cell).lower() in ("", "-", "n/a", "na", "none", "null"):
+            return math.nan
+        if math.isnan(value := self.number(cell)):
             raise InputError(f"the target '{cell.strip()}' is not a number; leave the cell empty if there is none")
         return value
 

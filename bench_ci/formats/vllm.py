@@ -7,7 +7,7 @@ from typing import Any
 from bench_ci.formats.cells import respell
 from bench_ci.formats.collect import Collector, given
 from bench_ci.formats.interface import Format, having
-from bench_ci.formats.json_file import Date, Imported, Items, JsonFile, Number, Text, as_text
+from bench_ci.formats.json_file import Date, Imported, Items, JsonFile, Number, Text, as_number, as_text
 from bench_ci.formats.metrics import meaning
 
 V3_NAME = "vLLM benchmark"
@@ -27,55 +27,48 @@ _RATES = {
 _COMMANDS = {"request_throughput": "serve", "avg_latency": "latency", "requests_per_second": "throughput"}
 
 
-class _Requests(Imported):
+class Result(Imported):
+    """vLLM's v3 records hold the same keys in `metric.extra_info`."""
+
+    model_id: Text = ""
+    date: Date = None
     num_prompts: Number = 0
     completed: Number | None = None
     failed: Number | None = None
-
-
-class _Result(Imported):
-    model_id: Text = ""
-    date: Date = None
     latencies: Items[Number] = []
-    figures: dict[str, Number]
+
+    def failure(self) -> str:
+        """vLLM times only the requests that succeed. Older releases do not count the others."""
+        completed = self.num_prompts if self.completed is None else self.completed
+        failed = self.num_prompts - completed if self.failed is None else self.failed
+        if self.completed == 0:
+            return "no request succeeded"
+        return "" if failed <= 0 else f"{failed:.0f} of {failed + completed:.0f} requests failed"
 
 
 def settings(options: Mapping[str, Any]) -> dict[str, str]:
     return given({name: respell(as_text(value)) for name, value in options.items() if _WORK.fullmatch(name)})
 
 
-def failure(result: Mapping[str, Any]) -> str:
-    """vLLM times only the requests that succeed. Older releases do not count the others."""
-    counts = _Requests.model_validate(result)
-    lacking = 0 if counts.completed is None else counts.num_prompts - counts.completed
-    failed = lacking if counts.failed is None else counts.failed
-    if counts.completed == 0:
-        return "no request succeeded"
-    return "" if failed <= 0 else f"{failed:.0f} of {failed + (counts.completed or 0):.0f} requests failed"
-
-
-def does_not_apply(metric: str, value: float) -> bool:
-    """A reply of one token has no time between tokens, and a request need not wait in a queue."""
-    return value == 0 and re.search("_(tpot|itl|client_queue_time)_ms$", metric) is not None
+def does_not_apply(metric: str, value: object) -> bool:
+    """Goodput must be asked for. A reply of one token has no time between tokens, and a request need not queue."""
+    is_optional = re.search("_(tpot|itl|client_queue_time)_ms$", metric) is not None
+    return (is_optional and value == 0) or (metric == "request_goodput" and value is None)
 
 
 def read(file: JsonFile, collector: Collector) -> None:
     for record in file.records():
-        reason = failure(record)
-        figures = {key: record[key] for key in record if key in _RATES or _TIME.fullmatch(key)}
-        figures = {key: value for key, value in figures.items() if value is not None or key != "request_goodput"}
-        result = _Result.model_validate(record | {"figures": figures})
+        result = Result.model_validate(record)
         command = next((name for key, name in _COMMANDS.items() if key in record), "")
         chosen = settings({"num_prompts": record.get("num_requests")} | record) | given({"model": result.model_id})
         draft = collector.case(collector.run(timestamp=result.date), command, chosen)
-        if reason:
+        if reason := result.failure():
             draft.fail(reason)
-            continue
         for seconds in result.latencies if command == "latency" else ():
             draft.add(meaning("latency", "s"), seconds)
-        for key, value in result.figures.items():
-            if not does_not_apply(key, value):
-                draft.add(meaning(key.removesuffix("_ms"), _RATES.get(key, "ms")), value)
+        for key in () if reason else (key for key in record if key in _RATES or _TIME.fullmatch(key)):
+            if not does_not_apply(key, record[key]):
+                draft.add(meaning(key.removesuffix("_ms"), _RATES.get(key, "ms")), as_number(record[key]))
 
 
 _LAYOUTS = ("completed request_throughput", "avg_latency latencies", "requests_per_second num_requests")

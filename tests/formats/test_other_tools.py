@@ -69,10 +69,8 @@ def test_google_benchmark_errors_and_skips(cases):
 
 
 def test_a_mistake_in_json_names_its_document_and_key(refusal):
-    text = (
-        json.dumps(google({"name": "a", "real_time": 1})) + "\n\n" + json.dumps(google({"name": "b", "real_time": []}))
-    )
-    assert refusal(text) == "input:3: benchmarks.0.real_time: Input should be a valid number"
+    text = json.dumps(google({"name": "a", "real_time": 1})) + "\n\n" + json.dumps(google({"real_time": 1}))
+    assert refusal(text) == "input:3: benchmarks.0.name: Field required"
     benches = [{"name": "a", "unit": "s", "value": value} for value in (1, "fast")]
     assert refusal(benches) == "input:1: item 2: 'fast' is not a number"
 
