@@ -142,6 +142,7 @@ class Benchmark:
     tolerance: float | None = None
     accuracy: bool = True
     test: PytestTest | None = None
+    former_definition: str = ""
 
 
 @dataclass

@@ -163,7 +163,7 @@ class _DeviceJudge:
             }
             source = f"last {past.points} runs' median"
             expectations.append(Expectation(past.level, tolerance, source, probes, past=past))
-        elif earlier and old and record.definition and earlier.definition not in ("", record.definition):
+        elif earlier and old and record.definition and earlier.definition and not record.is_defined_as(earlier):
             rows.append(make.measured(measured))
             rows[0].verdict, rows[0].reason = "incomparable", "its definition changed since the baseline"
         elif earlier and old:

@@ -1,5 +1,6 @@
 """Reads sources as one branch's history on each device."""
 
+import itertools
 from collections.abc import Callable
 from pathlib import Path
 
@@ -25,17 +26,14 @@ def load_timelines(
         else:
             run_table.add(summary)
 
-    def read(path: Path) -> None:
-        for results in read_file(path):
-            take(summary_of(results))
-
     refuse_empty(sources)
     with without_cycle_collection():
         for source in dict.fromkeys(sources):
             if is_store(source):
                 on_damage(read_summaries(source, take))
             else:
-                list(read_each(Path(source), read))
+                for results in itertools.chain.from_iterable(read_each(Path(source), read_file)):
+                    take(summary_of(results))
     if proposed:
         run_table.notes.append(f"Runs of pull requests and comparisons, which are left out: {len(proposed):,}.")
     return timelines(run_table, choose_runs(run_table, branch)), run_table.notes

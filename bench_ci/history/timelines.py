@@ -1,9 +1,9 @@
 """Arranges a table's runs into points, and those into a timeline for each device."""
 
 import itertools
+import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import astuple, dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -11,10 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench_ci.model.results import LONG_AGO
-from bench_ci.model.run_table import Column, RunTable
-from bench_ci.model.timeline import PROBES, Point, State, Timeline
+from bench_ci.model.run_table import Numbered, Run, RunTable
+from bench_ci.model.timeline import PROBES, Point, Series, State, Timeline
 from bench_ci.util.errors import InputError, suggestion
-from bench_ci.util.ordering import agreed_order
 
 Array = NDArray[Any]
 ONE_NIGHT = timedelta(hours=12)
@@ -24,21 +23,7 @@ MOST_CELLS = 100_000_000
 def in_order(run_table: RunTable) -> list[int]:
     """By time, and where that does not tell, as they were read."""
     runs = run_table.runs.items
-    times = [run.time or LONG_AGO for run in runs]
-    is_tied = len({(run.device.id, run.time) for run in runs}) < len(runs)
-    return sorted(_as_listed(run_table, times) if is_tied else range(len(runs)), key=times.__getitem__)
-
-
-def _as_listed(run_table: RunTable, times: list[datetime]) -> Iterable[int]:
-    """An order that each series' rows agree with, since the first in a file may lack some of the runs."""
-    runs = np.asarray(run_table.values.runs).astype(np.int64)
-    ties: dict[tuple[str, datetime | None], int] = {}
-    tie_of = np.array([ties.setdefault((run.device.id, run.time), len(ties)) for run in run_table.runs.items])
-    series = np.asarray(run_table.values.keys).astype(np.int64) * len(ties) + tie_of[runs]
-    order = np.argsort(series, kind="stable")
-    series, runs = series[order], runs[order]
-    pairs = np.unique((runs[:-1] * len(times) + runs[1:])[(series[:-1] == series[1:]) & (runs[:-1] != runs[1:])])
-    return agreed_order(len(times), (divmod(pair, len(times)) for pair in pairs.tolist()))
+    return sorted(range(len(runs)), key=lambda number: runs[number].time or LONG_AGO)
 
 
 def choose_runs(run_table: RunTable, branch: str | None) -> list[int]:
@@ -66,11 +51,10 @@ def timelines(run_table: RunTable, chosen: list[int], last: frozenset[int] = fro
     runs = run_table.runs.items
     runners = Counter(device for device, runner in {(runs[n].device.id, runs[n].runner) for n in chosen} if runner)
     groups: dict[tuple[str, str], list[int]] = defaultdict(list)
-    for number in chosen:
+    for number in (number for number in chosen if len(runs[number].outcomes)):
         device = runs[number].device.id
         groups[device, runs[number].runner if runners[device] > 1 else ""].append(number)
-    built = ((_Builder(run_table, groups[key], last), key[1]) for key in sorted(groups))
-    found = [replace(builder.timeline(), runner=runner) for builder, runner in built if len(builder.cases)]
+    found = [_timeline(run_table, groups[key], last, runner=key[1]) for key in sorted(groups)]
     sharded = [one for one in found if any(point.sharded for point in one.points)]
     for one, other in itertools.permutations(sharded, 2):
         _mark_elsewhere(one, other)
@@ -96,138 +80,88 @@ def _mark_elsewhere(timeline: Timeline, other: Timeline) -> None:
             timeline.elsewhere[rows, own] |= absent & (other.states[their_rows, column] != State.ABSENT)
 
 
-class _Builder:
-    def __init__(self, run_table: RunTable, numbers: list[int], last: frozenset[int]) -> None:
-        self.run_table, self.runs = run_table, [run_table.runs.items[number] for number in numbers]
-        self.place = np.full(len(run_table.runs.items), -1, np.int32)
-        self.place[numbers] = np.arange(len(numbers))
-        runs, cases, self.found = self._ours(run_table.states)
-        self.cases = np.flatnonzero(np.bincount(cases))
-        self.case_row = np.zeros(len(run_table.cases.items), np.int32)
-        self.case_row[self.cases] = np.arange(len(self.cases))
-        self.state_runs, self.state_rows = runs, self.case_row[cases]
-        self.groups_of = self._group_runs([number in last for number in numbers])
-        self.repeats: tuple[Array, Array] | None = None
-        if len(set(self.groups_of.tolist())) < len(self.runs) and len(self.cases):
-            self._split_repeats()
+@dataclass
+class _Night:
+    """The runs of one commit that came shortly after each other."""
 
-    def _ours(self, column: Column) -> tuple[Array, Array, Array]:
-        runs = self.place[np.asarray(column.runs)]
-        ours = runs >= 0
-        return runs[ours], np.asarray(column.keys)[ours], np.asarray(column.found)[ours]
+    began: datetime
+    columns: list[int] = field(default_factory=list)
+    visits: Counter[int] = field(default_factory=Counter)
+    """How often each case was measured."""
 
-    def _group_runs(self, is_last: list[bool]) -> Array:
-        """For each run, the first run of its commit that came shortly before it."""
-        first: dict[str | None, int] = {}
-        found = []
-        for place, run in enumerate(self.runs):
-            key = None if is_last[place] else run.revision.commit
-            began = self.runs[first.setdefault(key, place)].time
-            if key is not None and (run.time or LONG_AGO) - (began or LONG_AGO) > ONE_NIGHT:
-                first[key] = place
-            found.append(first[key])
-        return np.array(found, np.int64)
 
-    def _split_repeats(self) -> None:
-        """Shards of one group are one point, but a case that is measured again in it begins another."""
-        pairs = np.unique(self._pair(self.state_runs, self.state_rows))
-        rows, runs = np.divmod(pairs, len(self.runs))
-        groups = rows * len(self.runs) + self.groups_of[runs]
-        order = np.argsort(groups, kind="stable")
-        repeat = np.empty_like(order)
-        repeat[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
-        _, points = np.unique(self.groups_of[runs] * len(self.runs) + repeat, return_inverse=True)
-        began = np.full(points.max() + 1, len(self.runs))
-        np.minimum.at(began, points, runs)
-        self.repeats = pairs, np.argsort(np.argsort(began, kind="stable"))[points]
+def _points(runs: list[Run], is_last: list[bool]) -> tuple[list[Point], list[Array]]:
+    """With the point of each run's every outcome. Shards share one, but a case measured again begins another."""
+    points: list[Point] = []
+    nights: dict[str | None, _Night] = {}
+    placed = []
+    for run, last in zip(runs, is_last, strict=True):
+        key, time = None if last else run.revision.commit, run.time or LONG_AGO
+        if key not in nights or (not last and time - nights[key].began > ONE_NIGHT):
+            nights[key] = _Night(time)
+        night, cases = nights[key], run.outcomes["case"].tolist()
+        repeats = [night.visits[case] for case in cases]
+        night.visits.update(set(cases))
+        if len(night.columns) in repeats:
+            night.columns.append(len(points))
+            points.append(Point(run.revision.commit, run.time, {}, run.sharded))
+        for repeat in set(repeats):
+            points[night.columns[repeat]].software |= run.software
+        placed.append(np.array([night.columns[repeat] for repeat in repeats], np.int32))
+    return points, placed
 
-    def _pair(self, runs: Array, rows: Array) -> Array:
-        return np.asarray(rows.astype(np.int64) * len(self.runs) + runs)
 
-    def _point(self, runs: Array, rows: Array) -> Array:
-        if self.repeats is None:
-            return runs
-        pairs, points = self.repeats
-        return np.asarray(points[np.searchsorted(pairs, self._pair(runs, rows))])
-
-    def _points(self) -> list[Point]:
-        if self.repeats is None:
-            return [Point(run.revision.commit, run.time, run.software, run.sharded) for run in self.runs]
-        pairs, columns = self.repeats
-        points: dict[int, Point] = {}
-        for key in np.unique(columns * len(self.runs) + pairs % len(self.runs)).tolist():
-            column, run = key // len(self.runs), self.runs[key % len(self.runs)]
-            points.setdefault(column, Point(run.revision.commit, run.time, {}, run.sharded)).software |= run.software
-        return list(points.values())
-
-    def timeline(self) -> Timeline:
-        run_table, points = self.run_table, self._points()
-        runs, keys, found = self._ours(run_table.values)
-        numbers = np.flatnonzero(np.bincount(keys))
-        if max(len(numbers), len(self.cases)) * len(points) > MOST_CELLS:
-            raise InputError(
-                f"{self.runs[0].device.id} has {len(numbers):,} series over {len(points):,} nights, beyond the limit "
-                f"of {MOST_CELLS:,} values; rows of one night must have the same commit"
-            )
-        states = np.zeros((len(self.cases), len(points)), np.uint8)
-        np.maximum.at(states, (self.state_rows, self._point(self.state_runs, self.state_rows)), self.found)
-        series = [run_table.series.items[number] for number in numbers.tolist()]
-        series = [replace(one, case=int(self.case_row[one.case])) for one in series]
-        case_of = np.array([one.case for one in series], np.int32)
-        row_of = np.zeros(len(run_table.series.items), np.int32)
-        row_of[numbers] = np.arange(len(numbers))
-        rows = row_of[keys]
-        values = _medians((len(series), len(points)), rows, self._point(runs, case_of[rows]), found)
-        runs, keys, found = self._ours(run_table.targets)
-        order = np.argsort(runs, kind="stable")
-        for row, target in dict(zip(row_of[keys[order]].tolist(), found[order].tolist(), strict=True)).items():
-            series[row].target = target
-        cases = [run_table.cases.items[number] for number in self.cases.tolist()]
-        every_id = list(run_table.cases.numbers)
-        ids = [str(every_id[number]) for number in self.cases.tolist()]
-        commands = {name: command for run in self.runs for name, command in run.reruns.items()}
-        reruns = [commands.get(name, "") for name in ids]
-        timeline = Timeline(
-            self.runs[0].device,
-            points,
-            cases,
-            ids,
-            reruns,
-            series,
-            values,
-            states,
-            self._reasons(),
-            self._probes(states),
+def _timeline(run_table: RunTable, numbers: list[int], last: frozenset[int], runner: str) -> Timeline:
+    runs = [run_table.runs.items[number] for number in numbers]
+    points, placed = _points(runs, [number in last for number in numbers])
+    case_numbers = np.unique(np.concatenate([run.outcomes["case"] for run in runs]))
+    series, row_of = _series(run_table, runs, case_numbers)
+    if max(len(series), len(case_numbers)) * len(points) > MOST_CELLS:
+        raise InputError(
+            f"{runs[0].device.id} has {len(series):,} series over {len(points):,} nights, beyond the limit "
+            f"of {MOST_CELLS:,} values; rows of one night must have the same commit"
         )
-        values[~timeline.ran[case_of]] = np.nan
-        return timeline
+    cases = [run_table.cases.items[number] for number in case_numbers]
+    ids = [case.id for case in cases]
+    commands = {name: command for run in runs for name, command in run.reruns.items()}
+    reruns = [commands.get(name, "") for name in ids]
+    values, states = np.full((len(series), len(points)), np.nan), np.zeros((len(cases), len(points)), np.uint8)
+    probed = any(np.isfinite(run.outcomes["probes"]).any() for run in runs)
+    probes = np.full((*states.shape, len(PROBES)), np.nan, np.float32) if probed else None
+    timeline = Timeline(runs[0].device, points, cases, ids, reruns, series, values, states, {}, probes, runner)
+    case_of, column_of = np.array([one.case for one in series], np.int32), np.zeros(len(cases), np.int32)
+    for run, columns in zip(runs, placed, strict=True):
+        rows = np.searchsorted(case_numbers, run.outcomes["case"])
+        column_of[rows] = columns
+        np.maximum.at(states, (rows, columns), run.outcomes["state"])
+        if probes is not None:
+            probes[rows, columns] = run.outcomes["probes"]
+        for row, reason in zip(np.searchsorted(case_numbers, list(run.reasons)), run.reasons.values(), strict=True):
+            timeline.reasons[int(row), int(column_of[row])] = reason
+        rows, medians = _medians(row_of[run.values["series"]], run.values["value"])
+        values[rows, column_of[case_of[rows]]] = medians
+        for number, target in run.targets.items():
+            series[row_of[number]].target = target
+    values[~timeline.ran[case_of]] = np.nan
+    return timeline
 
-    def _reasons(self) -> dict[tuple[int, int], str]:
-        ours = {key: reason for key, reason in self.run_table.reasons.items() if self.place[key[0]] >= 0}
-        runs, cases = np.array(list(ours), np.int64).reshape(-1, 2).T
-        rows = self.case_row[cases]
-        cells = zip(rows.tolist(), self._point(self.place[runs], rows).tolist(), strict=True)
-        return dict(zip(cells, ours.values(), strict=True))
 
-    def _probes(self, states: Array) -> NDArray[np.float32] | None:
-        columns = [self._ours(self.run_table.probes[name]) for name in PROBES]
-        if not any(len(runs) for runs, _, _ in columns):
-            return None
-        probes = np.full((*states.shape, len(PROBES)), np.nan, np.float32)
-        for layer, (runs, cases, found) in enumerate(columns):
-            rows = self.case_row[cases]
-            probes[rows, self._point(runs, rows), layer] = found
-        return probes
+def _series(run_table: RunTable, runs: list[Run], case_numbers: Array) -> tuple[list[Series], Array]:
+    """Those that the runs have, and the row of each of the table's."""
+    every = run_table.series()
+    found: Numbered[Series] = Numbered()
+    row_of = np.zeros(len(every), np.int32)
+    for number in np.unique(np.concatenate([run.values["series"] for run in runs])):
+        one = replace(every[number], case=int(np.searchsorted(case_numbers, every[number].case)))
+        row_of[number] = found.number(astuple(one), one)
+    return found.items, row_of
 
 
-def _medians(shape: tuple[int, int], rows: Array, columns: Array, found: Array) -> NDArray[np.float64]:
-    """The values as a table. Several in one cell are rounds, and their median counts."""
-    table = np.full(shape, np.nan)
-    table[rows, columns] = found
-    if np.count_nonzero(table == table) < len(found):
-        cells = rows.astype(np.int64) * shape[1] + columns
-        ordered = found[np.lexsort((found, cells))]
-        distinct, counts = np.unique(cells, return_counts=True)
-        first = np.cumsum(counts) - counts
-        table.flat[distinct] = ordered[first + (counts - 1) // 2] / 2 + ordered[first + counts // 2] / 2
-    return table
+def _medians(rows: Array, values: Array) -> tuple[Array, Array]:
+    """Several files may give a run a value of the same series. They are rounds, and their median counts."""
+    if len(np.unique(rows)) == len(rows):
+        return rows, values
+    rounds = defaultdict(list)
+    for row, value in zip(rows.tolist(), values.tolist(), strict=True):
+        rounds[row].append(value)
+    return np.array(list(rounds)), np.array([statistics.median(some) for some in rounds.values()])

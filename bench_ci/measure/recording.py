@@ -51,6 +51,7 @@ def new_case_result(planned: Planned, cores: Cores) -> CaseResult:
     return CaseResult(
         case=planned.case,
         definition=planned.definition,
+        former_definition=planned.former_definition,
         options=options,
         state={"threads": len(cores.cpus), "cpus": [*cores.cpus], "memory_node": cores.memory_node},
         known_failure=planned.options.known_failure or "",

@@ -127,6 +127,8 @@ class CaseResult(Outcome):
     case: Case
     definition: str = ""
     """A hash of the benchmark's source and options; numbers compare only while it stays."""
+    former_definition: str = ""
+    """The hash that 0.1.0 would have given, which also changes with Python's version and with docstrings."""
     options: dict[str, JsonValue] = {}
     """Compile options, tolerance and environment variables from the matrix."""
     state: dict[str, JsonValue] = {}
@@ -137,6 +139,13 @@ class CaseResult(Outcome):
     meta: dict[str, str] = {}
     """Free notes from an imported file."""
     pairing: Pairing | None = None
+
+    _added = left_out_while_unset("former_definition")
+
+    def is_defined_as(self, other: "CaseResult") -> bool:
+        if self.former_definition and other.former_definition:
+            return self.definition == other.definition
+        return (self.former_definition or self.definition) == (other.former_definition or other.definition)
 
 
 class Revision(Record):

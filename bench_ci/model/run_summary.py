@@ -4,7 +4,7 @@ from functools import cache
 from typing import Annotated, Literal, cast
 
 from pydantic import AwareDatetime, Field, TypeAdapter, ValidationError
-from typing_extensions import TypedDict  # pydantic refuses typing's before Python 3.12
+from typing_extensions import NotRequired, TypedDict  # pydantic refuses typing's before Python 3.12
 
 from bench_ci.model.device import Device
 from bench_ci.model.metrics import Better
@@ -39,6 +39,7 @@ class CaseSummary(TypedDict):
     measurements: list[_Measurement]
     accuracy: _Check | None
     definition: str
+    former_definition: NotRequired[str]
     probes: dict[str, list[Finite]]
     known_failure: str
 

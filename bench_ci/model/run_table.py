@@ -1,13 +1,16 @@
-"""Gathers runs from any number of sources into columns. `points.py` arranges them as timelines."""
+"""Gathers runs from any number of sources as compact arrays, which history/timelines.py arranges."""
 
 import math
 import statistics
-from array import array
+import sys
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
 from typing import Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from bench_ci.model.case import Case
 from bench_ci.model.device import Device
@@ -17,6 +20,8 @@ from bench_ci.model.run_summary import CaseName, CaseSummary, RunSummary
 from bench_ci.model.timeline import PROBES, Series, State, probe_kind
 
 Item = TypeVar("Item")
+OUTCOME = np.dtype([("case", "i4"), ("state", "u1"), ("probes", "f4", len(PROBES))])
+VALUE = np.dtype([("series", "i4"), ("value", "f8")])
 _probe_kind = lru_cache(probe_kind)
 
 
@@ -36,83 +41,75 @@ class Run:
     device: Device
     revision: Revision
     time: datetime | None
-    software: dict[str, str] = field(default_factory=dict)
-    reruns: dict[str, str] = field(default_factory=dict)
-    runner: str = ""
-    sharded: str = ""
-
-
-class Column:
-    """Rows of a run's number, the number of a series or case, and what was found."""
-
-    def __init__(self, kind: str) -> None:
-        self.runs, self.keys, self.found = array("i"), array("i"), array(kind)
-
-    def add(self, run: int, key: int, found: float) -> None:
-        self.runs.append(run)
-        self.keys.append(key)
-        self.found.append(found)  # type: ignore[arg-type]
+    software: dict[str, str]
+    reruns: dict[str, str]
+    runner: str
+    sharded: str
+    outcomes: NDArray[np.void] = field(default_factory=lambda: np.empty(0, OUTCOME))
+    values: NDArray[np.void] = field(default_factory=lambda: np.empty(0, VALUE))
+    targets: dict[int, float] = field(default_factory=dict)
+    """By series."""
+    reasons: dict[int, str] = field(default_factory=dict)
+    """By case."""
 
 
 class RunTable:
     def __init__(self) -> None:
         self.runs: Numbered[Run] = Numbered()
         self.cases: Numbered[Case] = Numbered()
-        self.series: Numbered[Series] = Numbered()
-        self.values, self.states, self.targets = Column("d"), Column("B"), Column("d")
-        self.probes = {name: Column("f") for name in PROBES}
-        self.reasons: dict[tuple[int, int], str] = {}
         self.notes: list[str] = []
-        self._spellings: dict[Hashable, int] = {}
-        self._reruns: dict[str, str] = {}
+        self._series: dict[tuple[int, str, str, Better, str], int] = {}
+        self._spellings: dict[tuple[str, str], int] = {}
+        self._successors: dict[str, str] = {}
 
-    def case(self, name: CaseName) -> int:
-        spelling = (name["benchmark"], repr(name["settings"])) if name["settings"] else name["benchmark"]
+    def add(self, summary: RunSummary) -> int:
+        """Gives the run's number."""
+        # Every point repeats these texts, and one copy of each is enough.
+        reruns = {sys.intern(name): sys.intern(command) for name, command in summary["reruns"].items()}
+        device, revision, time, shard = summary["device"], summary["revision"], summary["timestamp"], summary["shard"]
+        sharded = f"{shard.runner} {shard.fingerprint}" * (shard.count > 1)
+        # Imported rows with the same device, commit and time are one run, whichever files they are in.
+        named = summary["imported_from"] and (revision.commit or time)
+        key = (device.id, revision.commit, time) if named else summary["id"]
+        number = self.runs.number(key, Run(device, revision, time, summary["software"], reruns, shard.runner, sharded))
+        self._fill(self.runs.items[number], summary)
+        return number
+
+    def series(self) -> list[Series]:
+        """By number. One that 0.1.0 began has the definition that it goes on under, and so may equal another."""
+        return [Series(*key[:4], self._successors.get(key[4], key[4])) for key in self._series]
+
+    def _case(self, name: CaseName) -> int:
+        spelling = (name["benchmark"], repr(name["settings"]))
         if spelling not in self._spellings:
             case = Case(benchmark=name["benchmark"], settings=name["settings"])
             self._spellings[spelling] = self.cases.number(case.id, case)
         return self._spellings[spelling]
 
-    def one_series(self, case: int, metric: str, unit: str, better: Better, definition: str = "") -> int:
-        key = (case, metric, unit, better, definition)
-        known = self.series.numbers.get(key)
-        return self.series.number(key, Series(*key)) if known is None else known
-
-    def imported_run(self, run: Run) -> int:
-        """Rows with the same device, commit and time are one run, whichever files they are in."""
-        return self.runs.number((run.device.id, run.revision.commit, run.time), run)
-
-    def add(self, summary: RunSummary) -> int:
-        """Gives the run's number."""
-        # Every point repeats these texts, and one copy of each is enough.
-        once = self._reruns.setdefault
-        reruns = {once(name, name): once(command, command) for name, command in summary["reruns"].items()}
-        run = Run(summary["device"], summary["revision"], summary["timestamp"], summary["software"], reruns)
-        shard = summary["shard"]
-        run.runner, run.sharded = shard.runner, f"{shard.runner} {shard.fingerprint}" * (shard.count > 1)
-        named = summary["imported_from"] and (run.revision.commit or run.time)
-        number = self.imported_run(run) if named else self.runs.number(summary["id"], run)
-        for planned in summary["planned"]:
-            self.states.add(number, self.case(planned), State.MISSING)
+    def _fill(self, run: Run, summary: RunSummary) -> None:
+        missing, outcomes, values = dict.fromkeys(map(self._case, summary["planned"])), [], []
         for record in summary["cases"]:
-            self._add_case(number, record)
-        return number
+            case, (state, reason) = self._case(record["case"]), _state(record)
+            missing.pop(case, None)
+            outcomes.append((case, state, _probes(record["probes"])))
+            if reason:
+                run.reasons[case] = reason
+            if former := record.get("former_definition"):
+                self._successors.setdefault(former, record["definition"])
+            for one in record["measurements"] if state in (State.UNCHECKED, State.CORRECT) else ():
+                key = (case, one["metric"], one["unit"], one["better"], record["definition"])
+                series = self._series.setdefault(key, len(self._series))
+                values.append((series, one["value"]))
+                if one["target"] is not None:
+                    run.targets[series] = one["target"]
+        outcomes += [(case, State.MISSING, _probes({})) for case in missing]
+        run.outcomes = np.append(run.outcomes, np.array(outcomes, OUTCOME))
+        run.values = np.append(run.values, np.array(values, VALUE))
 
-    def _add_case(self, run: int, record: CaseSummary) -> None:
-        case = self.case(record["case"])
-        state, reason = _state(record)
-        self.states.add(run, case, state)
-        if reason:
-            self.reasons[run, case] = reason
-        for one in record["measurements"] if state in (State.UNCHECKED, State.CORRECT) else ():
-            series = self.one_series(case, one["metric"], one["unit"], one["better"], record["definition"])
-            self.values.add(run, series, one["value"])
-            if one["target"] is not None:
-                self.targets.add(run, series, one["target"])
-        for name, rates in record["probes"].items():
-            column = self.probes.get(_probe_kind(name))
-            if column and rates and (rate := statistics.median(rates)) > 0:
-                column.add(run, case, -math.log(rate))
+
+def _probes(rates: dict[str, list[float]]) -> list[float]:
+    medians = {_probe_kind(name): statistics.median(some) for name, some in rates.items() if some}
+    return [-math.log(medians[kind]) if medians.get(kind, 0) > 0 else math.nan for kind in PROBES]
 
 
 def _state(record: CaseSummary) -> tuple[State, str]:

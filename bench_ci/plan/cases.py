@@ -1,6 +1,7 @@
 """Expands matrix entries and the benchmarks found in them into cases."""
 
 import itertools
+import json
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -55,8 +56,13 @@ class Planned:
     @property
     def definition(self) -> str:
         """Changes whenever the same case id would measure something else."""
+        shaping = self.options.model_dump(mode="json", include={"compile", "env"}, exclude_defaults=True)
+        return digest(self.benchmark.definition, json.dumps(shaping, sort_keys=True))
+
+    @property
+    def former_definition(self) -> str:
         shaping = self.options.model_dump_json(include={"compile", "env"}, exclude_defaults=True)
-        return digest(f"{self.benchmark.definition}{shaping}")
+        return digest(f"{self.benchmark.former_definition}{shaping}")
 
 
 @dataclass

@@ -78,7 +78,7 @@ def _for_device(
     update = Update(device)
     rates: dict[str, list[float]] = defaultdict(list)
     for name, all_runs in cases.items():
-        runs = [run for run in all_runs if run.definition == all_runs[-1].definition]
+        runs = [run for run in all_runs if run.is_defined_as(all_runs[-1])]
         for probe, readings in (item for run in runs for item in run.probes.items()):
             rates[probe] += readings
         for latest in runs[-1].measurements:

@@ -1,13 +1,10 @@
 """Finds the benchmarks of a file, and names their parameters' values."""
 
 import ast
-import hashlib
 import importlib
 import importlib.util
-import inspect
 import math
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +13,7 @@ from bench_ci.api import Definition
 from bench_ci.protocol import Benchmark, Scalar
 from bench_ci.worker import imports
 from bench_ci.worker.errors import CaseError
+from bench_ci.worker.fingerprint import fingerprint
 
 
 def load(file: Path) -> list[Definition]:
@@ -44,6 +42,7 @@ def load(file: Path) -> list[Definition]:
 
 def survey(file: Path) -> list[Benchmark]:
     definitions, tree = load(file), ast.parse(file.read_bytes())
+    hashes = [fingerprint(one.function, tree) for one in definitions]
     return [
         Benchmark(
             file,
@@ -54,11 +53,12 @@ def survey(file: Path) -> list[Benchmark]:
             list(one.dtypes),
             list(one.modes),
             one.compare_outputs,
-            fingerprint(one.function, tree),
+            hashed.current,
             one.tolerance,
             one.accuracy,
+            former_definition=hashed.former,
         )
-        for one in definitions
+        for one, hashed in zip(definitions, hashes, strict=True)
     ]
 
 
@@ -82,29 +82,3 @@ def label(value: Any) -> Scalar | None:
     text = str(getattr(value, "__name__", value)).removeprefix("torch.")
     unstable = " at 0x" in text or "\n" in text or "<" in text or isinstance(value, set | frozenset)
     return None if unstable or len(text) > 60 else text
-
-
-def fingerprint(function: Callable[..., Any], tree: ast.Module) -> str:
-    """Hashes the function and whatever it uses from its file. Comments and layout do not count."""
-    code = getattr(inspect.unwrap(function), "__code__", None)
-    line = code.co_firstlineno if code else 0
-    own = next((node for node in tree.body if (node.end_lineno or 0) >= line), tree)
-    used, waiting = [own], [own]
-    while waiting:
-        current = waiting.pop()
-        parts = [*current.body, current.args] if isinstance(current, ast.FunctionDef) else [current]
-        names = {node.id for part in parts for node in ast.walk(part) if isinstance(node, ast.Name)}
-        fresh = [node for node in tree.body if node not in used and names & _bound_by(node)]
-        used += fresh
-        waiting += fresh
-    # Parameters are part of the case id, so adding a value leaves the other cases' definition alone.
-    texts = [ast.unparse(node) for node in used]
-    texts[0] = texts[0].split("def ", 1)[-1]
-    return hashlib.sha256("\n".join(texts).encode()).hexdigest()[:12]
-
-
-def _bound_by(statement: ast.stmt) -> set[str]:
-    if isinstance(statement, ast.FunctionDef | ast.ClassDef):
-        return {statement.name}
-    names = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
-    return {node.id for node in names if isinstance(node.ctx, ast.Store)}

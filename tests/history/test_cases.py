@@ -98,6 +98,22 @@ def test_a_new_definition_or_device_starts_a_new_series():
     assert analysed(moved).report().notes == [f"{XEON.id} has had no results since 2025-01-30."]
 
 
+def test_a_series_of_the_first_release_goes_on_through_another_python():
+    def defined(number):
+        later = {"definition": "new", "former_definition": "old" if number < 29 else "other"}
+        return {"definition": "old"} if number < 27 else later
+
+    runs = [night(n, record(latency=v, fields=defined(n))) for n, v in enumerate(noisy(at30=1))]
+    for some in (runs, runs[::-1]):
+        (timeline,) = analysed(some).timelines
+        assert len(timeline.series) == 1 and [one.commit for one in changes(some)] == ["c30"]
+
+
+def test_imported_runs_of_one_commit_and_time_are_rounds():
+    runs = [night(0, record(latency=value), imported_from="csv") for value in (1.0, 9.0, 2.0)]
+    assert analysed(runs).timelines[0].values.tolist() == [[2.0]]
+
+
 def test_shards_are_one_night_and_a_commit_measured_again_is_another():
     def shard(day, minutes, name, commit):
         return night(0, record(name), timestamp=START + timedelta(day, minutes=minutes), revision={"commit": commit})

@@ -10,10 +10,12 @@ from types import SimpleNamespace
 import pyarrow.dataset
 import pytest
 from helpers import bench_ci, write
+from kept.write import BENCHMARKS, KERNELS
 
 from bench_ci import __version__
 from bench_ci.github import comment
 from bench_ci.github.alerts import issues
+from bench_ci.model.results import CaseResult
 from bench_ci.plan.jobs import make_plan
 
 HERE = Path(__file__).parent
@@ -85,6 +87,15 @@ def test_an_export_holds_all_that_it_did(source):
     assert sorted(tuple(row[name] for name in before[0]) for row in now) == sorted(
         tuple(row.values()) for row in before
     )
+
+
+def test_a_new_run_has_the_stored_definition():
+    write(Path("layers.py"), BENCHMARKS)
+    write(Path("kernels.py"), KERNELS.format(repeats=1, factor=2, padded="x"))
+    bench_ci("run", "matrices/bench.yaml", "-k", "scale", "--rounds", "1", "--out", "now")
+    (now,) = (CaseResult(**one) for one in documents("now")[0]["cases"])
+    stored = [CaseResult(**one) for document in documents("results") for one in document["cases"]]
+    assert [one.case.id for one in stored if now.is_defined_as(one)] == [now.case.id]
 
 
 def test_the_history_and_its_dashboard():

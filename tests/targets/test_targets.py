@@ -127,6 +127,26 @@ def test_against_a_baseline(latency, definition, verdict):
 
 
 @pytest.mark.parametrize(
+    ("old", "new", "same"),
+    [
+        (("old", ""), ("new", "old"), True),
+        (("new", "old"), ("old", ""), True),
+        (("new", "old"), ("new", "other"), True),
+        (("old", ""), ("new", "other"), False),
+        (("new", "old"), ("newer", "old"), False),
+    ],
+)
+def test_baselines_and_updates_know_a_definition_by_either_hash(old, new, same):
+    earlier, later = (
+        results(record(latency=latency, fields={"definition": definition, "former_definition": former}))
+        for latency, (definition, former) in ((1.0, old), (3.0, new))
+    )
+    assert judge([later], Standards(baseline=[earlier])).rows[0].verdict == ("regressed" if same else "incomparable")
+    (update,), _ = updates_for([earlier, later], [], [], False)
+    assert update.added[0].value == (2 if same else 3)
+
+
+@pytest.mark.parametrize(
     ("target", "said"),
     [
         ("{benchmark: a, metric: latency, value: 1}", "needs a unit"),

@@ -2,7 +2,6 @@
 
 import ast
 import functools
-import hashlib
 import inspect
 import re
 import sys
@@ -15,12 +14,14 @@ import pytest
 from bench_ci import api
 from bench_ci.protocol import DEVICE_KINDS, Benchmark, DiscoverTests, PytestTest
 from bench_ci.worker import discovery
+from bench_ci.worker.fingerprint import Fingerprint, fingerprint, short_hash
 from bench_ci.worker.imports import Checkout
 from bench_ci.worker.pytest.fixture import Fixtures
 from bench_ci.worker.pytest.invocation import Invocation
 
 # Arguments that choose tests or shape the output leave what a test measures alone.
 _ONLY_CHOOSING = re.compile(r"\0(-[km]\0?|--(deselect|ignore|ignore-glob)[=\0])[^\0]*|\0-[qvsx]+(?=\0|$)")
+_NOTHING = Fingerprint("", "")
 
 
 class Collecting(Invocation):
@@ -33,7 +34,7 @@ class Collecting(Invocation):
         self.run()
         self.raise_fault()
         if self.skipped is not None and not self.names:
-            return [self._benchmark(self._file_name(), PytestTest("", self.asked.arguments, self.skipped), "")]
+            return [self._benchmark(self._file_name(), PytestTest("", self.asked.arguments, self.skipped), _NOTHING)]
         return self.found
 
     def _file_name(self) -> str:
@@ -65,30 +66,45 @@ class Collecting(Invocation):
                 self.found.append(self._benchmark(f"{self._file_name()}::{test.name}", test, self._definition(item)))
         return True
 
-    def _benchmark(self, name: str, test: PytestTest, definition: str) -> Benchmark:
+    def _benchmark(self, name: str, test: PytestTest, hashed: Fingerprint) -> Benchmark:
         """Each combination of parameters is a test of its own."""
         devices, dtypes, modes = list(DEVICE_KINDS), list(api.DTYPES), list(api.MODES)
-        return Benchmark(self.file, name, {}, {}, devices, dtypes, modes, True, definition, test=test)
+        return Benchmark(
+            self.file,
+            name,
+            {},
+            {},
+            devices,
+            dtypes,
+            modes,
+            True,
+            hashed.current,
+            test=test,
+            former_definition=hashed.former,
+        )
 
-    def _definition(self, item: pytest.Function) -> str:
+    def _definition(self, item: pytest.Function) -> Fingerprint:
         """Hashes the test, its fixtures and its parameters' values, which an id such as `shape0` does not show."""
         fixtures = [one.func for some in item._fixtureinfo.name2fixturedefs.values() for one in some]
-        parts = [self._source(function) for function in (item.function, *fixtures)]
-        parts += [f"{name}={discovery.label(value)}" for name, value in sorted(_parameters(item).items())]
+        sources = [self._source(function) for function in (item.function, *fixtures)]
+        parts = [f"{name}={discovery.label(value)}" for name, value in sorted(_parameters(item).items())]
         parts.append(_ONLY_CHOOSING.sub("", "\0".join(["", *self.arguments])))
-        return hashlib.sha256(self.placeless("\n".join(parts)).encode(errors="replace")).hexdigest()[:12]
+        current, former = (
+            short_hash(self.placeless("\n".join([*some, *parts]))) for some in zip(*sources, strict=True)
+        )
+        return Fingerprint(current, former)
 
-    def _source(self, function: Callable[..., Any]) -> str:
+    def _source(self, function: Callable[..., Any]) -> Fingerprint:
         """Nothing for what is installed, such as pytest's own fixtures."""
         code = getattr(inspect.unwrap(function), "__code__", None)
         file = Path(code.co_filename if code else "")
         own = file == self.file or (file.is_relative_to(self.checkout.root) and "/lib/python" not in str(file))
-        return _fingerprint(function, file) if own else ""
+        return _fingerprint(function, file) if own else _NOTHING
 
 
 @functools.cache
-def _fingerprint(function: Callable[..., Any], file: Path) -> str:
-    return discovery.fingerprint(function, _tree(file))
+def _fingerprint(function: Callable[..., Any], file: Path) -> Fingerprint:
+    return fingerprint(function, _tree(file))
 
 
 @functools.cache
