@@ -20,6 +20,8 @@ class Slot:
     results: Results
     case: Case
     record: CaseResult | None
+    joined: bool = False
+    """Whether the result is made of imported rows that have different times."""
 
 
 def slots(results: Results) -> list[tuple[str, Slot]]:
@@ -56,7 +58,7 @@ def _current(same: list[Slot]) -> list[Slot]:
             return [*current, slot]
         if new.status != "error" and (kept or check):
             joined = {"status": "ok", "measurements": kept + new.measurements, "accuracy": check or new.accuracy}
-            current[-1] = Slot(last.results, last.case, new.model_copy(update=joined))
+            current[-1] = Slot(last.results, last.case, new.model_copy(update=joined), joined=True)
         covered |= metrics
     return current
 

@@ -1,8 +1,10 @@
 """Finds the target of each case and metric on one device."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from bench_ci.model.case import Case
 from bench_ci.model.device import Device
@@ -48,6 +50,11 @@ def default_tolerance(measured: Measurement) -> float:
     return 0.0 if measured.unit == "count" else DEFAULT_TOLERANCE
 
 
+def _composed(text: Any) -> Any:
+    """An editor may save an accent as a mark of its own, which an imported name never has."""
+    return unicodedata.normalize("NFC", text) if isinstance(text, str) else text
+
+
 class DeviceTargets:
     def __init__(self, files: list[TargetFile], device: Device, cases: Iterable[Case]) -> None:
         self.files = [file for file in files if file.document.device.matches(device)]
@@ -62,8 +69,12 @@ class DeviceTargets:
         for name, case in by_id.items():
             for key in [(), *case.chosen.items()]:
                 index[(case.benchmark, *key)].append(name)
+        composed = all(unicodedata.is_normalized("NFC", name) for name in by_id)
         for file in self.files:
             for position, target in enumerate(file.document.targets):
+                if composed and not unicodedata.is_normalized("NFC", f"{target.benchmark} {target.case}"):
+                    settings = {_composed(name): _composed(value) for name, value in target.case.items()}
+                    target = target.model_copy(update={"benchmark": _composed(target.benchmark), "case": settings})
                 # 3.10 is a text where some case has that text, and otherwise a number.
                 wanted = {
                     name: value if index.get((target.benchmark, name, str(value))) else resolved(value)

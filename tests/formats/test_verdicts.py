@@ -6,6 +6,7 @@ import unicodedata
 import pytest
 
 from bench_ci.commands.gate import GateOptions, gate
+from bench_ci.commands.targets import update_targets
 from bench_ci.formats.registry import WRITERS
 
 HEADER = "benchmark,metric,value,unit"
@@ -55,6 +56,11 @@ def test_a_later_row_supersedes_only_its_own_metric(verdicts, read, rows, expect
 def test_a_baseline_whose_rows_have_their_own_times_has_every_metric(verdicts):
     old, new = timed("latency,1,ms,,,a", "peak_memory,1,MB,,,a"), timed("latency,9,ms,,,b", "peak_memory,1,MB,,,b")
     assert verdicts(new, old) == [("latency", "regressed"), ("peak_memory", "pass")]
+
+
+def test_each_metric_of_rows_with_their_own_times_gets_a_target(save, tmp_path):
+    lines, _ = update_targets([str(save(timed(FAST, MEMORY)))], tmp_path / "t.yaml", [], loosen=False)
+    assert [line.split(": ")[1] for line in lines] == ["b latency", "b peak_memory"]
 
 
 def test_folders_of_files_without_times_pair_up(save, tmp_path):
@@ -190,3 +196,10 @@ def test_decomposed_accents_are_the_same_letters(cases):
     texts = [json.dumps(document, ensure_ascii=False) for document in (record, history)]
     for text in [*texts, f"{HEADER},é\né,latency,1,s,é\n"]:
         assert list(cases(unicodedata.normalize("NFD", text))) == list(cases(text))
+
+
+def test_a_target_with_decomposed_accents_finds_its_case(save):
+    text = "device: {}\ntargets: [{benchmark: é, case: {ü: ñ}, metric: latency, value: 1, unit: ms}]\n"
+    targets = save(unicodedata.normalize("NFD", text), "t.yaml")
+    report, _ = gate(GateOptions([str(save(f"{HEADER},ü\né,latency,9,ms,ñ\n"))], targets))
+    assert [(row.case, row.verdict) for row in report.rows] == [("é[ü=ñ]", "regressed")]
