@@ -9,9 +9,10 @@ from bench_ci.model.results import Results, Revision
 from bench_ci.model.units import counted
 from bench_ci.store import writing
 from bench_ci.store.attribution import attributed
+from bench_ci.store.layout import distinct
 from bench_ci.store.location import is_store
-from bench_ci.store.reading import refuse_damage
-from bench_ci.store.sources import load_sound
+from bench_ci.store.reading import read_store, refuse_damage
+from bench_ci.store.sources import load_sources
 from bench_ci.store.writing import Uploaded
 from bench_ci.util.errors import BenchError, InputError
 from bench_ci.util.secrets import redact
@@ -22,7 +23,7 @@ def upload(sources: list[str], url: str, loaded: list[Results] | None = None) ->
     # Once a folder is a store it is read as one, and new files beside its objects would be passed over.
     if url and any(Path(source).resolve() == Path(url).resolve() for source in sources if source):
         raise InputError(f"{redact(url)} is both a SOURCE and the store; give the store a place of its own")
-    results, damaged = load_sound(sources) if loaded is None else (loaded, [])
+    results, damaged = _load(sources) if loaded is None else (loaded, [])
     if not results:
         refuse_damage(damaged)
     if not any(map(is_store, sources)):
@@ -39,3 +40,14 @@ def upload(sources: list[str], url: str, loaded: list[Results] | None = None) ->
         copied = f"the copy is not whole: it has {counted(len(receipts), 'run')}, and lacks these:"
         raise InputError("\n  ".join([copied, *damaged]))
     return Uploaded(url, receipts, sum(not one.cases for one in results))
+
+
+def _load(sources: list[str]) -> tuple[list[Results], list[str]]:
+    """A store's earlier attempts are copied too, as they tell how many legs a job has. Names what is damaged."""
+    stores = [source for source in sources if source and is_store(source)]
+    results, damaged = load_sources([source for source in sources if source not in stores]), []
+    for url in stores:
+        sound, unread = read_store(url, distinct)
+        results += sound
+        damaged += unread
+    return results, damaged

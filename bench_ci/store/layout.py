@@ -132,12 +132,15 @@ def parse_keys(keys: list[str]) -> list[Entry]:
     return list(entries.values())
 
 
+def distinct(entries: Iterable[Entry]) -> list[Entry]:
+    """Leaves out repeats, and earlier states of a run."""
+    ordered = sorted((one for one in entries if not one.inside), key=lambda one: one.progress)
+    runs = grouped(ordered, lambda one: (one.slot, one.attempt, one.run)).values()
+    return [one for states in runs for one in states if one.progress == states[-1].progress]
+
+
 def current(entries: Iterable[Entry]) -> list[Entry]:
-    """Leaves out repeats, earlier states of a run, and earlier attempts of a job."""
-    kept = []
-    for slot in grouped((entry for entry in entries if not entry.inside), lambda entry: entry.slot).values():
-        furthest = {(one.attempt, one.run): one.progress for one in sorted(slot, key=lambda one: one.progress)}
-        runs = [one for one in slot if one.progress == furthest[one.attempt, one.run]]
-        earlier = replaced([(one.attempt, one.device) for one in runs])
-        kept += [one for one in runs if (one.attempt, one.device) not in earlier]
-    return kept
+    """Also leaves out earlier attempts of a job."""
+    jobs = grouped(distinct(entries), lambda entry: entry.slot)
+    earlier = {slot: replaced([(one.attempt, one.device) for one in runs]) for slot, runs in jobs.items()}
+    return [one for slot, runs in jobs.items() for one in runs if (one.attempt, one.device) not in earlier[slot]]

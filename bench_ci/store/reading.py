@@ -13,10 +13,10 @@ from bench_ci.store.objects import Answer, Objects
 from bench_ci.util.errors import InputError
 
 
-def read_store(url: str) -> tuple[list[Results], list[str]]:
+def read_store(url: str, choose: Callable[[list[Entry]], list[Entry]] = current) -> tuple[list[Results], list[str]]:
     """The history of all branches, oldest first, and a message for each damaged object."""
     with open_store(url) as objects:
-        found, damaged = fetch_all(objects, list_history(objects))
+        found, damaged = fetch_all(objects, choose(parse_keys(objects.keys(RUNS))))
     return list(found.values()), damaged
 
 

@@ -13,16 +13,11 @@ from bench_ci.util.errors import InputError
 
 
 def load_sources(sources: list[str]) -> list[Results]:
-    found, damaged = load_sound(sources)
-    refuse_damage(damaged)
-    return found
-
-
-def load_sound(sources: list[str]) -> tuple[list[Results], list[str]]:
-    """With a message for each damaged object of a store. Results that several sources hold count once."""
+    """Results that several of them hold count once."""
     refuse_empty(sources)
     read = [read_store(source) if is_store(source) else (read_path(Path(source)), []) for source in sources]
-    return without_repeats(one for found, _ in read for one in found), [one for _, damaged in read for one in damaged]
+    refuse_damage([message for _, damaged in read for message in damaged])
+    return without_repeats(results for found, _ in read for results in found)
 
 
 def load_newest(source: str) -> list[Results]:

@@ -64,6 +64,18 @@ def test_a_missing_branch_is_an_empty_history_and_a_missing_repository_is_not(or
         read_store(f"git+{origin}-typo#bench-results")
 
 
+@pytest.mark.parametrize(("protocol", "filters"), [(2, "true"), (2, "false"), (0, "false")])
+def test_a_server_need_not_offer_partial_clones(origin, monkeypatch, protocol, filters):
+    # In the place of ssh, a shell runs the server's command here.
+    monkeypatch.setenv("GIT_SSH_COMMAND", f"""sh -c 'GIT_PROTOCOL=version={protocol} sh -c "$2"' ssh""")
+    monkeypatch.setenv("GIT_SSH_VARIANT", "simple")
+    git(origin, "config", "uploadpack.allowFilter", filters)
+    url, runs = f"git+localhost:{origin}#bench-results", [run(0), run(1)]
+    for results in runs:
+        upload([results], url)
+    assert read_store(url) == (runs, [])
+
+
 def test_the_clones_sign_in_is_used_and_a_refusal_shows_no_secret(origin, clone):
     headers = []
 

@@ -106,14 +106,16 @@ def gpu(name):
     ],
     ids=["software", "accelerator", "processor", "leg"],
 )
-def test_running_one_leg_again_replaces_only_that_leg(folder, one, sibling):
+def test_running_one_leg_again_replaces_only_that_leg(folder, tmp_path, one, sibling):
     def leg(value, attempt, leg="", **fields):
         return run(value=value, job=Job(run="7", attempt=attempt, leg=leg), **fields)
 
     # The sibling comes last, so it is at first not known that there is one.
     for results in (leg(1, 1, **one), leg(3, 2, **one), leg(2, 1, **sibling)):
         upload([results], folder)
-    assert_holds(folder, [2, 3])
+    uploading.upload([folder], str(tmp_path / "copy"))
+    for url in (folder, str(tmp_path / "copy")):
+        assert_holds(url, [2, 3])
     assert sorted(one.cases[0].measurements[0].value for one in gate(GateOptions([folder]))[1]) == [2, 3]
 
 
