@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench_ci.commands.saving import Measured, ResultsFile
 from bench_ci.formats.target_files import load_targets
-from bench_ci.gate.accepting import accept
+from bench_ci.gate.accept_flag import accept
 from bench_ci.gate.judge import Standards, judge
 from bench_ci.measure.compare import Comparing
 from bench_ci.measure.context import RunContext

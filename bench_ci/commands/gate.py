@@ -7,7 +7,7 @@ from pathlib import Path
 from bench_ci.commands.baseline import add_baseline
 from bench_ci.commands.started import last_start_without_results
 from bench_ci.formats.target_files import load_targets
-from bench_ci.gate.accepting import accept
+from bench_ci.gate.accept_flag import accept
 from bench_ci.gate.judge import Standards, judge
 from bench_ci.gate.plan_check import check_against_plan
 from bench_ci.gate.rows import run_error

@@ -95,6 +95,10 @@ class _DeviceJudge:
         self.targets = DeviceTargets(standards.targets, device, (slot.case for slot in slots))
         self.baseline = {slot.case.id: slot.record for slot in baseline if slot.record and slot.record.status == "ok"}
         self.counterparts = selection.counterparts(slots, baseline)
+        self.measured: dict[str, set[str]] = defaultdict(set)
+        """Several files may each hold some of a case's metrics."""
+        for slot in slots if baseline else ():
+            self.measured[slot.case.id].update(one.metric for one in (slot.record.measurements if slot.record else ()))
         self.expected = {name: reason for file in self.targets.files for name, reason in file.expected.items()}
         self.runs = list({id(slot.results): slot.results for slot in slots}.values())
 
@@ -140,6 +144,10 @@ class _DeviceJudge:
         }
         if not slot.results.imported_from:
             lacking["latency"] = "was planned"
+        elif earlier := self.baseline.get(make.id):
+            # Tools leave other metrics out where they do not apply, as a compile time when nothing was compiled.
+            timings = filter(earlier.measurement, of_kind("timed", "derived"))
+            lacking = {name: "is in the baseline" for name in timings if name not in self.measured[make.id]} | lacking
         rows += [
             make(metric, "missing", reason=f"{why}, but was not measured")
             for metric, why in lacking.items()

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from bench_ci.github.acceptance import SeenFinding
+from bench_ci.github.accept_label import SeenFinding
 from bench_ci.github.api import Api, ApiError, Unanswered
 from bench_ci.util.digest import digest
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from bench_ci.execute.provenance import current_job
-from bench_ci.github import acceptance
+from bench_ci.github import accept_label
 from bench_ci.github.api import Api, ApiError
 from bench_ci.github.comment import COMMENT_BYTES, Comment, Memory, label_hash
 from bench_ci.github.event import Event, run_url
@@ -58,13 +58,15 @@ class PullRequest:
         self.api, self.number = api, number
         self.comment = Comment(api, number, key)
         try:
-            self.approval, self.notes = acceptance.find_approval(api, number)
+            self.approval, self.notes = accept_label.find_approval(api, number)
         except ApiError as error:
             self.approval, self.notes = None, [f"The labels' history cannot be read, so nothing is accepted: {error}"]
 
     def accept(self, result: GateResult) -> GateResult:
         report = replace(result.report, notes=[*result.report.notes, *self.notes])
-        return acceptance.accept(result.model_copy(update={"report": report}), self.comment.memory.seen, self.approval)
+        return accept_label.accept(
+            result.model_copy(update={"report": report}), self.comment.memory.seen, self.approval
+        )
 
     def tell(self, result: GateResult, run: WorkflowRun, remark: str = "", labels: Iterable[str] = ()) -> str:
         """Takes what `accept` gave, and says what became of it."""
@@ -73,7 +75,7 @@ class PullRequest:
         # Of several runs on one commit the last to end has the word, since it has outlived the others.
         if self._has_moved_on(run.head):
             return "The pull request has moved on, so this run leaves the comment alone."
-        seen = acceptance.seen_findings(result, self.comment.memory.seen, self.approval, self.api.now)
+        seen = accept_label.seen_findings(result, self.comment.memory.seen, self.approval, self.api.now)
         hashes = dict.fromkeys([*self.comment.memory.labels_of(run.head), *map(label_hash, labels)])
         first = self.comment.first_line(Memory(seen=seen, head=run.head, labels=list(hashes)[:_MOST_LABELS]))
         self.comment.write(first + render(result, COMMENT_BYTES - len(first.encode()), f"{run.footer} {remark}"))

@@ -145,6 +145,12 @@ def test_a_baseline_file_of_which_nothing_matches_fails(verdicts, old):
     assert ("latency", "error") in verdicts(f"{HEADER},device\nb,latency,9,ms,cpu\n", f"{HEADER},device\n{old}\n")
 
 
+def test_a_timing_that_only_the_baseline_has_is_missing(verdicts):
+    memory = f"{HEADER}\nb,peak_memory,1,MB\n"
+    old = f"{memory}b,latency,1,ms\nb,compilation_time,3,s\n"
+    assert sorted(verdicts(memory, old)) == [("latency", "missing"), ("peak_memory", "pass")]
+
+
 @pytest.mark.parametrize(
     ("name", "judged"),
     [("a/real_time", False), ("a/8/manual_time/threads:2", False), ("a/8", True), ("real_time/8", True)],

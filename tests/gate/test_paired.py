@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from made_up import record, results
 
-from bench_ci.gate import accepting
+from bench_ci.gate import accept_flag
 from bench_ci.gate.judge import Standards, judge
 from bench_ci.model.results import Batches, Check, Comparison, Outcome, PairedRound, Pairing, Revision, Shard
 from bench_ci.stats.sequential import CHECKPOINTS, PASS_ERROR_RATE, decide_repeats, decide_timing
@@ -144,7 +144,7 @@ def test_what_was_not_compared_fails_until_it_is_accepted():
     unsure = compared("b", noisy(4, 0.98), outputs=Check(status="incomparable"))
     for found in (report(good, broken), report(good, unsure), report(good, removed=["b"])):
         assert found.verdict == "fail"
-        accepting.accept(found, ["b"])
+        accept_flag.accept(found, ["b"])
         assert found.verdict == "pass"
 
 

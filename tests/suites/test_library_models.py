@@ -40,7 +40,7 @@ def test_a_recorded_batch_size_is_divided_for_the_device(context, changes, expec
 )
 def test_a_missing_library_names_its_extra(context, monkeypatch, suite, library, extra):
     monkeypatch.setitem(sys.modules, library, None)
-    with pytest.raises(ModuleNotFoundError, match=rf"pip install 'bench-ci\[{extra}\]'"):
+    with pytest.raises(ModuleNotFoundError, match=rf"pip install {library} .*'.\[{extra}\]' in a clone"):
         getattr(suite, extra)(context(), next(iter(suite.LISTED)), False)
 
 

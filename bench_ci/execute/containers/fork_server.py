@@ -11,7 +11,7 @@ from bench_ci.execute.containers.image import Image
 from bench_ci.execute.fork_server import SERVER_TIMEOUT, Channel, ForkServer
 from bench_ci.execute.topology import Cores
 from bench_ci.protocol import End, Ending, Signal
-from bench_ci.util.errors import ServiceError
+from bench_ci.util.errors import InputError, ServiceError
 
 SOCKET = "server.socket"
 # The engine's account of a death arrives a moment after the death itself.
@@ -47,8 +47,11 @@ class ContainerForkServer(ForkServer):
             self.channel = Channel(self._accept(deadline))
             self.channel.receive(deadline)
         except OSError as error:
-            cause = self._cause_of_end()
+            stuck, cause = self.alive and time.monotonic() >= deadline, self._cause_of_end()
             self.close()
+            if stuck:
+                advice = "; under so low a `memory` it may never load torch" * bool(self._image.access.memory)
+                raise InputError(f"{self.python} did not start in {SERVER_TIMEOUT:g} s{advice}") from error
             if self._container.exit_code is None:
                 raise ServiceError(f"the Docker engine went away while {self.python} was starting") from error
             if self._container.out_of_memory.is_set() or self._container.exit_code > 128:
