@@ -52,7 +52,7 @@ def hurry(patch):
     patch(interleave, "PRECISE_ENOUGH", math.inf)
     patch(compare, "ROUND_SECONDS", 0)
     patch(compare, "SCATTERED_SECONDS", 0)
-    # So all rounds fork from one parent, and torch is imported once.
+    # So all rounds fork from one fork server, and torch is imported once.
     patch(Side, "next_round", lambda self: None)
     patch(Side, "start_ahead", lambda self, *_: None)
 

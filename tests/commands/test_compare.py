@@ -293,6 +293,7 @@ def test_a_library_s_own_compilation_is_timed(repository):
     write(repository / "library.py", text.format(0))
     commit_all(repository)
     write(repository / "library.py", text.format(2))
-    row = compare(repository, "b.py", "--compile-threshold", "10000%").row(metric="compilation_time")
+    # Each fork imports the compiler, and the first round is enough.
+    row = compare(repository, "b.py", "--compile-threshold", "10000%", "--budget", "5s").row(metric="compilation_time")
     assert row["value"] > 1.9
     assert row["baseline"] is not None

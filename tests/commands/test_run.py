@@ -218,6 +218,7 @@ def test_a_user_s_own_backend_and_environment(tmp_path):
     assert [row["verdict"] for row in done.rows(metric="accuracy")] == ["pass", "wrong"]
 
 
+@pytest.mark.slow
 def test_a_parallel_operation_on_import_does_not_hang_the_forks(tmp_path):
     source = "X = torch.ones(2000, 2000).sin()\n@benchmark\ndef a(): return Workload(torch.cos, (X[:99],))"
     done = bench_ci(

@@ -152,7 +152,9 @@ def test_init_writes_at_the_root_and_overwrites_nothing(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["pr.yaml", "nightly.yaml"])
 def test_every_runner_of_a_shipped_matrix_has_cases_for_all_its_shards(name):
-    for runner in make_plan(ROOT / "matrices" / name, None, []).runners:
+    runners = make_plan(ROOT / "matrices" / name, None, []).runners
+    assert runners
+    for runner in runners:
         flags = ["--runner", runner.name, "--image", "none", "--json"]
         listed = bench_ci("list", ROOT / "matrices" / name, *flags)
         assert len(listed.rows(verdict="new")) >= runner.shards

@@ -28,6 +28,7 @@ def compare(folder, benchmarks, rounds=None, exclusive=False):
     return comparing.results
 
 
+@pytest.mark.slow
 def test_a_device_that_holds_one_process_is_never_asked_for_two(tmp_path):
     benchmarks = f"""
         import fcntl, library

@@ -147,6 +147,7 @@ def test_sixteen_writers_at_once_lose_and_double_nothing(store):
         assert parquet_values(store) == [*range(16), 99]
 
 
+@pytest.mark.slow
 def test_more_than_a_page_of_objects(store):
     runs = [run(night) for night in range(1005)]
     upload(runs[:1], store)

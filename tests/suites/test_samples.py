@@ -11,6 +11,7 @@ def assert_checked(folder, cases, *arguments):
     return done
 
 
+@pytest.mark.slow
 def test_llm_and_science_run_eagerly(tmp_path):
     done = assert_checked(tmp_path, 9, "llm", "science")
     assert {"token_per_sec", "memory_bandwidth"} <= {row["metric"] for row in done.rows(benchmark="llama")}

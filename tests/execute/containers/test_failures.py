@@ -52,6 +52,8 @@ def test_running_out_of_memory_costs_one_case(project, image):
 
 
 def test_a_limit_too_low_for_torch_is_named(project, image):
+    # A container that must read torch from disk pays for that cache, and thrashes for minutes before it is killed.
+    project.engine.containers.run(image, ["python", "-c", "import torch"], network_mode="none", remove=True)
     project.benchmarks(around("pass"))
     done = project.run(project.matrix(image=image, memory="70MB"))
     assert done.code == 2
