@@ -35,7 +35,7 @@ def counting(scheme, endpoint):
 
 
 def fill(url, nights):
-    """Leaves what uploads and a rebuild would, in fewer requests."""
+    """Only the runs, which is quicker than uploading them."""
 
     def create(night):
         results = run(night, BENCHMARKS)
@@ -45,11 +45,10 @@ def fill(url, nights):
     upload([run(nights[0], BENCHMARKS)], url)
     with open_store(url) as objects:
         objects.map(create, nights[1:])
-    rebuild(url)
 
 
 def one_more_upload(scheme, endpoint):
-    for size in (10, 4000):
+    for size in (10, 1100):
         url = new_bucket(scheme, endpoint)
         fill(url, range(-size, 0))
         held = len(keys(url, "runs/"))

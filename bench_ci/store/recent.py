@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from itertools import islice
 
 from pydantic import BaseModel
 
@@ -29,19 +30,24 @@ def read_newest(url: str, commits: int, counts: Callable[[Results], bool] = lamb
     """For each device, its results of each of the commits that it measured last, the newest first."""
     with open_store(url) as objects:
         for device, keys in _index(objects).items():
-            done: set[str] = set()
-            for key in keys:
-                if (commit := key.rpartition("_")[2]) in done:
-                    continue
-                entries = [one for one in list_history(objects, f"{RUNS}{commit}/") if one.device in (device, "")]
-                found, damaged = fetch_all(objects, entries)
-                refuse_damage(damaged)
-                # A key outlasts a run that was superseded or deleted, and is written before its run.
-                if any(time_key(entry, one.timestamp) == key and counts(one) for entry, one in found.items()):
-                    yield list(filter(counts, found.values()))
-                    done.add(commit)
-                    if len(done) == commits:
-                        break
+            yield from islice(_by_commit(objects, device, keys, counts), commits)
+
+
+def _by_commit(
+    objects: Objects, device: str, keys: Iterator[str], counts: Callable[[Results], bool]
+) -> Iterator[list[Results]]:
+    # A key outlasts a run that was superseded or deleted, so only those of runs that count give a commit its place.
+    places: dict[str, set[str]] = {}
+    for key in keys:
+        commit = key.rpartition("_")[2]
+        if commit not in places or key in places[commit]:
+            entries = [one for one in list_history(objects, f"{RUNS}{commit}/") if one.device in (device, "")]
+            found, damaged = fetch_all(objects, entries)
+            refuse_damage(damaged)
+            places[commit] = {time_key(entry, one.timestamp) for entry, one in found.items() if counts(one)}
+            if key in places[commit]:
+                places[commit].clear()
+                yield list(filter(counts, found.values()))
 
 
 def _index(objects: Objects) -> dict[str, Iterator[str]]:
@@ -57,7 +63,5 @@ def _index(objects: Objects) -> dict[str, Iterator[str]]:
     keys = sorted((time_key(*item) for item in read_times(objects, damaged).items()), reverse=True)
     refuse_damage(damaged)
     if len(keys) > _SLOW_WITHOUT_INDEX:
-        logging.getLogger(__name__).warning(
-            "This store has no index, so all of it was read; `bench-ci rebuild` adds one."
-        )
+        logging.getLogger(__name__).warning("warning: the store was read whole; `bench-ci rebuild` gives it an index")
     return {device: iter(own) for device, own in grouped(keys, lambda key: key.split("/")[1]).items()}

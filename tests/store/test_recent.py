@@ -91,7 +91,7 @@ def test_a_rebuild_upgrades_every_kind_of_store(store):
 def test_a_baseline_of_commits_that_git_does_not_know_reads_only_the_last_ones(folder, runs_read, monkeypatch):
     monkeypatch.setattr("bench_ci.commands.baseline.ANCESTORS", 3)
     *earlier, judged = (run(night, commit=f"v{night}") for night in range(8))
-    upload([*earlier, judged], folder)
+    upload([*earlier, judged, run(8, commit="v7")], folder)
     runs_read.clear()
     add_baseline(standards := Standards([]), folder, [judged])
-    assert (standards.baseline, len(runs_read)) == (earlier[-1:], 1 + 3)
+    assert (standards.baseline, len(runs_read)) == (earlier[-1:], 2 + 3)
