@@ -1,7 +1,7 @@
 """What judging the newest run costs in stores of one week, 100 nights and ten years: python benchmarks/store_scale.py
 
 Each night has 500 cases of four metrics on three devices. To be quick to set up, runs before the last 100 nights have
-one case. No command here downloads those.
+one case. No command here downloads those. Arguments such as "gate --baseline" choose among the commands.
 """
 
 import statistics
