@@ -46,19 +46,16 @@ class Launch:
 
     @property
     def preload(self) -> list[str]:
-        if self.xla:
-            return []  # XLA does not survive a fork, so the worker starts from a bare interpreter
-        # Importing the compiler may initialise CUDA, after which a fork is unsafe.
-        safe = self.compiler and self.device == "cpu"
+        # Importing the compiler may initialise CUDA or import torch_xla, and neither survives a fork.
+        safe = self.compiler and self.device == "cpu" and not self.xla
         return ["torch", "bench_ci.worker.handlers", *(["torch._inductor.compile_fx"] if safe else [])]
 
     @property
     def variables(self) -> dict[str, str]:
-        threads = dict.fromkeys(
-            ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(len(self.cores.cpus))
-        )
+        ours = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(len(self.cores.cpus)))
+        ours |= {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"} if self.xla else {}  # the worker imports torch_xla itself
         # Paths cross the channel as text, so both ends must read their bytes alike.
-        return threads | {"PYTHONUTF8": "1"} | _LOCAL_CACHES_ONLY | dict(self.env) | self.hiding_gpus
+        return ours | {"PYTHONUTF8": "1"} | _LOCAL_CACHES_ONLY | dict(self.env) | self.hiding_gpus
 
     @property
     def hiding_gpus(self) -> dict[str, str]:
