@@ -19,7 +19,11 @@ def left_out_while_unset(*names: str) -> Any:
     """For fields added since a release. Stored objects and imported runs are known by a hash of their bytes."""
 
     def serialize(self: BaseModel, usual: SerializerFunctionWrapHandler) -> Any:
-        return {name: value for name, value in usual(self).items() if value or name not in names}
+        fields = usual(self)
+        for name in names:
+            if not fields.get(name):
+                fields.pop(name, None)
+        return fields
 
     return model_serializer(mode="wrap")(serialize)
 

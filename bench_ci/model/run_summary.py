@@ -75,6 +75,12 @@ def read_summary(data: bytes) -> RunSummary | None:
 
 
 def summary_of(results: Results) -> RunSummary:
+    """It shares its values with the results, since copying them is slow for a long history."""
+    cases = [
+        vars(one)
+        | {"case": vars(one.case), "accuracy": one.accuracy and vars(one.accuracy)}
+        | {"measurements": list(map(vars, one.measurements))}
+        for one in results.cases
+    ]
     whole = {name: getattr(results, name) for name in RunSummary.__annotations__}
-    cases = {"__all__": set(CaseSummary.__annotations__)}
-    return cast(RunSummary, whole | results.model_dump(include={"planned": True, "cases": cases}))
+    return cast(RunSummary, whole | {"planned": list(map(vars, results.planned)), "cases": cases})
