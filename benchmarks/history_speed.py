@@ -81,8 +81,5 @@ if __name__ == "__main__":
         if "--store" in sys.argv:
             write_store(values, Path(scratch) / "store")
             print(f"from a store: {measure(Path(scratch) / 'store')[1]}", flush=True)
-        write_csv(suite(10 * SERIES, NIGHTS), path)
-        more, words = measure(path)
-        print(f"ten times the series: {words}, {more / seconds:.1f} times as long", flush=True)
         theirs = otava(values)
         print(f"Otava, scaled from {SAMPLE} series: {theirs:.1f} s, {theirs / seconds:.1f} times as long")

@@ -56,7 +56,7 @@ def read(file: JsonFile, collector: Collector) -> None:
             for values, value in zip(itertools.product(*row.params), results, strict=False):
                 settings = {key: text.strip("'") for key, text in zip(names, values, strict=True)}
                 draft = collector.case(run, name, given({"env": found.env_name}) | settings)
-                draft.result.definition = row.version
+                draft.definition = row.version
                 if value is None:
                     draft.fail("asv records a failure")
                 elif math.isnan(value):

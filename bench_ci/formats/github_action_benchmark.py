@@ -63,7 +63,7 @@ def _read_bench(bench: _Bench, draft: Draft, better: Better | None) -> None:
     if not (better or direction_of_unit(bench.unit)):
         raise InputError(f"'{bench.name}' has no direction; put BiggerIsBetter or SmallerIsBetter in the file's name")
     draft.add(meaning_of_unit(bench.unit, better), bench.value)
-    draft.result.meta |= given({"range": bench.range, "extra": bench.extra})
+    draft.meta |= given({"range": bench.range, "extra": bench.extra})
 
 
 _LAYOUTS = ("name value unit", "entries lastUpdate", "entries repoUrl")

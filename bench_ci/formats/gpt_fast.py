@@ -43,7 +43,7 @@ def read(table: Table, collector: Collector) -> None:
         # The wide layout keeps the dtype in a column called mode.
         dtype = unprotect(row.get("dtype", row.get("mode", "") if wide else "")).lower()
         draft = collector.case(run, benchmark, settings | given({"dtype": dtype}))
-        draft.result.meta |= given({"is_model": unprotect(row.get("is_model", "")).lower()})
+        draft.meta |= given({"is_model": unprotect(row.get("is_model", "")).lower()})
         readings = [(metric, row[f"{metric}[actual]"], row.get(f"{metric}[target]", "")) for metric in wide]
         for label, actual, target in readings or [(unprotect(row["metric"]), row["actual"], row.get("target", ""))]:
             if label.lower() == "error":

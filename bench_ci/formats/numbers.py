@@ -49,6 +49,8 @@ def read_number(text: str, marks: Callable[[], set[str]] = set, delimiter: str =
         if len(marks()) != 1 or (seen, delimiter) == (".", ","):
             raise InputError(f"'{text}' is ambiguous; write {whole}{fraction} or {whole}.{fraction}0")
         return float(whole + fraction)
+    if PLAIN.fullmatch(text):
+        return float(text)
     if found := readings(text):
         return found.popitem()[1]
     if _NO_VALUE.fullmatch(text):

@@ -40,21 +40,28 @@ def read(table: Table, collector: Collector) -> None:
     settings = [name for name in others if name not in notes]
     # It is a setting like any other, but a row that it marks as failed must not pass.
     status_column = next((name for name in settings if fold(name) == "status"), "")
+    # A long history repeats these cells, and reading them is much of a row's cost.
+    runs: dict[object, Results] = {}
+    chosen: dict[object, dict[str, str]] = {}
     for row in table.rows(["value", "target"], key):
-        run = collector.run(unprotect(row.get("device", "")), unprotect(row.get("commit", "")), table.date(row))
-        chosen = {name.removeprefix(SETTING): table.setting(row, name) for name in settings if row[name].strip()}
-        draft = collector.case(run, unprotect(row["benchmark"]), chosen)
-        draft.result.meta.update(given({name.removeprefix("meta."): unprotect(row[name]) for name in notes}))
+        if (when := (row.get("device", ""), row.get("commit", ""), row.get("timestamp"))) not in runs:
+            runs[when] = collector.run(unprotect(when[0]), unprotect(when[1]), table.date(row))
+        if (cells := tuple(map(row.get, settings))) not in chosen:
+            filled = (name for name in settings if row[name].strip())
+            chosen[cells] = {name.removeprefix(SETTING): table.setting(row, name) for name in filled}
+        draft = collector.case(runs[when], unprotect(row["benchmark"]), chosen[cells])
+        if notes:
+            draft.meta.update(given({name.removeprefix("meta."): unprotect(row[name]) for name in notes}))
         _read_row(table, row, draft, status_column)
 
 
 def _read_row(table: Table, row: Row, draft: Draft, status_column: str) -> None:
     metric, unit = unprotect(row["metric"]), unprotect(row["unit"])
     status, reason = unprotect(row.get("meta.status", "")).lower(), unprotect(row.get("meta.reason", ""))
-    draft.result.known_failure = draft.result.known_failure or unprotect(row.get("meta.known_failure", ""))
+    draft.known_failure = draft.known_failure or unprotect(row.get("meta.known_failure", ""))
     value, target = table.number(row["value"]), table.target(row.get("target", ""))
     statuses = (status, unprotect(row.get(status_column, "")).lower())
-    if not all(draft.ran(word, reason, metric) for word in statuses):
+    if any(statuses) and not all(draft.ran(word, reason, metric) for word in statuses):
         return
     if metric.lower() == "accuracy":
         draft.check(status if status in CHECKS else _accuracy_status(value, unit, target), reason, value)

@@ -111,7 +111,7 @@ def _flattened(members: dict[str, Any], prefix: str = "") -> Iterator[tuple[str,
 
 def _read_metric(record: _Record, draft: Draft) -> None:
     label, values, status = record.label, record.values, record.note("status").lower()
-    draft.result.known_failure = draft.result.known_failure or record.note("known_failure")
+    draft.known_failure = draft.known_failure or record.note("known_failure")
     if not draft.ran(status, record.note("reason"), _split(label)[0]):
         return
     is_serving = record.suite == vllm.V3_NAME or record.metric_info.keys() >= {"completed", "failed"}

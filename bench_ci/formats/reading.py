@@ -19,6 +19,7 @@ from bench_ci.formats.table import Table, possible_tables
 from bench_ci.formats.text import MAX_CASES, Empty, Unreadable, Unrecognised, read_text
 from bench_ci.model.results import FORMAT, Results
 from bench_ci.model.results_file import STORE_MARKER, is_results, parse_results
+from bench_ci.model.run_summary import RunSummary, summary_of
 from bench_ci.util.errors import InputError
 
 Read = TypeVar("Read")
@@ -29,6 +30,19 @@ _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson", "data.js")
 _ASV_INDEXES = ("benchmarks.json", "machine.json")
 
 
+@contextmanager
+def without_cycle_collection() -> Iterator[None]:
+    """Searching the growing records for cycles, of which they have none, took a third of the time of reading."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@without_cycle_collection()
 def read_path(path: Path) -> list[Results]:
     """The results in a file of any format that we know, or in all such files under a folder."""
     return without_repeats(results for found in read_each(path, read_file) for results in found)
@@ -95,20 +109,17 @@ def _named(path: Path, *suffixes: str) -> bool:
     return path.name.lower().removesuffix(".gz").endswith(suffixes)
 
 
-@contextmanager
-def without_cycle_collection() -> Iterator[None]:
-    """Searching the growing records for cycles, of which they have none, took a third of the time of reading."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
-
-
-@without_cycle_collection()
 def read_file(path: Path) -> list[Results]:
+    found = _read(path)
+    return found.results() if isinstance(found, Collector) else found
+
+
+def summarise_file(path: Path) -> Iterator[RunSummary]:
+    found = _read(path)
+    return found.summaries(str(path)) if isinstance(found, Collector) else map(summary_of, found)
+
+
+def _read(path: Path) -> Collector | list[Results]:
     text = read_text(path)
     tables = [] if START.match(text) else list(possible_tables(str(path), text))
     for one in _TABLES.values():
@@ -126,7 +137,7 @@ def read_file(path: Path) -> list[Results]:
     )
 
 
-def _read_json(file: JsonFile) -> list[Results]:
+def _read_json(file: JsonFile) -> Collector | list[Results]:
     documents = [document for _, document in file.documents]
     if any(map(is_results, documents)) or file.has("cases", "planned", "finished"):
         listed = (document.get("cases") for document in documents if isinstance(document, dict))
@@ -140,7 +151,7 @@ def _read_json(file: JsonFile) -> list[Results]:
     raise Unrecognised(f"{file.name} holds no results in a format that we read: bench-ci, {', '.join(_DOCUMENTS)}")
 
 
-def _collect(file: File, its_format: Format[File]) -> list[Results]:
+def _collect(file: File, its_format: Format[File]) -> Collector:
     collector = Collector(its_format.name)
     try:
         its_format.read(file, collector)
@@ -149,6 +160,6 @@ def _collect(file: File, its_format: Format[File]) -> list[Results]:
     except ValidationError as error:
         key, cause = ".".join(map(str, error.errors()[0]["loc"])), error.errors()[0]["msg"]
         raise InputError(": ".join(filter(None, (file.where, key, cause)))) from error
-    if found := collector.results():
-        return found
+    if collector.count:
+        return collector
     raise Empty(f"{file.name} is in the {its_format.name} format, but holds no results")

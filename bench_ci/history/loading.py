@@ -4,9 +4,9 @@ import itertools
 from collections.abc import Callable
 from pathlib import Path
 
-from bench_ci.formats.reading import read_each, read_file, without_cycle_collection
+from bench_ci.formats.reading import read_each, summarise_file, without_cycle_collection
 from bench_ci.history.timelines import choose_runs, timelines
-from bench_ci.model.run_summary import RunSummary, summary_of
+from bench_ci.model.run_summary import RunSummary
 from bench_ci.model.run_table import RunTable
 from bench_ci.model.timeline import Timeline
 from bench_ci.store.location import is_store
@@ -32,8 +32,8 @@ def load_timelines(
             if is_store(source):
                 on_damage(read_summaries(source, take))
             else:
-                for results in itertools.chain.from_iterable(read_each(Path(source), read_file)):
-                    take(summary_of(results))
+                for summary in itertools.chain.from_iterable(read_each(Path(source), summarise_file)):
+                    take(summary)
     if proposed:
         run_table.notes.append(f"Runs of pull requests and comparisons, which are left out: {len(proposed):,}.")
     return timelines(run_table, choose_runs(run_table, branch)), run_table.notes

@@ -18,6 +18,7 @@ from bench_ci.util.errors import InputError, suggestion
 Array = NDArray[Any]
 ONE_NIGHT = timedelta(hours=12)
 MOST_CELLS = 100_000_000
+_ALL: frozenset[str] = frozenset()
 
 
 def in_order(run_table: RunTable) -> list[int]:
@@ -86,8 +87,20 @@ class _Night:
 
     began: datetime
     columns: list[int] = field(default_factory=list)
-    visits: Counter[int] = field(default_factory=Counter)
-    """How often each case was measured."""
+    visits: dict[int, list[frozenset[str]]] = field(default_factory=dict)
+    """For each case and each of its points, the metrics that were measured. Empty stands for all of them."""
+
+    def visit(self, case: int, metrics: frozenset[str]) -> int:
+        """Gives the place in `columns` of the first point after those that have any of these metrics."""
+        earlier = self.visits.setdefault(case, [])
+        repeat = len(earlier)
+        while repeat and metrics and earlier[repeat - 1] and metrics.isdisjoint(earlier[repeat - 1]):
+            repeat -= 1
+        if repeat < len(earlier):
+            earlier[repeat] |= metrics
+        else:
+            earlier.append(metrics)
+        return repeat
 
 
 def _points(runs: list[Run], is_last: list[bool]) -> tuple[list[Point], list[Array]]:
@@ -97,17 +110,16 @@ def _points(runs: list[Run], is_last: list[bool]) -> tuple[list[Point], list[Arr
     placed = []
     for run, last in zip(runs, is_last, strict=True):
         key, time = None if last else run.revision.commit, run.time or LONG_AGO
-        if key not in nights or (not last and time - nights[key].began > ONE_NIGHT):
-            nights[key] = _Night(time)
-        night, cases = nights[key], run.outcomes["case"].tolist()
-        repeats = [night.visits[case] for case in cases]
-        night.visits.update(set(cases))
-        if len(night.columns) in repeats:
+        while nights and not last and time - nights[oldest := next(iter(nights))].began > ONE_NIGHT:
+            del nights[oldest]
+        night, cases = nights.setdefault(key, _Night(time)), run.outcomes["case"].tolist()
+        repeats = {case: night.visit(case, run.metrics.get(case, _ALL)) for case in set(cases)}
+        if len(night.columns) in repeats.values():
             night.columns.append(len(points))
             points.append(Point(run.revision.commit, run.time, {}, run.sharded))
-        for repeat in set(repeats):
+        for repeat in set(repeats.values()):
             points[night.columns[repeat]].software |= run.software
-        placed.append(np.array([night.columns[repeat] for repeat in repeats], np.int32))
+        placed.append(np.array([night.columns[repeats[case]] for case in cases], np.int32))
     return points, placed
 
 

@@ -42,6 +42,7 @@ class CaseSummary(TypedDict):
     former_definition: NotRequired[str]
     probes: dict[str, list[Finite]]
     known_failure: str
+    meta: dict[str, str]
 
 
 class RunSummary(TypedDict):

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from bench_ci.model.case import Case
 from bench_ci.model.device import Device
 from bench_ci.model.metrics import Better
-from bench_ci.model.results import Revision
+from bench_ci.model.results import UNMEASURED, Revision
 from bench_ci.model.run_summary import CaseName, CaseSummary, RunSummary
 from bench_ci.model.timeline import PROBES, Series, State, probe_kind
 
@@ -51,6 +51,8 @@ class Run:
     """By series."""
     reasons: dict[int, str] = field(default_factory=dict)
     """By case."""
+    metrics: dict[int, frozenset[str]] = field(default_factory=dict)
+    """By case, those that an imported run tells of. Its other metrics may be in rows with other times."""
 
 
 class RunTable:
@@ -61,6 +63,7 @@ class RunTable:
         self._series: dict[tuple[int, str, str, Better, str], int] = {}
         self._spellings: dict[tuple[str, str], int] = {}
         self._successors: dict[str, str] = {}
+        self._metrics: dict[frozenset[str], frozenset[str]] = {}
 
     def add(self, summary: RunSummary) -> int:
         """Gives the run's number."""
@@ -94,6 +97,9 @@ class RunTable:
             outcomes.append((case, state, _probes(record["probes"])))
             if reason:
                 run.reasons[case] = reason
+            if summary["imported_from"]:
+                metrics = _metrics(record) | run.metrics.get(case, frozenset())
+                run.metrics[case] = self._metrics.setdefault(metrics, metrics)
             if former := record.get("former_definition"):
                 self._successors.setdefault(former, record["definition"])
             for one in record["measurements"] if state in (State.UNCHECKED, State.CORRECT) else ():
@@ -107,7 +113,14 @@ class RunTable:
         run.values = np.append(run.values, np.array(values, VALUE))
 
 
+def _metrics(record: CaseSummary) -> frozenset[str]:
+    names = [one["metric"] for one in record["measurements"]] + record["meta"].get(UNMEASURED, "").split(",")
+    return frozenset(filter(None, [*names, "accuracy" if record["accuracy"] else ""]))
+
+
 def _probes(rates: dict[str, list[float]]) -> list[float]:
+    if not rates:
+        return [math.nan] * len(PROBES)
     medians = {_probe_kind(name): statistics.median(some) for name, some in rates.items() if some}
     return [-math.log(medians[kind]) if medians.get(kind, 0) > 0 else math.nan for kind in PROBES]
 

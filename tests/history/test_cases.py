@@ -6,7 +6,10 @@ import pytest
 from made_up import XEON, record
 from made_up_nights import START, analysed, changes, night, noisy
 
+from bench_ci.formats.reading import read_path
+from bench_ci.history.loading import load_timelines
 from bench_ci.model.device import Device
+from bench_ci.util.errors import InputError
 
 
 def history(special, nights=20):
@@ -131,3 +134,27 @@ def test_two_runners_with_one_processor_have_their_own_series():
 
     runs = [run(n, name, value) for n, v in enumerate(noisy(at30=0.2)) for name, value in (("new", v), ("old", 5.0))]
     assert [(one.device, one.commit) for one in changes(runs)] == [(f"{XEON.id} (new)", "c30")]
+
+
+def loaded(folder, rows):
+    (folder / "h.csv").write_text("\n".join(["benchmark,metric,value,unit,commit,timestamp,meta.status", *rows, ""]))
+    return load_timelines([str(folder / "h.csv")])[0][0]
+
+
+def test_rows_with_their_own_times_are_one_point_until_a_metric_repeats(tmp_path):
+    rows = [("latency,1,s", "a", ""), ("peak_memory,2,B", "a", "")]
+    rows += [("latency,3,s", "a", ""), ("peak_memory,4,B", "a", "")]
+    rows += [("latency,,s", "b", "killed"), ("peak_memory,6,B", "b", "")]
+    timeline = loaded(tmp_path, [f"x,{row[0]},{row[1]},2026-01-05T10:00:0{n}Z,{row[2]}" for n, row in enumerate(rows)])
+    assert [point.commit for point in timeline.points] == ["a", "a", "b"]
+    assert timeline.values[:, :2].tolist() == [[1, 3], [2, 4]] and timeline.ran.tolist() == [[True, True, False]]
+
+
+def test_undated_commits_in_an_unclear_order_are_refused(tmp_path):
+    def rows(*listed):
+        return [f"{name},latency,1,s,{commit},," for name, commit in listed]
+
+    assert [point.commit for point in loaded(tmp_path, rows("xa", "xb", "yb")).points] == ["a", "b"]
+    with pytest.raises(InputError, match="y has a before b, but b comes first in the file; add timestamps"):
+        loaded(tmp_path, rows("xb", "ya", "yb"))
+    assert len(read_path(tmp_path / "h.csv")) == 2
