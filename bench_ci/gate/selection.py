@@ -40,7 +40,17 @@ def newest(everything: list[Results]) -> dict[Device, list[Slot]]:
             # Two runners of a plan may have the same processor, and one must not hide the other.
             key = f"{results.shard.runner} {name}" if results.shard.plan else name
             by_case.setdefault(key, []).append(slot)
-    return {device: [slot for same in by_case.values() for slot in _current(same)] for device, by_case in kept.items()}
+    return {
+        device: [slot for same in by_case.values() for one_leg in _by_leg(same) for slot in _current(one_leg)]
+        for device, by_case in kept.items()
+    }
+
+
+def _by_leg(same: list[Slot]) -> list[list[Slot]]:
+    """The legs of one workflow run are siblings, and the one that ends last does not supersede the others."""
+    run = same[-1].results.job.run
+    legs = grouped((slot for slot in same if run and slot.results.job.run == run), lambda slot: leg(slot.results))
+    return list(legs.values()) if len(legs) > 1 else [same]
 
 
 def _current(same: list[Slot]) -> list[Slot]:

@@ -27,6 +27,7 @@ from bench_ci.util.yaml_file import YamlFile, explain
 from bench_ci.util.yaml_scalars import Plain, resolved
 
 _NO_CONTENT = re.compile(r"(---|\.\.\.|%.*)?\s*(#.*)?")
+_PADDING = re.compile(r"(?<=[{\[]) +|(?<=\S) +(?=[}\],:])|(?<=\S ) +")
 _NOT_PLAIN = re.compile(r"|~|null|<<|[?:].*|.*:", re.IGNORECASE)
 
 
@@ -128,6 +129,8 @@ class _Draft:
         lines = text.splitlines(keepends=True)
         content = [number for number, line in enumerate(lines) if not _NO_CONTENT.fullmatch(line.strip())]
         start, end = content[0], content[-1] + 1
+        # It also evens out the padding of lines that have not changed.
+        self.as_typed = {_PADDING.sub("", line): line for line in lines}
         self.above, self.below = "".join(lines[:start]), "".join(lines[end:])
         try:
             self.document = self.yaml.load("".join(lines[start:end]))
@@ -160,7 +163,8 @@ class _Draft:
 
     def save(self) -> None:
         self.yaml.dump(self.document, body := io.StringIO())
-        text = self.above + body.getvalue() + self.below
+        lines = (self.as_typed.get(_PADDING.sub("", line), line) for line in body.getvalue().splitlines(keepends=True))
+        text = self.above + "".join(lines) + self.below
         try:
             # A file that we cannot read back would fail every later run.
             TargetsDocument.model_validate(yaml_loader.load(text))

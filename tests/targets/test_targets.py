@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 import pytest
 from helpers import bench_ci, write
 from made_up import record, results
@@ -5,7 +7,7 @@ from made_up import record, results
 from bench_ci.gate.judge import Standards, judge
 from bench_ci.gate.selection import lost_shards
 from bench_ci.model.case import Case
-from bench_ci.model.results import Check, Shard
+from bench_ci.model.results import Check, Job, Shard
 from bench_ci.model.results_file import write_results
 from bench_ci.targets.reading import read_targets
 from bench_ci.targets.updating import updates_for
@@ -248,3 +250,20 @@ def test_update_does_not_change_a_target_that_others_copy(tmp_path):
     write_results(results(record(latency=1e-4)), tmp_path / "r.json")
     done = bench_ci("targets", "update", "r.json", "--targets", path, cwd=tmp_path)
     assert (done.code, path.read_text()) == (2, text) and "&usual" in done.err
+
+
+def test_a_leg_that_ends_later_does_not_hide_its_sibling(tmp_path):
+    targets = read_targets(write(tmp_path / "t.yaml", f"device: {{kind: cpu}}\ntargets: [{LATENCY}]"))
+    slow, fast = (results(record(latency=[seconds])) for seconds in (9e-3, 1e-3))
+    fast.timestamp = slow.timestamp + timedelta(minutes=1)
+    for run, verdict in (("7", "fail"), ("8", "pass")):
+        slow.job, fast.job = Job(run="7", leg="0"), Job(run=run, leg="1")
+        assert judge([slow, fast], Standards(targets)).verdict == verdict
+
+
+def test_update_leaves_the_spacing_of_other_lines(tmp_path):
+    aligned = "  - { benchmark: other,    metric: latency,  value: 1, unit: ms }   # lined up\n"
+    path = write(tmp_path / "t.yaml", f"device: {{kind: cpu, name: Xeon 1}}\ntargets:\n{aligned}")
+    write_results(results(record(latency=[1e-3])), tmp_path / "r.json")
+    assert bench_ci("targets", "update", "r.json", "--targets", path, cwd=tmp_path).code == 0
+    assert aligned in path.read_text() and "gemv" in path.read_text()
