@@ -77,6 +77,7 @@ class Compile(Config):
 
     mode: Literal["default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs"] | None = None
     fullgraph: bool | None = None
+    """true makes a graph break an error."""
     options: Annotated[dict[str, JsonValue], BeforeValidator(resolved)] | None = None
 
 
@@ -127,6 +128,7 @@ class Entry(Options):
     exclude: list[dict[str, Values]] = []
     """Cases to leave out, matched like an override's."""
     overrides: list[Override] = []
+    """Other options or settings for the cases that match. A later one wins."""
     runners: Names = []
     """The runners that this entry is for; all by default."""
     pr_labels: Names = []
@@ -165,7 +167,9 @@ class Matrix(Config):
     """Which benchmarks run where, and with which settings."""
 
     runners: dict[str, Runner] = {}
+    """The machines, by name. Without any, the matrix runs on whatever device there is."""
     benchmarks: Annotated[list[Entry], Field(min_length=1), FailFast()]
+    """What to run. An entry may be just its `what`."""
     targets: str | None = None
     """A targets file or folder, relative to this file."""
     setup: str | None = None
