@@ -98,7 +98,7 @@ class Draft:
         elif status not in (*_SUCCESSES, *CHECKS):
             unknown = "" if status in _FAILURES else f"its status '{status:.60}' is no known success"
             self.fail(reason or unknown, metric)
-        elif status in ("wrong", "incomparable") and metric.lower() != "accuracy":
+        elif status in ("wrong", "incomparable"):
             self.check(status, reason)
         return status in (*_SUCCESSES, *CHECKS)
 
@@ -112,7 +112,9 @@ class Draft:
 
     def check(self, status: Any, reason: str = "", value: float = math.nan) -> None:
         check = Check(status=status, reason=reason, value=value if math.isfinite(value) else None)
-        self._check = max(self._check or check, check, key=lambda one: (one.status != "pass", one.severity))
+        self._check = max(
+            self._check or check, check, key=lambda one: (one.status != "pass", one.severity, one.value is not None)
+        )
 
     def fields(self) -> dict[str, Any]:
         """Those of a CaseResult, which are also a CaseSummary."""
@@ -189,7 +191,7 @@ class Collector:
             if run.job.proposes or not (run.revision.commit or run.timestamp):
                 yield summary_of(_finished(run, drafts))  # only its id tells it from others
             else:
-                yield summary_of(run) | {"cases": [_marked(draft.fields(), draft, run) for draft in drafts]}
+                yield summary_of(run) | {"cases": [_marked(draft.fields(), draft) for draft in drafts]}
 
     def _take(self) -> Iterator[tuple[Results, list[Draft]]]:
         for run in self._runs.values():
@@ -202,12 +204,12 @@ def _finished(run: Results, drafts: list[Draft]) -> Results:
     # From the content, so that a second import, or a copy saved another way, is stored once.
     run.id = hashlib.sha256(dump_results(run)).hexdigest()[:32]
     for draft, result in zip(drafts, run.cases, strict=True):
-        _marked(vars(result), draft, run)
+        _marked(vars(result), draft)
     return run
 
 
-def _marked(fields: Any, draft: Draft, run: Results) -> Any:
-    if run.timestamp and fields["status"] != "ok":
+def _marked(fields: Any, draft: Draft) -> Any:
+    if fields["status"] != "ok":
         fields["meta"] |= given({UNMEASURED: ",".join(sorted({*draft.unmeasured} - {"", "status"}))})
     return fields
 

@@ -2,15 +2,20 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from datetime import timedelta
 from itertools import islice
 
 from bench_ci.model.attempts import leg, replaced
 from bench_ci.model.case import Case
 from bench_ci.model.device import Device
+from bench_ci.model.metrics import of_kind
 from bench_ci.model.plan import MAX_JOBS
 from bench_ci.model.results import UNMEASURED, CaseResult, Results, measured_at
 from bench_ci.model.verdict import Row
 from bench_ci.util.grouping import grouped
+
+_BESIDE_TIME = set(of_kind("repeated", "exact", "checked", "unjudged"))
+_ONE_NIGHT = timedelta(hours=12)
 
 
 @dataclass
@@ -49,7 +54,8 @@ def newest(everything: list[Results]) -> dict[Device, list[Slot]]:
 def _by_leg(same: list[Slot]) -> list[list[Slot]]:
     """The legs of one workflow run are siblings, and the one that ends last does not supersede the others."""
     run = same[-1].results.job.run
-    legs = grouped((slot for slot in same if run and slot.results.job.run == run), lambda slot: leg(slot.results))
+    own = (slot for slot in same if run and slot.results.job.run == run)
+    legs = grouped(own, lambda slot: (leg(slot.results), *sorted(slot.results.software.items())))
     return list(legs.values()) if len(legs) > 1 else [same]
 
 
@@ -58,10 +64,15 @@ def _current(same: list[Slot]) -> list[Slot]:
     last = same[-1]
     current = [slot for slot in same if measured_at(slot.results) == measured_at(last.results)]
     covered = set().union(*map(_imported_metrics, current))
-    for slot in reversed(same[: -len(current)]):
+    earlier = [slot for slot in same[: -len(current)] if _measured_together(slot.results, last.results)]
+    while earlier and covered:
+        slot = earlier.pop()
         old, new, metrics = slot.record, current[-1].record, _imported_metrics(slot)
-        if not (old and new and covered and metrics) or slot.results.revision.commit != last.results.revision.commit:
-            break
+        if not (old and new and metrics):
+            # A failure of the whole case stands until the case is measured again, which its memory alone is not.
+            again = covered - _BESIDE_TIME and covered >= set().union(*map(_imported_metrics, earlier))
+            failed = old and old.status == "error" and slot.results.imported_from
+            return [*current, slot] if failed and not again else current
         kept = [one for one in old.measurements if one.metric not in covered]
         check = None if "accuracy" in covered else old.accuracy
         if old.status == "error" and _unmeasured(old) - covered:
@@ -71,6 +82,12 @@ def _current(same: list[Slot]) -> list[Slot]:
             current[-1] = Slot(last.results, last.case, new.model_copy(update=joined), joined=True)
         covered |= metrics
     return current
+
+
+def _measured_together(old: Results, new: Results) -> bool:
+    """Without a commit, only the time tells."""
+    commit = new.revision.commit
+    return old.revision.commit == commit and (bool(commit) or measured_at(new) - measured_at(old) <= _ONE_NIGHT)
 
 
 def _unmeasured(record: CaseResult) -> set[str]:
@@ -88,20 +105,30 @@ def _imported_metrics(slot: Slot) -> set[str]:
 def counterparts(current: list[Slot], baseline: list[Slot]) -> dict[tuple[int, str], CaseResult]:
     """The baseline's result for each metric of a result, which is given by its `id`.
 
-    Several files without times may hold the same case. Where both sides have as many, they pair up in order.
+    Several legs of a workflow, or several files without times, may hold the same case.
     """
-    sides: dict[tuple[str, str], tuple[list[CaseResult], list[CaseResult]]] = defaultdict(lambda: ([], []))
+    sides: dict[tuple[str, str], tuple[list[Slot], list[Slot]]] = defaultdict(lambda: ([], []))
     for side, its_slots in enumerate((current, baseline) if baseline else ()):
         for slot in its_slots:
-            if slot.record and slot.record.status == "ok":
-                for one in slot.record.measurements:
-                    sides[slot.case.id, one.metric][side].append(slot.record)
-    return {
-        (id(record), metric): old[position if len(old) == len(new) else -1]
-        for (_, metric), (new, old) in sides.items()
-        if old
-        for position, record in enumerate(new)
-    }
+            for one in slot.record.measurements if slot.record and slot.record.status == "ok" else ():
+                sides[slot.case.id, one.metric][side].append(slot)
+    found = {}
+    for (_, metric), (new, old) in sides.items():
+        for position, slot in enumerate(new if old else ()):
+            own = slot.results
+            # The last of the best: by software, then by leg, then in order where both sides have as many.
+            ranks = [
+                (
+                    one.results.software == own.software,
+                    one.results.job.leg == own.job.leg,
+                    at == position and len(old) == len(new),
+                    at,
+                )
+                for at, one in enumerate(old)
+            ]
+            if record := old[max(ranks)[-1]].record:
+                found[id(slot.record), metric] = record
+    return found
 
 
 def newest_commit(history: list[Results]) -> list[Results]:

@@ -12,7 +12,8 @@ Attempt = tuple[int, Hashable]
 def leg(results: Results) -> tuple[tuple[str, str], ...]:
     """What tells legs apart that run the same cases. A re-run may well be given another processor, so not that."""
     accelerator = results.device.name if results.device.kind != "cpu" else ""
-    marks = results.software | {"accelerator": accelerator, "leg": results.job.leg}
+    # Where the leg is known, a re-run that has installed a newer nightly is still the same leg.
+    marks = ({} if results.job.leg else results.software) | {"accelerator": accelerator, "leg": results.job.leg}
     return tuple(sorted((name, value) for name, value in marks.items() if value))
 
 

@@ -76,6 +76,7 @@ class Compile(Config):
     """Arguments of torch.compile."""
 
     mode: Literal["default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs"] | None = None
+    """One of Inductor's presets."""
     fullgraph: bool | None = None
     """true makes a graph break an error."""
     options: Annotated[dict[str, JsonValue], BeforeValidator(resolved)] | None = None
@@ -159,6 +160,7 @@ class Runner(Config):
     pin: bool = False
     """Keep to the physical cores and the memory of one NUMA node."""
     env: Variables = {}
+    """Environment variables of every case and set-up command on this runner."""
     pr_labels: Names = []
     """In a pull request, this runner runs only with one of these labels, or bench/all."""
 

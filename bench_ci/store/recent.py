@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from itertools import islice
 
 from pydantic import BaseModel
 
@@ -29,33 +28,41 @@ def read_times(objects: Objects, damaged: list[str]) -> dict[Entry, Time]:
 def read_newest(url: str, commits: int, counts: Callable[[Results], bool] = lambda _: True) -> Iterator[list[Results]]:
     """For each device, its results of each of the commits that it measured last, the newest first."""
     with open_store(url) as objects:
-        for device, keys in _index(objects).items():
-            yield from islice(_by_commit(objects, device, keys, counts), commits)
+        for device, months in _index(objects).items():
+            yield from _by_commit(objects, device, months, commits, counts)
 
 
 def _by_commit(
-    objects: Objects, device: str, keys: Iterator[str], counts: Callable[[Results], bool]
+    objects: Objects, device: str, months: Iterator[list[str]], most: int, counts: Callable[[Results], bool]
 ) -> Iterator[list[Results]]:
     # A key outlasts a run that was superseded or deleted, so only those of runs that count give a commit its place.
     places: dict[str, set[str]] = {}
-    for key in keys:
-        commit = key.rpartition("_")[2]
-        if commit not in places or key in places[commit]:
-            entries = [one for one in list_history(objects, f"{RUNS}{commit}/") if one.device in (device, "")]
-            found, damaged = fetch_all(objects, entries)
-            refuse_damage(damaged)
-            places[commit] = {time_key(entry, one.timestamp) for entry, one in found.items() if counts(one)}
-            if key in places[commit]:
-                places[commit].clear()
-                yield list(filter(counts, found.values()))
+    given: list[str] = []
+    for keys in months:
+        for key in keys:
+            time, _, commit = key.rpartition("_")
+            # Of commits with the same time, none is the newer.
+            if len(given) >= most and time != given[-1]:
+                return
+            if commit not in places or key in places[commit]:
+                entries = [one for one in list_history(objects, f"{RUNS}{commit}/") if one.device in (device, "")]
+                found, damaged = fetch_all(objects, entries)
+                refuse_damage(damaged)
+                places[commit] = {time_key(entry, one.timestamp) for entry, one in found.items() if counts(one)}
+                if key in places[commit]:
+                    places[commit].clear()
+                    given.append(time)
+                    yield list(filter(counts, found.values()))
+        if len(given) >= most:
+            return
 
 
-def _index(objects: Objects) -> dict[str, Iterator[str]]:
-    """Each device's keys, the newest first. A month is listed only once it is reached."""
+def _index(objects: Objects) -> dict[str, Iterator[list[str]]]:
+    """Each device's keys by month, the newest first. A month is listed only once it is reached."""
 
-    def newest_first(folder: str) -> Iterator[str]:
+    def newest_first(folder: str) -> Iterator[list[str]]:
         for month in sorted(objects.keys(folder, deep=False), reverse=True):
-            yield from sorted(objects.keys(month), reverse=True)
+            yield sorted(objects.keys(month), reverse=True)
 
     if objects.version == VERSION and (folders := objects.keys(TIMES, deep=False)):
         return {folder.split("/")[1]: newest_first(folder) for folder in sorted(folders)}
@@ -64,4 +71,4 @@ def _index(objects: Objects) -> dict[str, Iterator[str]]:
     refuse_damage(damaged)
     if len(keys) > _SLOW_WITHOUT_INDEX:
         logging.getLogger(__name__).warning("warning: the store was read whole; `bench-ci rebuild` gives it an index")
-    return {device: iter(own) for device, own in grouped(keys, lambda key: key.split("/")[1]).items()}
+    return {device: iter([own]) for device, own in grouped(keys, lambda key: key.split("/")[1]).items()}

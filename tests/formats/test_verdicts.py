@@ -7,6 +7,7 @@ import pytest
 
 from bench_ci.commands.gate import GateOptions, gate
 from bench_ci.commands.targets import update_targets
+from bench_ci.commands.upload import upload
 from bench_ci.formats.registry import WRITERS
 
 HEADER = "benchmark,metric,value,unit"
@@ -209,3 +210,44 @@ def test_a_target_with_decomposed_accents_finds_its_case(save):
     targets = save(unicodedata.normalize("NFD", text), "t.yaml")
     report, _ = gate(GateOptions([str(save(f"{HEADER},ü\né,latency,9,ms,ñ\n"))], targets))
     assert [(row.case, row.verdict) for row in report.rows] == [("é[ü=ñ]", "regressed")]
+
+
+@pytest.mark.parametrize(
+    ("rows", "fails"),
+    [
+        ([SLOW, "status,,,,killed,a", MEMORY], True),
+        (["status,,,,killed,a", MEMORY], True),
+        ([SLOW, "status,,,,killed,a", FAST], False),
+    ],
+)
+def test_a_failure_of_the_whole_case_stands_until_it_is_timed_again(verdicts, rows, fails):
+    assert (("latency", "error") in verdicts(timed(*rows))) == fails
+
+
+def test_without_commits_an_old_row_stands_in_for_nothing(verdicts):
+    rows = "b,latency,1,ms,1,2026-01-01\nb,peak_memory,1,MB,1,2026-06-01\n"
+    assert verdicts(f"{HEADER},target,timestamp\n{rows}") == [("peak_memory", "pass")]
+
+
+def test_a_wrong_status_outweighs_a_small_error(verdicts):
+    assert ("accuracy", "wrong") in verdicts(f"{HEADER},status\nb,accuracy,0.5,ratio,wrong\n")
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        [
+            f"{HEADER},target\nb,latency,1,ms,1\nb,peak_memory,oom,MB,5\n",
+            f"{HEADER},target\nb,speedup,1,x,1\nb,latency,1,ms,1\n",
+        ],
+        [
+            f"{HEADER},target,commit,timestamp\nb,latency,1,ms,1,fff1234,2026-01-05\nb,latency,9,ms,1,aaa1234,2026-01-05\n"
+        ],
+    ],
+    ids=["undated", "tied"],
+)
+def test_what_fails_as_files_fails_from_a_store(save, tmp_path, files):
+    paths, store = [str(save(text, f"{number}.csv")) for number, text in enumerate(files)], str(tmp_path / "store")
+    for path in paths:
+        upload([path], store)
+    assert [gate(GateOptions(sources))[0].verdict for sources in (paths, [store])] == ["fail", "fail"]

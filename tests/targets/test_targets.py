@@ -267,3 +267,13 @@ def test_update_leaves_the_spacing_of_other_lines(tmp_path):
     write_results(results(record(latency=[1e-3])), tmp_path / "r.json")
     assert bench_ci("targets", "update", "r.json", "--targets", path, cwd=tmp_path).code == 0
     assert aligned in path.read_text() and "gemv" in path.read_text()
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_leg_is_held_against_its_own_baseline(order):
+    def leg(run, name, seconds):
+        return results(record(latency=[seconds])).model_copy(update={"job": Job(run=run, leg=name)})
+
+    baseline = [leg("1", "0", 10e-3), leg("1", "1", 1e-3)][::order]
+    found = [judge([leg("2", name, 9e-3)], Standards(baseline=baseline)).verdict for name in "01"]
+    assert found == ["pass", "fail"]
