@@ -80,6 +80,7 @@ class Compile(Config):
     fullgraph: bool | None = None
     """true makes a graph break an error."""
     options: Annotated[dict[str, JsonValue], BeforeValidator(resolved)] | None = None
+    """The backend's own settings, which win over those of `mode`."""
 
 
 class Options(Config):

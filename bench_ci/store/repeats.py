@@ -7,6 +7,7 @@ from itertools import chain
 from bench_ci.model.results import Results
 from bench_ci.model.results_file import dump_results
 from bench_ci.store.layout import DATES, INSIDE, RUNS, Entry, checksum, parse_keys, time_key
+from bench_ci.store.location import open_store
 from bench_ci.store.objects import Objects
 from bench_ci.store.reading import as_results, fetch_each
 from bench_ci.util.errors import ServiceError
@@ -26,6 +27,14 @@ def dated(objects: Objects, results: Results) -> Results:
         return results.model_copy(update={"timestamp": first})
     except ValueError as error:
         raise ServiceError(f"{objects.address(key)} is damaged; delete it") from error
+
+
+def copy_dates(source: str, url: str) -> None:
+    """Or the copy would not know a file without times again."""
+    with open_store(source) as old, open_store(url) as new:
+        old.prefetch(keys := old.keys(DATES))
+        dates = {key: old.read(key) or b"" for key in keys}
+        new.publish(lambda: [new.create(key, data) for key, data in dates.items()])
 
 
 def _date_key(results: Results) -> str:

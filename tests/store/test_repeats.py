@@ -123,3 +123,13 @@ def test_legs_that_nothing_tells_apart_all_count_until_all_are_run_again(folder)
     for value, attempt, counting in [(1, 1, [1]), (3, 2, [3]), (2, 1, [1, 2, 3]), (4, 2, [3, 4])]:
         upload([run(value=value, job=Job(run="7", attempt=attempt))], folder)
         assert_holds(folder, counting)
+
+
+def test_a_copy_knows_a_file_without_times_again(store, tmp_path):
+    file, first = tmp_path / "rows.csv", str(tmp_path / "first")
+    file.write_text("benchmark,metric,value,unit\na,latency,1,s\n")
+    uploading.upload([str(file)], first)
+    uploading.upload([first], store)
+    file.write_text(file.read_text() + "b,latency,2,s\n")
+    uploading.upload([str(file)], store)
+    assert sorted(case.case.id for one in load_sources([store]) for case in one.cases) == ["a", "b"]
