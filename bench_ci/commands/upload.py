@@ -12,7 +12,7 @@ from bench_ci.store.attribution import attributed
 from bench_ci.store.layout import distinct
 from bench_ci.store.location import is_store
 from bench_ci.store.reading import read_store, refuse_damage
-from bench_ci.store.repeats import copy_dates
+from bench_ci.store.repeats import copy_dates, of_earlier_jobs
 from bench_ci.store.sources import load_sources
 from bench_ci.store.writing import Uploaded
 from bench_ci.util.errors import BenchError, InputError
@@ -27,9 +27,10 @@ def upload(sources: list[str], url: str, loaded: list[Results] | None = None) ->
     results, damaged = _load(sources) if loaded is None else (loaded, [])
     if not results:
         refuse_damage(damaged)
-    if not any(map(is_store, sources)):
-        results = attributed(results, current_job(), with_branch(Revision(commit=os.environ.get("GITHUB_SHA", ""))))
     try:
+        if not any(map(is_store, sources)):
+            job, checkout = current_job(), with_branch(Revision(commit=os.environ.get("GITHUB_SHA", "")))
+            results = attributed(results, job, checkout, of_earlier_jobs(url, results, job))
         receipts = writing.upload(results, url)
         for source in filter(is_store, sources):
             copy_dates(source, url)

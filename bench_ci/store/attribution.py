@@ -1,12 +1,17 @@
 """Results that do not say where they come from, such as another tool's file, belong to the CI job that uploads them."""
 
+from collections.abc import Container
 from datetime import timedelta
 
 from bench_ci.model.results import LONG_AGO, Job, Results, Revision, measured_at
 from bench_ci.store.layout import tag
 
+ONE_JOB = timedelta(hours=12)
 
-def attributed(all_results: list[Results], job: Job, checkout: Revision) -> list[Results]:
+
+def attributed(
+    all_results: list[Results], job: Job, checkout: Revision, of_others: Container[str] = ()
+) -> list[Results]:
     """Unchanged outside GitHub Actions, where the checkout need not be the code that was measured."""
     commit = checkout.commit
     if not commit or not job.run:
@@ -20,7 +25,7 @@ def attributed(all_results: list[Results], job: Job, checkout: Revision) -> list
             return results
         named = results.revision.commit.lower()
         # A file that grows night by night still holds the rows of earlier jobs, even at the same commit.
-        is_old = newest - (results.timestamp or newest) > timedelta(hours=12)
+        is_old = newest - (results.timestamp or newest) > ONE_JOB or results.id in of_others
         if results.imported_from and not is_old and (commit.startswith(named) if named else not is_history):
             # An imported file's id comes from its content, and two jobs may well write the same numbers.
             own_id = f"{results.id}-{tag(commit, job.repository, job.run, job.name + job.leg)}"

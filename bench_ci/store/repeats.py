@@ -1,15 +1,16 @@
 """A file that is uploaded again, perhaps sorted or with more rows, holds measurements that the store already has."""
 
 from collections import Counter
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 from itertools import chain
 
-from bench_ci.model.results import Results
+from bench_ci.model.results import LONG_AGO, Job, Results, measured_at
 from bench_ci.model.results_file import dump_results
-from bench_ci.store.layout import DATES, INSIDE, RUNS, Entry, checksum, parse_keys, time_key
+from bench_ci.store.attribution import ONE_JOB
+from bench_ci.store.layout import DATES, INSIDE, RUNS, Entry, checksum, entry_for, parse_keys, time_key
 from bench_ci.store.location import open_store
 from bench_ci.store.objects import Objects
-from bench_ci.store.reading import as_results, fetch_each
+from bench_ci.store.reading import as_results, fetch_all, fetch_each
 from bench_ci.util.errors import ServiceError
 from bench_ci.util.grouping import grouped
 
@@ -70,6 +71,20 @@ def without_repeats(objects: Objects, runs: Runs, undated: set[str]) -> dict[Ent
 
     objects.map(look_in, grouped(runs, lambda entry: entry.folder).values())
     return standing
+
+
+def of_earlier_jobs(url: str, all_results: list[Results], job: Job) -> set[str]:
+    """The ids of a growing file's older rows that another workflow run has stored already."""
+    newest = max(map(measured_at, all_results), default=LONG_AGO)
+    # Those over 12 hours older are given to no job anyway.
+    older = [one for one in all_results if one.imported_from and timedelta() < newest - measured_at(one) <= ONE_JOB]
+    if not (job.run and older):
+        return set()
+    runs = {entry_for(one, b""): one for one in older}
+    with open_store(url, create=True) as objects:
+        stored, _ = fetch_all(objects, _under_longer_names(objects, runs))
+    theirs = grouped((one for one in stored.values() if one.job.run not in ("", job.run)), measured_at)
+    return {one.id for one in older if any(_holds(other, one, True) for other in theirs.get(measured_at(one), ()))}
 
 
 def _under_longer_names(objects: Objects, runs: Runs) -> set[Entry]:

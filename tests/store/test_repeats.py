@@ -133,3 +133,10 @@ def test_a_copy_knows_a_file_without_times_again(store, tmp_path):
     file.write_text(file.read_text() + "b,latency,2,s\n")
     uploading.upload([str(file)], store)
     assert sorted(case.case.id for one in load_sources([store]) for case in one.cases) == ["a", "b"]
+
+
+def test_a_file_that_two_jobs_add_to_in_one_day(upload_in_job, folder):
+    rows = [(1, "", "2024-01-01T10:00:00Z"), (2, "", "2024-01-01T12:00:00Z")]
+    upload_in_job(rows[:1], A, "1")
+    upload_in_job(rows, B, "2")
+    assert_holds(folder, [1, 2])
