@@ -119,8 +119,14 @@ class Pairing(Record):
     alternated: bool = False
     """The device could not hold both sides, so whole processes took turns."""
     operators: list[OperatorChange] = []
+    same_work: bool = False
+    """The two work profiles are equal, and nothing that the case uses has changed."""
+    work_changes: list[str] = []
+    """Otherwise how they differ, the most telling first."""
+    traces: list[str] = []
+    """Base's and head's trace of a regressed case, relative to the folder of the results file."""
 
-    _added = left_out_while_unset("new")
+    _added = left_out_while_unset("new", "same_work", "work_changes", "traces")
 
 
 class CaseResult(Outcome):

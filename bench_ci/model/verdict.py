@@ -33,11 +33,15 @@ class Row:
     """What `value` was held against: the target, or the base's value."""
     rerun: Command | None = None
     details: list[str] = field(default_factory=list)
-    """Further lines: the end of a log, or the operators that changed."""
+    """Further lines: the end of a log, or the work that changed."""
     commit: str | None = None
     """In a history or a bisection, the first commit with the change."""
     raised_at: str | None = None
     """In a replay, the commit at which the change would first have been reported."""
+    same_work: bool = False
+    """In a comparison, the case passed because it does the same work and a large slowdown is ruled out."""
+    traces: list[str] = field(default_factory=list)
+    """Base's and head's trace, relative to the folder of the results file."""
 
     def as_json(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__slots__} | {"rerun": str(self.rerun or "")}
