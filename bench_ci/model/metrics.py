@@ -16,10 +16,10 @@ LARGE = 0.20
 class Metric:
     unit: str
     better: Better
-    kind: Literal["timed", "derived", "repeated", "exact", "checked", "unjudged"]
+    kind: Literal["timed", "derived", "repeated", "exact", "counted", "checked", "unjudged"]
     """How `compare` decides: by paired batches; with the latency that it follows from; by readings in fresh
-    processes; by any difference at all; by the accuracy check; or not at all. Repeated and exact ones must be costs,
-    for which lower is better."""
+    processes; by any difference at all; only where a target is set on it; by the accuracy check; or not at all.
+    Repeated, exact and counted ones must be costs, for which lower is better."""
     heading: str = ""
     """Of its column in a terminal."""
     threshold: float = 0.0
@@ -61,6 +61,10 @@ METRICS = STANDARD | {
     "leaked_memory": Metric(
         "B", "lower", "repeated", "", LARGE, 64, each_round=True, meaning="the memory that each call leaves behind"
     ),
+    # The work of one call. It has no noise, and moves with nearly every edit, so a change alone is no fault.
+    "python_calls": Metric("count", "lower", "counted", tolerance=0.0),
+    "operator_calls": Metric("count", "lower", "counted", tolerance=0.0),
+    "allocated_bytes": Metric("B", "lower", "counted", tolerance=0.0),
 }
 
 
@@ -69,6 +73,7 @@ def of_kind(*kinds: str) -> list[str]:
 
 
 UNJUDGED = frozenset(of_kind("unjudged"))
+COUNTED = frozenset(of_kind("counted"))
 ONLY_COMPARED = frozenset(name for name, metric in METRICS.items() if metric.meaning)
 
 
