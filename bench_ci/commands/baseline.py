@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from bench_ci.gate.judge import Standards
+from bench_ci.gate.judge import Standards, count_tests
 from bench_ci.gate.selection import newest_commit
 from bench_ci.history.accepted import read_accepted
 from bench_ci.history.past import pasts
@@ -68,7 +68,7 @@ def _add_pasts(standards: Standards, run_table: RunTable, everything: list[Resul
     clean = [number for number in earlier if not run_table.runs.items[number].revision.dirty] or earlier
     # Not as imported rows, which would join an earlier run of the same commit.
     newest = [run_table.add(summary_of(one) | {"imported_from": ""}) for one in everything]
-    tests = max(sum(len(record.measurements) for one in everything for record in one.cases), 1)
+    tests = count_tests(record for one in everything for record in one.cases)
     proposed = any(one.job.proposes or one.comparison or one.revision.dirty for one in everything)
     accepted = read_accepted()
     for timeline in timelines(run_table, clean + newest, last=frozenset(newest)):

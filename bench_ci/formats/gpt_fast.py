@@ -66,6 +66,8 @@ def _split_id(name: str) -> tuple[str, dict[str, str]]:
 
 def write(all_results: list[Results]) -> str:
     kept = [line for line in lines(all_results) if line.better or line.status in ("error", "wrong")]
+    # The layout has no place for a count's direction, or for the mark that keeps it from failing a gate.
+    kept = [line for line in kept if not line.is_count]
     if not kept:
         raise InputError("there are no measurements to write")
     return write_rows([COLUMNS, *(_row(line) for line in kept)])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from bench_ci.model.case import Case
-from bench_ci.model.metrics import Better
+from bench_ci.model.metrics import COUNTED_NOTE, Better
 from bench_ci.model.results import CaseResult, Results, measured_at
 
 STATUS = "status"
@@ -23,6 +23,12 @@ class Line(NamedTuple):
     target: float | None = None
     better: Better | None = None
     """Only a measurement has it."""
+    is_count: bool = False
+
+    @property
+    def marks(self) -> dict[str, str]:
+        """The notes that a reader needs to judge the line as before."""
+        return {COUNTED_NOTE: "true"} if self.is_count else {}
 
 
 def lines(all_results: list[Results]) -> Iterator[Line]:
@@ -54,6 +60,7 @@ def _lines_of(results: Results, result: CaseResult) -> Iterator[Line]:
     if result.status == "skipped":
         return
     for found in result.measurements:
-        yield Line(results, result, found.metric, found.value, found.unit, target=found.target, better=found.better)
+        values = found.metric, found.value, found.unit
+        yield Line(results, result, *values, target=found.target, better=found.better, is_count=result.is_count(found))
     if check := result.accuracy:
         yield Line(results, result, "accuracy", check.value, "ratio", check.status, check.reason)

@@ -94,8 +94,9 @@ def write(all_results: list[Results]) -> str:
 
 def _row(line: Line) -> Row:
     results, result = line.results, line.result
+    notes = result.meta | line.marks
     texts = {
-        **{f"meta.{name}": note for name, note in result.meta.items() if fold(f"meta.{name}") not in OWN},
+        **{f"meta.{name}": note for name, note in notes.items() if fold(f"meta.{name}") not in OWN},
         "benchmark": result.case.benchmark,
         "metric": line.metric,
         "value": "" if line.value is None else spell(line.value),

@@ -54,5 +54,5 @@ def _metric(line: Line) -> dict[str, Any]:
         # PyTorch's dashboard averages a list, which would give another figure than our median of the rounds.
         "benchmark_values": [] if line.value is None else [line.value],
         **({} if line.target is None else {"target_value": line.target}),
-        "extra_info": {"unit": line.unit} | given(notes | {"known_failure": line.result.known_failure}),
+        "extra_info": {"unit": line.unit} | given(notes | {"known_failure": line.result.known_failure}) | line.marks,
     }

@@ -2,6 +2,7 @@
 
 import statistics
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from bench_ci.gate import paired, selection
@@ -12,11 +13,12 @@ from bench_ci.gate.unpaired import hold
 from bench_ci.model.case import Case
 from bench_ci.model.command import Command
 from bench_ci.model.device import Device
-from bench_ci.model.metrics import METRICS, UNJUDGED, least_threshold, of_kind
+from bench_ci.model.metrics import COUNTED, METRICS, UNJUDGED, least_threshold, of_kind
 from bench_ci.model.results import CaseResult, Measurement, Results
 from bench_ci.model.target import TargetFile
 from bench_ci.model.units import convert
 from bench_ci.model.verdict import NOTHING_MEASURED, WORST_FIRST, Report, Row
+from bench_ci.stats import intervals
 from bench_ci.targets.expectation import Expectation, Past
 from bench_ci.targets.matching import DeviceTargets, Located, default_tolerance
 
@@ -44,7 +46,7 @@ def judge(everything: list[Results], standards: Standards) -> Report:
     report = Report()
     baselines = selection.newest(standards.baseline)
     by_device = selection.newest(everything)
-    tests = max(sum(len(slot.record.measurements) for slots in by_device.values() for slot in slots if slot.record), 1)
+    tests = count_tests(slot.record for slots in by_device.values() for slot in slots if slot.record)
     for device, slots in by_device.items():
         _DeviceJudge(device, slots, standards, baselines.get(device, []), tests).add_to(report)
         report.suites += summarise_suites(device.id, slots)
@@ -56,6 +58,11 @@ def judge(everything: list[Results], standards: Standards) -> Report:
         report.notes.append(NOTHING_MEASURED)
     report.notes = list(dict.fromkeys(report.notes))
     return report
+
+
+def count_tests(records: Iterable[CaseResult]) -> int:
+    """How many judgements share a run's false-alarm rate. A count of work raises no false alarm."""
+    return max(sum(not record.is_count(one) for record in records for one in record.measurements), 1)
 
 
 def doubts(results: Results, standards: Standards) -> dict[str, set[str]]:
@@ -70,6 +77,11 @@ def doubts(results: Results, standards: Standards) -> dict[str, set[str]]:
         ):
             doubted.setdefault(row.case, set()).add(row.metric)
     return doubted
+
+
+def _is_free(record: CaseResult, measured: Measurement, targets: dict[str, Located]) -> bool:
+    """A count of work moves with nearly every edit, so only a target makes it a bar."""
+    return record.is_count(measured) and measured.metric not in targets
 
 
 def _case_notes(slots: list[Slot]) -> list[str]:
@@ -112,6 +124,8 @@ class _DeviceJudge:
             for row in rows:
                 row.rerun = rerun
             report.rows += rows
+            if slot.record and slot.record.status == "ok" and not slot.results.comparison:
+                report.counts += self._free_counts(slot.record, make)
         report.notes += _case_notes(self.slots)
         for results in self.runs:
             if results.comparison:
@@ -136,6 +150,7 @@ class _DeviceJudge:
         rows = [
             self._metric_row(make, record, one, targets.get(one.metric), pasts.get((make.id, one.metric)))
             for one in record.measurements
+            if not _is_free(record, one, targets)
         ]
         if record.pairing and slot.results.comparison:
             return paired.case_rows(record, slot.results, make, against_targets={row.metric: row for row in rows})
@@ -155,9 +170,20 @@ class _DeviceJudge:
         ]
         return [*rows, make.accuracy(record.accuracy)] if record.accuracy else rows
 
+    def _free_counts(self, record: CaseResult, make: RowMaker) -> Iterator[Row]:
+        """A baseline's value is only shown beside them."""
+        for one in record.measurements:
+            if _is_free(record, one, self.targets.by_case.get(make.id, {})):
+                row, earlier = make.measured(one), self.counterparts.get((id(record), one.metric))
+                if earlier and record.is_defined_as(earlier) and (old := earlier.measurement(one.metric)):
+                    row.baseline, row.change = old.value, intervals.change(one.value, old.value)
+                yield row
+
     def _metric_row(
         self, make: RowMaker, record: CaseResult, measured: Measurement, target: Located | None, past: Past | None
     ) -> Row:
+        if target and record.is_count(measured):
+            return hold(make.measured(measured), measured, target.expectation(measured, is_count=True), {}, self.tests)
         expectations = [target.expectation(measured)] if target else []
         if not target and measured.target is not None and self.standards.own_targets:
             expectations.append(Expectation(measured.target, default_tolerance(measured)))
@@ -222,7 +248,8 @@ class _DeviceJudge:
             timed = [
                 slot for slot in self.slots if slot.record and slot.record.measurements and slot.record.status == "ok"
             ]
-            bare = [slot for slot in timed if self.targets.by_case.get(slot.case.id, {}).keys() <= {*of_kind("exact")}]
+            untimed = {*of_kind("exact"), *(() if all(one.imported_from for one in self.runs) else COUNTED)}
+            bare = [slot for slot in timed if self.targets.by_case.get(slot.case.id, {}).keys() <= untimed]
             if bare:
                 extent = "" if len(bare) == len(timed) else f" for {len(bare)} of its {len(timed)} cases"
                 report.notes.append(

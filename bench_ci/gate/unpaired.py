@@ -47,7 +47,11 @@ def _hold_alone(
         return
     missed = f"misses {wanted}" + (f" by more than {expected.tolerance:.0%}" if expected.tolerance else "")
     row.verdict = "inconclusive"
-    if excuse := _slow_machine(measured, expected, probes):
+    if expected.exact:
+        # The two may look alike once they are rounded.
+        excess = "" if expected.tolerance else f" by {show(measured.value - expected.value, measured.unit)}"
+        row.verdict, row.reason = "regressed", missed + excess
+    elif excuse := _slow_machine(measured, expected, probes):
         row.reason = f"{missed}, but {excuse}"
     elif expected.past and not _unheard_of(measured, expected.past, tests):
         row.reason = f"{missed}, but this series is too noisy for one run to tell"

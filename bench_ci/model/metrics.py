@@ -1,5 +1,6 @@
 """The table of metrics. All that the gate, the history and the reports know of a metric is in its row."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,6 +11,8 @@ THRESHOLD = 0.03
 COMPILE_THRESHOLD = 0.30
 LARGE = 0.20
 """No comparison passes unless a slowdown of this much is ruled out."""
+COUNTED_NOTE = "counted"
+"""Marks the counts in an export, which has no definitions to tell them from another tool's metrics."""
 
 
 @dataclass(frozen=True)
@@ -62,9 +65,9 @@ METRICS = STANDARD | {
         "B", "lower", "repeated", "", LARGE, 64, each_round=True, meaning="the memory that each call leaves behind"
     ),
     # The work of one call. It has no noise, and moves with nearly every edit, so a change alone is no fault.
-    "python_calls": Metric("count", "lower", "counted", tolerance=0.0),
-    "operator_calls": Metric("count", "lower", "counted", tolerance=0.0),
-    "allocated_bytes": Metric("B", "lower", "counted", tolerance=0.0),
+    "python_calls": Metric("count", "lower", "counted"),
+    "operator_calls": Metric("count", "lower", "counted"),
+    "allocated_bytes": Metric("B", "lower", "counted"),
 }
 
 
@@ -75,6 +78,11 @@ def of_kind(*kinds: str) -> list[str]:
 UNJUDGED = frozenset(of_kind("unjudged"))
 COUNTED = frozenset(of_kind("counted"))
 ONLY_COMPARED = frozenset(name for name, metric in METRICS.items() if metric.meaning)
+
+
+def is_counted(name: str, unit: str, definition: str, meta: Mapping[str, str]) -> bool:
+    """Whether it is our own count of a case's work. Another tool's metric of the same name is judged like any other."""
+    return name in COUNTED and unit == METRICS[name].unit and bool(definition or meta.get(COUNTED_NOTE) == "true")
 
 
 def least_threshold(name: str, is_ours: bool) -> float:

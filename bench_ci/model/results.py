@@ -9,7 +9,7 @@ from pydantic import AfterValidator, AwareDatetime, Field, JsonValue
 from bench_ci.model.base import Record, left_out_while_unset
 from bench_ci.model.case import Case
 from bench_ci.model.device import Device
-from bench_ci.model.metrics import Better
+from bench_ci.model.metrics import Better, is_counted
 
 FORMAT = "bench-ci-results"
 VERSION = 1
@@ -147,6 +147,9 @@ class CaseResult(Outcome):
     pairing: Pairing | None = None
 
     _added = left_out_while_unset("former_definition")
+
+    def is_count(self, measured: Measurement) -> bool:
+        return is_counted(measured.metric, measured.unit, self.definition, self.meta)
 
     def is_defined_as(self, other: "CaseResult") -> bool:
         if self.former_definition and other.former_definition:

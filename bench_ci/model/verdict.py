@@ -83,6 +83,8 @@ class Report:
     notes: list[str] = field(default_factory=list)
     geomeans: list[GeometricMean] = field(default_factory=list)
     suites: list[SuiteSummary] = field(default_factory=list)
+    counts: list[Row] = field(default_factory=list)
+    """Counts of work that nothing is held against. They decide nothing, and only the JSON has them."""
 
     @property
     def measured(self) -> bool:
@@ -102,7 +104,7 @@ class Report:
         return {
             "version": 1,
             "verdict": self.verdict,
-            "rows": [row.as_json() for row in self.rows],
+            "rows": [row.as_json() for row in (*self.rows, *self.counts)],
             "notes": self.notes,
             "geomeans": [vars(mean) for mean in self.geomeans],
             "suites": [asdict(summary) for summary in self.suites],

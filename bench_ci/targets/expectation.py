@@ -36,6 +36,8 @@ class Expectation:
     """The machine's rates when `value` was measured."""
     rounds: Sequence[float] = ()
     past: Past | None = None
+    exact: bool = False
+    """The metric has no noise, whatever its unit."""
 
     def shortfall(self, value: float, better: str) -> float:
         """How much worse a value is, as a share of the expected one."""
@@ -50,7 +52,8 @@ class Expectation:
 
 def is_stale(measured: Measurement, expected: Expectation) -> bool:
     """Whether the value is better by more than noise can explain."""
-    factor = 1 + (2 * expected.tolerance if measured.unit == "count" else max(2 * expected.tolerance, STALE))
+    exact = expected.exact or measured.unit == "count"
+    factor = 1 + (2 * expected.tolerance if exact else max(2 * expected.tolerance, STALE))
     smaller, larger = (
         (measured.value, expected.value) if measured.better == "lower" else (expected.value, measured.value)
     )

@@ -35,15 +35,16 @@ class Located:
     def case(self) -> Case:
         return Case(benchmark=self.target.benchmark, settings=self.target.case)
 
-    def expectation(self, measured: Measurement) -> Expectation:
+    def expectation(self, measured: Measurement, is_count: bool = False) -> Expectation:
         target = self.target
         unit = target.unit or (STANDARD[target.metric].unit if target.metric in STANDARD else measured.unit)
         try:
             value = convert(target.value, unit, measured.unit)
         except InputError as error:
             raise InputError(f"{self.where}: {error}") from error
-        tolerance = default_tolerance(measured) if target.tolerance is None else target.tolerance
-        return Expectation(value, tolerance, probes=self.file.document.probes)
+        usual = 0.0 if is_count else default_tolerance(measured)
+        tolerance = usual if target.tolerance is None else target.tolerance
+        return Expectation(value, tolerance, probes=self.file.document.probes, exact=is_count)
 
 
 def default_tolerance(measured: Measurement) -> float:

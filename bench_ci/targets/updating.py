@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from bench_ci.model.device import Device
-from bench_ci.model.metrics import METRICS, of_kind
+from bench_ci.model.metrics import COUNTED, METRICS, of_kind
 from bench_ci.model.results import CaseResult, Measurement, Results, measured_at
 from bench_ci.model.target import Target, TargetFile
 from bench_ci.model.units import convert, readable
@@ -59,7 +59,8 @@ def _of_earlier_runs(everything: list[Results], updates: list[Update]) -> Iterat
 
 def _too_wide(updates: list[Update]) -> Iterator[str]:
     written = [target for one in updates for target in (*one.added, *(change.target for change in one.changed))]
-    if wide := sum((one.tolerance or 0) >= WIDE for one in written if _least_tolerance(one.metric) < WIDE):
+    noisy = (one for one in written if one.metric not in COUNTED and _least_tolerance(one.metric) < WIDE)
+    if wide := sum((one.tolerance or 0) >= WIDE for one in noisy):
         yield (
             f"noisy: a tolerance of {WIDE:.0%} or more catches little, and {wide:,} of these targets got one. "
             "Measure on a quiet machine, or keep to steadier metrics with --metric"
@@ -85,17 +86,21 @@ def _for_device(
             located = existing.by_case.get(name, {}).get(latest.metric)
             if not (latest.metric in metrics if metrics else located or _worth_a_target(latest, runs[-1])):
                 continue
-            measured = _pooled(latest, runs)
+            # Counts differ only where the code does, so an earlier run says nothing of this one.
+            is_count = runs[-1].is_count(latest)
+            measured = latest if is_count else _pooled(latest, runs)
             target = _target(runs[-1], measured)
             if located is None:
                 update.added.append(target)
                 continue
-            expected = located.expectation(measured)
+            expected = located.expectation(measured, is_count)
             missed = not expected.met_by(measured.value, measured.better)
             if missed and not loosen:
                 remarks.append(f"kept: {name} misses its {measured.metric} target; --loosen accepts that")
             elif missed or is_stale(measured, expected):
-                if not loosen:
+                if is_count:
+                    target.tolerance = expected.tolerance  # it is room that the user gave, and no estimate of noise
+                elif not loosen:
                     target.tolerance = _no_looser(target, measured, expected.value, expected.tolerance)
                 # A target that serves other cases or devices too stays, and this case gets its own.
                 if existing.uses[id(located)] == 1 and located.file.document.device.identifies(device):
@@ -107,7 +112,7 @@ def _for_device(
 
 
 def _worth_a_target(measured: Measurement, record: CaseResult) -> bool:
-    if measured.metric in of_kind("checked", "unjudged") or measured.value < 0:
+    if measured.metric in of_kind("checked", "unjudged") or measured.value < 0 or record.is_count(measured):
         return False
     if not record.definition:
         return True  # in an imported file, nothing says that one metric is another one rescaled
@@ -123,21 +128,20 @@ def _pooled(latest: Measurement, runs: list[CaseResult]) -> Measurement:
 
 
 def _target(record: CaseResult, measured: Measurement) -> Target:
-    value, unit = readable(measured.value, measured.unit)
+    exact = measured.unit == "count" or record.is_count(measured)
+    value, unit = (measured.value, measured.unit) if exact else readable(measured.value, measured.unit)
     return Target.model_construct(
         benchmark=record.case.benchmark,
         case={name: record.case.settings[name] for name in record.case.chosen},
         exact=True,
         metric=measured.metric,
-        value=value if unit == "count" else _rounded(value),
+        value=value if exact else _rounded(value),
         unit=None if unit in ("", "x", "ratio", "count") else unit,
-        tolerance=_tolerance(measured),
+        tolerance=0.0 if exact else _tolerance(measured),
     )
 
 
 def _tolerance(measured: Measurement) -> float:
-    if measured.unit == "count":
-        return 0.0
     spread = 0.0
     if len(measured.rounds) > 1 and min(measured.rounds) > 0:
         spread = min(statistics.stdev(map(math.log, measured.rounds)), 1.0)

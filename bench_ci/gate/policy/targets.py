@@ -4,12 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from bench_ci.model.base import spell
-from bench_ci.model.metrics import STANDARD
+from bench_ci.model.metrics import COUNTED, METRICS, STANDARD
 from bench_ci.model.results import PolicyChange, Results
 from bench_ci.model.target import DEFAULT_TOLERANCE, Target, TargetFile
 from bench_ci.model.units import convert, direction, show
 from bench_ci.targets.matching import Located
+from bench_ci.util.errors import InputError
 from bench_ci.util.yaml_scalars import Plain, resolved
+
+_KNOWN = STANDARD | {name: METRICS[name] for name in COUNTED}
 
 
 def changes_to_targets(base: list[TargetFile], head: list[TargetFile]) -> list[PolicyChange]:
@@ -84,18 +87,24 @@ def _overlap(old: Located, new: Located) -> bool:
 
 
 def _unit(target: Target) -> str:
-    return target.unit or (STANDARD[target.metric].unit if target.metric in STANDARD else "")
+    return target.unit or (_KNOWN[target.metric].unit if target.metric in _KNOWN else "")
 
 
 def _tolerance(target: Target) -> float:
-    return target.tolerance if target.tolerance is not None else 0.0 if _unit(target) == "count" else DEFAULT_TOLERANCE
+    exact = _unit(target) == "count" or target.metric in COUNTED
+    return target.tolerance if target.tolerance is not None else 0.0 if exact else DEFAULT_TOLERANCE
 
 
 def _is_looser(old: Target, new: Target) -> bool:
     """By the worst value that still passes. Where the direction is not known, any change may loosen it."""
-    if old.metric not in STANDARD and _unit(old) != _unit(new):
+    known = _KNOWN.get(old.metric)
+    if not known and _unit(old) != _unit(new):
         return True
-    better, value = direction(old.metric, _unit(old)), convert(new.value, _unit(new), _unit(old))
+    try:
+        value = convert(new.value, _unit(new), _unit(old))
+    except InputError:
+        return True
+    better = known.better if known else direction(old.metric, _unit(old))
     if better is None:
         return value != old.value or _tolerance(new) > _tolerance(old)
     sign = 1 if better == "lower" else -1
@@ -104,7 +113,10 @@ def _is_looser(old: Target, new: Target) -> bool:
 
 
 def _describe(target: Target) -> str:
-    return f"{target.value:g} {_unit(target)}".rstrip() + f" ± {100 * _tolerance(target):g}%"
+    return (
+        f"{target.value:.{12 if target.metric in COUNTED else 6}g} {_unit(target)}".rstrip()
+        + f" ± {100 * _tolerance(target):g}%"
+    )
 
 
 def _raised_probes(old: TargetFile, new: TargetFile) -> Iterator[PolicyChange]:
