@@ -9,7 +9,8 @@ import numpy as np
 from bench_ci.gate.rows import run_error
 from bench_ci.history.accepted import Acceptance
 from bench_ci.history.accepting import accept
-from bench_ci.history.changes import find_changes, is_judged, superseded
+from bench_ci.history.changes import find_changes, superseded
+from bench_ci.history.counts import steps
 from bench_ci.history.finding import Finding
 from bench_ci.history.segments import rounded
 from bench_ci.model.alert import Alert, Change, is_alarming
@@ -22,6 +23,8 @@ from bench_ci.stats.change_points import LASTING, LEARNING, RATE
 from bench_ci.util.commits import short
 
 MONTH = 30
+MOST_STEPS = 10
+"""Of each count, in a report. A count may step at every point."""
 
 
 @dataclass
@@ -53,6 +56,7 @@ class Analysis:
         for timeline, findings in zip(self.timelines, self.findings, strict=True):
             report.rows += [_as_raised(one) if replay else _as_it_stands(one.change) for one in findings]
             report.rows += _quiet_rows(timeline, findings)
+            report.counts += _count_rows(timeline, replay)
         report.notes += self.silent_devices()
         if not report.measured:
             report.notes.append(NOTHING_MEASURED)
@@ -84,7 +88,7 @@ def analyse(
 
 
 def count_series(timelines: list[Timeline]) -> int:
-    return sum(len({(one.case, one.metric) for one in timeline.series if is_judged(one)}) for timeline in timelines)
+    return sum(len({(one.case, one.metric) for one in timeline.series if one.is_judged}) for timeline in timelines)
 
 
 def _urgency(change: Change) -> tuple[bool, int, float]:
@@ -94,6 +98,7 @@ def _urgency(change: Change) -> tuple[bool, int, float]:
 def explain(change: Change) -> str:
     was = "" if change.old is None else show(change.old, change.unit)
     parts = [was and (f"drifted from {was}" if change.kind == "drift" else f"was {was}"), change.reason]
+    parts += change.work_changes
     parts += [f"eager {change.eager_ratio - 1:+.1%}"] if change.eager_ratio else []
     parts += [f"{name} {old or 'none'} → {new or 'none'}" for name, (old, new) in change.software.items()]
     return "; ".join(filter(None, parts))
@@ -126,6 +131,24 @@ def _as_it_stands(change: Change) -> Row:
     return row
 
 
+def _count_rows(timeline: Timeline, replay: bool) -> Iterator[Row]:
+    """A row for each of a count's newest steps, or one with its value if it has none."""
+    old = superseded(timeline)
+    commits = [timeline.commit(point) for point in range(len(timeline.points))]
+    for place, series in enumerate(timeline.series):
+        values = timeline.values[place]
+        if not series.counted or place in old or np.isnan(values).all():
+            continue
+        names = timeline.cases[series.case].benchmark, timeline.ids[series.case], timeline.name, series.metric
+        before, onsets = (points[-MOST_STEPS:] for points in steps(values))
+        for was, now, onset in zip(values[before].tolist(), values[onsets].tolist(), onsets.tolist(), strict=True):
+            row = Row(*names, "pass", now, series.unit, intervals.change(now, was), baseline=was, commit=commits[onset])
+            row.raised_at = row.commit if replay else None
+            yield row
+        if not len(onsets):
+            yield Row(*names, "pass", float(np.nanmax(values)), series.unit)
+
+
 def _quiet_rows(timeline: Timeline, findings: list[Finding]) -> Iterator[Row]:
     troubled = [one for one in findings if one.change.status == "open" and one.change.verdict != "pass"]
     spoken_for = superseded(timeline) | {one.series for one in troubled}
@@ -134,7 +157,7 @@ def _quiet_rows(timeline: Timeline, findings: list[Finding]) -> Iterator[Row]:
     unexplained = (timeline.states[:, -1] == State.ABSENT) & ~timeline.elsewhere[:, -1]
     for place, series in enumerate(timeline.series):
         points = np.flatnonzero(timeline.values[place] == timeline.values[place])
-        if place in spoken_for or series.case in failing or not is_judged(series) or not len(points):
+        if place in spoken_for or series.case in failing or not series.is_judged or not len(points):
             continue
         lacking = len(timeline.points) - 1 - int(points[-1])
         if lacking and series.case in absent:

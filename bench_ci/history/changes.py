@@ -10,16 +10,12 @@ from bench_ci.history.context import Context
 from bench_ci.history.failures import RETIRED, find_failures
 from bench_ci.history.finding import Finding
 from bench_ci.history.segments import Placed, Segments
-from bench_ci.model.metrics import THRESHOLD, UNJUDGED, least_threshold
+from bench_ci.model.metrics import THRESHOLD, least_threshold
 from bench_ci.model.timeline import Series, State, Timeline
 from bench_ci.stats import common_mode
 from bench_ci.stats.change_points import RATE
 from bench_ci.stats.exact_changes import exact_change_points
 from bench_ci.stats.noise import Flags, Floats, logarithm
-
-
-def is_judged(series: Series) -> bool:
-    return series.metric not in UNJUDGED
 
 
 def is_timed(series: Series) -> bool:
@@ -60,9 +56,9 @@ def find_changes(timeline: Timeline, threshold: float = THRESHOLD, rate: float =
 
 def _level_changes(timeline: Timeline, threshold: float, rate: float) -> list[Finding]:
     series = timeline.series
-    signs = np.array([(1 if one.better == "lower" else -1) if is_judged(one) else np.nan for one in series])
+    signs = np.array([(1 if one.better == "lower" else -1) if one.is_judged else np.nan for one in series])
     worse = logarithm(timeline.values) * signs[:, None]
-    timed = np.array([is_timed(one) and is_judged(one) for one in series])
+    timed = np.array([is_timed(one) and one.is_judged for one in series])
     least = np.array([least_threshold(one.metric, bool(one.definition)) for one in series])
     smallest = np.log1p(np.maximum(least, threshold))
     # A case's throughput repeats its latency, and must not vote twice.

@@ -1,10 +1,11 @@
-"""What else moved when a series did: the reference run, and the machine's probes."""
+"""What else moved when a series did: the reference run, the counts of its work, and the machine's probes."""
 
 from functools import reduce
 
 import numpy as np
 
-from bench_ci.model.timeline import PROBES, Timeline
+from bench_ci.history.counts import describe_steps
+from bench_ci.model.timeline import PROBES, Series, Timeline
 from bench_ci.stats.noise import Floats, Ints, middle
 
 _EXPLAINS = 2 / 3
@@ -15,7 +16,10 @@ class Context:
         self.timeline = timeline
         self._cases = {name: case for case, name in enumerate(timeline.ids)}
         self._rows: dict[tuple[int, str], list[int]] = {}
+        self._counts: dict[tuple[int, str], list[int]] = {}
         for row, series in enumerate(timeline.series):
+            if series.counted:
+                self._counts.setdefault((series.case, series.definition), []).append(row)
             self._rows.setdefault((series.case, series.metric), []).append(row)
 
     def _values(self, case: int, metric: str) -> Floats | None:
@@ -36,6 +40,10 @@ class Context:
             return None
         old, new = middle(reference[before]), middle(reference[after])
         return round(new / old, 4) if old > 0 and 0 < new / old < np.inf else None
+
+    def work_changes(self, series: Series, good: int, bad: int) -> list[str]:
+        rows = self._counts.get((series.case, series.definition), ())
+        return [words for row in rows if (words := describe_steps(self.timeline, row, good, bad))]
 
     def machine_explains(self, case: int, before: Ints, after: Ints, step: float) -> str:
         """Why a step, as the logarithm of a slowdown, is the machine's doing. Empty if it need not be."""

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from bench_ci.history.finding import Finding, describe
-from bench_ci.model.metrics import UNJUDGED
 from bench_ci.model.timeline import State, Timeline
 from bench_ci.stats.change_points import LASTING
 from bench_ci.stats.noise import Flags, Ints
@@ -21,7 +20,7 @@ def find_failures(timeline: Timeline) -> list[Finding]:
     ran = timeline.ran
     metrics: dict[tuple[int, str], list[int]] = defaultdict(list)
     for row, series in enumerate(timeline.series):
-        if series.metric not in UNJUDGED:
+        if series.is_judged:
             metrics[series.case, series.metric].append(row)
     main_metric = dict(reversed(metrics.keys()))
     found: list[Finding] = []

@@ -6,7 +6,7 @@ import numpy as np
 
 from bench_ci.history.accepted import Acceptance
 from bench_ci.history.accepting import accept
-from bench_ci.history.changes import find_changes, is_judged
+from bench_ci.history.changes import find_changes
 from bench_ci.history.finding import Finding
 from bench_ci.model.metrics import THRESHOLD
 from bench_ci.model.timeline import PROBES, Timeline
@@ -37,7 +37,7 @@ def pasts(
     for row, series in enumerate(timeline.series):
         values = timeline.values[row]
         points = np.flatnonzero(values[:-1] == values[:-1])
-        if np.isnan(values[-1]) or len(points) < LEARNING or not is_judged(series):
+        if np.isnan(values[-1]) or len(points) < LEARNING or not series.is_judged:
             continue
         finding = newest.get(row)
         if finding and finding.since == latest:

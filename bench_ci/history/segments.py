@@ -122,6 +122,7 @@ class Segments:
             new=rounded(middle(values[after])),
             unit=self.series.unit,
             eager_ratio=self.context.eager_ratio(case, before, after),
+            work_changes=self.context.work_changes(self.series, int(good), int(bad)),
         )
         finding = Finding(change, case, self.row, one.point, one.raised, old_points=len(before), since=one.point)
         finding.first_estimate = rounded(middle(values[first]))

@@ -128,7 +128,8 @@ def _timeline(run_table: RunTable, numbers: list[int], last: frozenset[int], run
     points, placed = _points(runs, [number in last for number in numbers])
     case_numbers = np.unique(np.concatenate([run.outcomes["case"] for run in runs]))
     series, row_of = _series(run_table, runs, case_numbers)
-    if max(len(series), len(case_numbers)) * len(points) > MOST_CELLS:
+    # A case has only a few counts, and they must not push a history that fitted beyond the limit.
+    if max(sum(not one.counted for one in series), len(case_numbers)) * len(points) > MOST_CELLS:
         raise InputError(
             f"{runs[0].device.id} has {len(series):,} series over {len(points):,} nights, beyond the limit "
             f"of {MOST_CELLS:,} values; rows of one night must have the same commit"

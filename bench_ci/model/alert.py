@@ -34,6 +34,8 @@ class Change:
     """The latency of the reference run, or of the same case run eagerly: new over old."""
     software: dict[str, tuple[str, str]] = field(default_factory=dict)
     """The versions that differ between `good` and `bad`."""
+    work_changes: list[str] = field(default_factory=list)
+    """The case's counts that stepped between `good` and `bad`."""
     rerun: Command | None = None
     reason: str = ""
     status: Status = "open"

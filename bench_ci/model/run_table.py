@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from bench_ci.model.case import Case
 from bench_ci.model.device import Device
-from bench_ci.model.metrics import Better
+from bench_ci.model.metrics import Better, is_counted
 from bench_ci.model.results import UNMEASURED, Revision
 from bench_ci.model.run_summary import CaseName, CaseSummary, RunSummary
 from bench_ci.model.timeline import PROBES, Series, State, probe_kind
@@ -60,7 +60,7 @@ class RunTable:
         self.runs: Numbered[Run] = Numbered()
         self.cases: Numbered[Case] = Numbered()
         self.notes: list[str] = []
-        self._series: dict[tuple[int, str, str, Better, str], int] = {}
+        self._series: dict[tuple[int, str, str, Better, str, bool], int] = {}
         self._spellings: dict[tuple[str, str], int] = {}
         self._successors: dict[str, str] = {}
         self._metrics: dict[frozenset[str], frozenset[str]] = {}
@@ -80,7 +80,7 @@ class RunTable:
 
     def series(self) -> list[Series]:
         """By number. One that 0.1.0 began has the definition that it goes on under, and so may equal another."""
-        return [Series(*key[:4], self._successors.get(key[4], key[4])) for key in self._series]
+        return [Series(*key[:4], self._successors.get(key[4], key[4]), key[5]) for key in self._series]
 
     def _case(self, name: CaseName) -> int:
         spelling = (name["benchmark"], repr(name["settings"]))
@@ -103,7 +103,9 @@ class RunTable:
             if former := record.get("former_definition"):
                 self._successors.setdefault(former, record["definition"])
             for one in record["measurements"] if state in (State.UNCHECKED, State.CORRECT) else ():
-                key = (case, one["metric"], one["unit"], one["better"], record["definition"])
+                metric, unit, definition = one["metric"], one["unit"], record["definition"]
+                counted = is_counted(metric, unit, definition, record["meta"])
+                key = (case, metric, unit, one["better"], definition, counted)
                 series = self._series.setdefault(key, len(self._series))
                 values.append((series, one["value"]))
                 if one["target"] is not None:

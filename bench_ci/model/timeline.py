@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from bench_ci.model.case import Case
 from bench_ci.model.device import Device
-from bench_ci.model.metrics import Better
+from bench_ci.model.metrics import UNJUDGED, Better
 
 PROBES = ("bandwidth", "matmul", "interpreter")
 
@@ -56,8 +56,14 @@ class Series:
     unit: str
     better: Better
     definition: str = ""
+    counted: bool = False
+    """It is a count of work, whose steps are evidence and never a fault."""
     target: float | None = None
     """The newest target that came with an imported row."""
+
+    @property
+    def is_judged(self) -> bool:
+        return not self.counted and self.metric not in UNJUDGED
 
 
 @dataclass

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bench_ci.history.analysis import Analysis
-from bench_ci.history.changes import is_judged, last_points
+from bench_ci.history.changes import last_points
 from bench_ci.history.finding import Finding
 from bench_ci.model.results import Measurement
 from bench_ci.model.target import TargetFile
@@ -88,7 +88,7 @@ def _series(timeline: Timeline, files: list[TargetFile]) -> list[tuple[Json, Flo
     last = last_points(timeline)
     versions: dict[tuple[int, str], list[int]] = defaultdict(list)
     for row, one in enumerate(timeline.series):
-        if is_judged(one) and last[row] >= 0:
+        if (one.is_judged or one.counted) and last[row] >= 0:
             versions[one.case, one.metric].append(row)
     targets = _device_targets(timeline, files) if files else None
     found = []
@@ -109,7 +109,7 @@ def _series(timeline: Timeline, files: list[TargetFile]) -> list[tuple[Json, Flo
             "target": _target(one, timeline.ids[case], targets),
             "redefined": points[1:][np.diff(version) != 0].tolist(),
         }
-        found.append((fields, values))
+        found.append((fields | ({"counted": True} if one.counted else {}), values))
     return sorted(found, key=lambda item: str(item[0]["case"]))
 
 

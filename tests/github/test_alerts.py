@@ -119,6 +119,21 @@ def test_quiet_nights_write_nothing(nightly, github):
     assert not github.writes and not nightly.commands
 
 
+def test_a_step_in_a_count_opens_no_issue_but_explains_a_slowdown(nightly, github):
+    def records(number):
+        calls = 100 if number < 8 else 120 if number <= QUIET else 180
+        return [timed("gemv", number, 1 if number <= QUIET else 1.5, python_calls=calls)]
+
+    nightly.measure(QUIET, records)
+    nightly.alert()
+    assert not github.writes and not nightly.commands
+    nightly.measure(4, records)
+    nightly.alert()
+    (issue,) = nightly.issues
+    said = f"### Work that changed\n\n- `gemv`: python_calls 120 → 180 at {commit_of(QUIET + 1)[:10]}\n"
+    assert said in issue["body"].replace("\\", "")
+
+
 def test_an_issue_is_opened_updated_and_closed(slowed, github):
     slowed.alert(worklist=doubtful(slowed))
     (issue,) = slowed.issues

@@ -62,6 +62,7 @@ def alert(members: list[Candidate], unseen: int, links: Links, room: int) -> str
             _table(shown, len(members)),
             _list("Culprit", (_culprit(one, links) for one in shown)),
             _list("Commit range", (links.commits(one.change.good, one.change.bad) for one in shown)),
+            _list("Work that changed", (_work(one.change) for one in shown)),
             _software([one.change for one in shown]),
             _list("Notes", (_remark(one) for one in shown)),
             _commands(shown),
@@ -155,6 +156,10 @@ def _culprit(candidate: Candidate, links: Links) -> str:
     if answer.culprit:
         return f"{links.commit(answer.culprit)}, for {code(candidate.change.case)}"
     return answer.bisection and f"None was found for {code(candidate.change.case)}: {text(answer.bisection)}"
+
+
+def _work(change: Change) -> str:
+    return f"{code(change.case)}: {text('; '.join(change.work_changes))}" if change.work_changes else ""
 
 
 def _software(changes: list[Change]) -> str:

@@ -85,7 +85,7 @@ function drawMarks(plot, series) {
 function chart(series) {
   const { device, values, unit, target } = series;
   const [size, unitName] = scaleFor(quantile(values, 0.5), unit);
-  const bands = noiseBands(series);
+  const bands = series.counted ? [] : noiseBands(series);
   const axis = { stroke: () => colour("faint"), grid: { stroke: () => colour("rule"), width: 1 }, ticks: { show: false } };
   const tick = (value) => (value / size).toLocaleString("en", { maximumSignificantDigits: 6 }) + suffix(unitName);
   const nightTick = (night) => (night in values ? day(device.times[night]) || short(device.commits[night]) : "");
@@ -117,6 +117,7 @@ function chart(series) {
         stroke: () => colour("line"),
         width: 1.3,
         spanGaps: true,
+        ...(series.counted && { paths: uPlot.paths.stepped({ align: 1 }) }),
         points: { size: 4, fill: () => colour("line") },
       },
     ],

@@ -28,10 +28,11 @@ for (const change of DATA.changes) {
 }
 for (const alert of DATA.alerts) alert.changes = alert.changes.map((number) => DATA.changes[number]);
 
-const STATUSES = [...FAILING, "inconclusive", "improved", "steady"];
+const STATUSES = [...FAILING, "inconclusive", "improved", "steady", "counted"];
 for (const series of DATA.series) {
   const open = series.changes.filter((change) => change.status === "open");
-  series.status = STATUSES.find((status) => open.some((change) => change.verdict === status)) ?? "steady";
+  const calm = series.counted ? "counted" : "steady";
+  series.status = STATUSES.find((status) => open.some((change) => change.verdict === status)) ?? calm;
   series.latest = open.findLast((change) => change.verdict === series.status);
 }
 
@@ -58,6 +59,13 @@ async function loadValues(wanted) {
     for (let place = 0; place < text.length; place++) bytes[place] = text.charCodeAt(place);
     series.values = [...new Float32Array(bytes.buffer)].map((value) => (Number.isNaN(value) ? null : value));
   }
+}
+
+/** A count has no noise, so every difference between two of its values is a step. */
+function stepsOf({ counted, values, redefined }) {
+  const nights = counted ? values.flatMap((value, night) => (value === null ? [] : [night])) : [];
+  const steps = nights.slice(1).map((night, place) => ({ night, old: values[nights[place]], new: values[night] }));
+  return steps.filter((step) => step.old !== step.new && !redefined.includes(step.night));
 }
 
 function quantile(values, share) {

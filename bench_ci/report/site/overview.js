@@ -8,7 +8,7 @@ function changeColumns(changes, first) {
   const closed = (change) => (change.verdict === "improved" ? "undone" : "recovered");
   const state = (change) => [
     mark(change.status === "open" ? change.verdict : change.status.replace("recovered", closed(change))),
-    h("small", [change.kind === "drift" && "slow drift", change.reason].filter(Boolean).join("; ")),
+    h("small", [change.kind === "drift" && "slow drift", change.reason, ...change.work_changes].filter(Boolean).join("; ")),
   ];
   const numbers = changes.some((change) => change.new !== null);
   return [

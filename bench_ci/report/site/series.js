@@ -44,6 +44,17 @@ function valuesTable(series) {
   return details;
 }
 
+function stepsTable(series) {
+  const steps = stepsOf(series).reverse().slice(0, PAGE_ROWS);
+  const columns = [
+    ["Since", (step) => nightName(series.device, step.night)],
+    ["Before", (step) => amount(step.old, series.unit), true],
+    ["After", (step) => amount(step.new, series.unit), true],
+    ["Change", (step) => percent(step.new, step.old), true],
+  ];
+  return steps.length > 0 && [h("h2", "Newest steps"), h("div.card", table(columns, steps))];
+}
+
 function chartView(query) {
   const series = seriesByName.get(key(query.get("device"), query.get("case"), query.get("metric")));
   if (!series) return notFound("series");
@@ -61,7 +72,7 @@ function chartView(query) {
     series.target !== null && `target ${amount(series.target, unit)}`,
   ];
   const legend = [
-    "▒ nine in ten values of a level",
+    !series.counted && "▒ nine in ten values of a level",
     series.target !== null && "╌ target",
     ...new Set(changes.filter((one) => one.kind !== "failure").map((one) => mark(one.verdict).textContent)),
     device.failures.has(series.case) && "✕ failed",
@@ -86,6 +97,7 @@ function chartView(query) {
           h("h2", "Changes"),
           h("div.card", table(changeColumns(changes, ["Since", since]), [...changes].reverse()), softwareLine(changes)),
         ],
+        stepsTable(series),
         rerun && [h("h2", "Measure it again"), h("div.card", h("pre", rerun))],
         valuesTable(series),
       ];

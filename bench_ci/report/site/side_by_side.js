@@ -26,7 +26,7 @@ function comparison(series, [first, second]) {
     row.size = Math.abs(Math.log(b.value / a.value)) || Infinity;
   }
   row.lasting = lasting && Boolean(row.direction);
-  row.rank = a.failure !== b.failure ? 0 : row.lasting ? 1 : 2;
+  row.rank = a.failure !== b.failure ? 0 : row.lasting ? 1 : series.counted && row.direction ? 2 : 3;
   return row;
 }
 
@@ -53,7 +53,8 @@ function commitsView(query) {
         .sort((one, other) => one.rank - other.rank || other.size - one.size);
       if (!rows.length) return nothing("No series match on a device that measured both commits.");
       const [shown, pager] = paged(rows, "commits", query);
-      const meaning = ({ redefined, lasting, direction }) => {
+      const meaning = ({ series, redefined, lasting, direction }) => {
+        if (series.counted && direction) return direction === "worse" ? "more work" : "less work";
         if (!lasting) return h("span.faint", redefined ? "◇ redefined" : direction);
         return direction === "worse" ? h("span.mark.bad", "▲ worse, lasting") : h("span.mark.good", "▽ better, lasting");
       };

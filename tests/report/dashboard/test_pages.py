@@ -7,8 +7,10 @@ from urllib.parse import urlencode
 
 import pytest
 from helpers import bench_ci
-from made_up import XEON
-from made_up_nights import write_csv
+from made_up import XEON, record
+from made_up_nights import night, noisy, write_csv
+
+from bench_ci.model.results_file import write_results
 
 pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("browser")]
 GEMV = "chart?" + urlencode({"device": XEON.id, "case": "gemv", "metric": "latency"})
@@ -145,3 +147,17 @@ def test_a_single_run_is_shown_and_not_called_fine(visit, tmp_path):
         assert "1.00 ms" in text(page, "tbody")
     page.click("td a")
     assert settled(page).locator("canvas").count() == 1
+
+
+def test_a_count_is_charted_with_its_steps_and_explains_an_alert(visit, tmp_path):
+    for number, latency in enumerate(noisy(30, at20=0.5)):
+        counts = {"python_calls": 100 if number < 12 else 120 if number < 20 else 180} if number >= 5 else {}
+        write_results(night(number, record(latency=latency, **counts)), tmp_path / f"results/{number}.json")
+    assert bench_ci("dashboard", "results", "--out", "site", cwd=tmp_path).code == 0
+    root = (tmp_path / "site").as_uri()
+    overview = text(visit(root=root))
+    assert "1 open alert" in overview and "python_calls 120 → 180 at c20" in overview
+    chart = text(visit(GEMV.replace("latency", "python_calls"), root))
+    assert re.search(r"Newest steps .* c20, \S+ 120 180 \+50.0% c12, \S+ 100 120 \+20.0% Measure", chart)
+    assert "counted" in chart and "nine in ten" not in chart
+    assert "100 120 +20.0% more work" in text(visit("commits?a=c11&b=c12", root), "tbody tr")
