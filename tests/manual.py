@@ -3,6 +3,7 @@
 import inspect
 import re
 import shlex
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -63,7 +64,11 @@ def parse(words):
     if command is TOP or "--help" in arguments:  # parsing these flags would act on them
         assert arguments[0] in flags(command), arguments
         return
-    given = command.make_context(command.name, list(arguments)).params
+    # Parsing alone writes --junit's file, and marks the start of a run beside earlier results.
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patches:
+        patches.chdir(folder)
+        patches.setenv("XDG_CACHE_HOME", folder)
+        given = command.make_context(command.name, list(arguments)).params
     if "what" in given:
         shared = inspect.signature(build_request).parameters.keys() - {"plan", "history"}
         build_request(**{name: given[name] for name in shared})

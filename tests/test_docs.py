@@ -68,7 +68,7 @@ def test_the_example_matrices_are_planned(text, tmp_path):
 def test_the_example_matrix_has_cases(tmp_path):
     text = FENCED.search((ROOT / "docs/guides/matrices.md").read_text())[2]
     listed = bench_ci("list", write(tmp_path / "m.yaml", text), cwd=tmp_path)
-    assert "gemv[width=2048,backend=inductor,dtype=float32,threads=1,wrapper=cpp]" in listed.out.splitlines()
+    assert "gemv[width=2048,backend=inductor,dtype=float32,wrapper=cpp]" in listed.out.splitlines()
 
 
 @pytest.mark.parametrize("text", examples("yaml", lambda text: kind(text) == "targets"))
@@ -99,8 +99,10 @@ def spans(page):
 
 
 @pytest.mark.parametrize("words", [words for page in PAGES for words in calls(shell(page))], ids=shlex.join)
-def test_command_lines_parse(words):
+def test_command_lines_parse(words, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     parse(words)
+    assert not list(tmp_path.iterdir())
 
 
 @each_page
