@@ -1,11 +1,12 @@
 """Set a repository up."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bench_ci.commands.scaffold import EXAMPLE, FILES, MATRIX, NIGHTLY, STAND_IN, Scaffold
 from bench_ci.execute.repository import top_level
+from bench_ci.plan.pytest_files import holds_tests
 from bench_ci.plan.what import benchmark_files
 from bench_ci.util.files import read_bytes, write_atomically
 
@@ -24,10 +25,12 @@ class Initialised:
 
 def init(scaffold: Scaffold) -> Initialised:
     root, files = top_level(Path.cwd()) or Path.cwd(), {}
+    own = benchmark_files((root / EXAMPLE).parent)
+    scaffold = replace(scaffold, needs_pytest=any(holds_tests(file, named=False) for file in own))
     for name in FILES:
         if os.path.lexists(path := root / name):
             files[name] = False
-        elif name != EXAMPLE or not benchmark_files(path.parent):
+        elif name != EXAMPLE or not own:
             write_atomically(path, scaffold.text(name).encode())
             files[name] = True
     written = [name for name in files if files[name]]
@@ -47,6 +50,8 @@ def _next_steps(scaffold: Scaffold, written: list[str]) -> list[str]:
             steps.append(f"In the workflows, replace {STAND_IN} with your copy of bench-ci on GitHub.")
         if not scaffold.install:
             steps.append("In the workflows, add your dependencies to each `install`.")
+        elif scaffold.needs_pytest and "pytest" not in scaffold.install:
+            steps.append("Your benchmarks are pytest tests, so make sure that each `install` installs pytest.")
     for kind, names in (("variables", scaffold.variables), ("secrets", scaffold.secrets)):
         if names and NIGHTLY in written:
             steps.append(f"In the repository's settings, create the Actions {kind} {', '.join(names)}.")

@@ -34,6 +34,7 @@ class Scaffold:
     store: str
     install: str = ""
     s3_endpoint: str = ""
+    needs_pytest: bool = False
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[\w.-]+/[\w.-]+@[\w./-]+", self.action):
@@ -66,6 +67,8 @@ class Scaffold:
         if name == NIGHTLY:
             measuring, joint, alerting = text.partition("\n  alerts:\n")
             text = self._with_store(measuring, writes=True) + joint + self._with_store(alerting, writes=False)
+        if self.needs_pytest:
+            text = text.replace("pip install torch numpy", "pip install torch numpy pytest")
         if self.install:
             # A string of JSON is one of YAML too.
             text = re.sub(r"(?m)(?<=  install: ).*", lambda _: json.dumps(self.install, ensure_ascii=False), text)

@@ -13,4 +13,3 @@ benchmarks:
   - what: ../benchmarks
     axes:
       backend: [eager] # add inductor to measure torch.compile too
-      threads: 1

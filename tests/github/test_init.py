@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 import yaml
 from github.consumer import Consumer
-from helpers import bench_ci
+from helpers import bench_ci, write
 from made_up import record, results
 from store import servers
 
-from bench_ci.commands.scaffold import FILES, NIGHTLY, Scaffold
+from bench_ci.commands.scaffold import EXAMPLE, FILES, MATRIX, NIGHTLY, Scaffold
 from bench_ci.model.results_file import write_results
 from bench_ci.util.errors import InputError
 
@@ -88,6 +88,21 @@ def test_the_next_steps_are_those_that_are_left(tmp_path):
     assert "replace org/bench-ci" in first and "BENCH_AWS_WRITE_ROLE" in first and "`install`" not in first
     again = bench_ci("init", "--store", "gs://bucket", cwd=tmp_path).out
     assert "changed no workflow that was kept" in again and "BENCH_GOOGLE" not in again
+
+
+def test_its_matrix_gives_the_ids_that_the_bare_command_does(tmp_path):
+    bench_ci("init", cwd=tmp_path)
+    by_matrix, bare = (bench_ci("list", what, "--device=cpu", cwd=tmp_path).out for what in (MATRIX, "benchmarks"))
+    assert by_matrix == bare != ""
+
+
+@pytest.mark.parametrize("flags", [[], ["--install", "pip install ."]])
+def test_a_pytest_suite_gets_pytest_or_a_reminder(tmp_path, flags):
+    write(tmp_path / "benchmarks/test_ops.py", "def test_abs(benchmark):\n    benchmark(abs, 1)\n")
+    said = bench_ci("init", *flags, cwd=tmp_path).out
+    installs = re.findall(r"install: (.*)", "".join(file.read_text() for file in tmp_path.glob(".github/*/*")))
+    assert ["pytest" in command for command in installs] == [not flags] * 3
+    assert ("installs pytest" in said) == bool(flags) and not (tmp_path / EXAMPLE).exists()
 
 
 @pytest.fixture
