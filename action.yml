@@ -79,6 +79,7 @@ runs:
         BENCH_CI_INPUT_IMAGE: ${{ inputs.image }}
         BENCH_CI_INPUT_PYTHON: ${{ inputs.python }}
         BENCH_CI_INPUT_ARGS: ${{ inputs.args }}
+        BENCH_CI_INPUT_KEPT_AS: ${{ steps.prepare.outputs.artifact }}
         BENCH_CI_INPUT_STORE: ${{ inputs.store }}
         BENCH_CI_INPUT_JOB: ${{ github.job }} ${{ strategy.job-index }}
         BENCH_CI_INPUT_TOKEN: ${{ inputs.github-token }}

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from bench_ci.cli.options import Accept, Json, Junit, Strict, Targets
+from bench_ci.cli.options import Accept, AllCases, Json, Junit, Strict, Targets
 from bench_ci.cli.output import conclude, print_json
 from bench_ci.model.places import DEFAULT_TARGETS
 from bench_ci.model.units import parse_percent
@@ -58,6 +58,7 @@ def gate(
         typer.Option(metavar="NAME", help="Expect results of this runner, and not of the whole matrix."),
     ] = None,
     accept: Accept = None,
+    all_cases: AllCases = False,
     as_json: Json = False,
     strict: Strict = False,
     junit: Junit = None,
@@ -73,7 +74,7 @@ def gate(
 
     limit, planned = parse_percent(threshold) if threshold else None, read_plan(plan) if plan else None
     report, _ = gate(GateOptions(sources, targets, baseline, limit, planned, runner, accept or ()))
-    conclude(report, as_json, strict, junit)
+    conclude(report, as_json, strict, junit, all_cases=all_cases, places=list(map(Path, sources)))
 
 
 def targets_group() -> None:

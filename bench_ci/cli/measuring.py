@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from bench_ci.cli.options import STORE_HELP, Accept, Json, Junit, Strict, Targets, build_request, takes_what
+from bench_ci.cli.options import STORE_HELP, Accept, AllCases, Json, Junit, Strict, Targets, build_request, takes_what
 from bench_ci.cli.output import conclude, print_json
 from bench_ci.commands.started import mark_start
 from bench_ci.model.places import DEFAULT_RESULTS, default_comparisons
@@ -87,6 +87,7 @@ def compare(
     out: Out = None,
     targets: Targets = None,
     accept: Accept = None,
+    all_cases: AllCases = False,
     as_json: Json = False,
     strict: Strict = False,
     junit: Junit = None,
@@ -95,7 +96,7 @@ def compare(
 
     \b
     Example:
-      bench-ci compare benchmarks/ --base main --threads 1
+      bench-ci compare benchmarks/ --base main
     """
     from bench_ci.commands.compare import CompareOptions, compare
     from bench_ci.measure.request import Limits
@@ -103,7 +104,7 @@ def compare(
 
     versions, limits = Versions(base, head, base_python, base_image), Limits.parse(threshold, compile_threshold, budget)
     measured = compare(CompareOptions(request, versions, limits, out, targets, accept or ()), say)
-    conclude(measured.report, as_json, strict, junit, measured.exit_code)
+    conclude(measured.report, as_json, strict, junit, measured.exit_code, all_cases, [out or default_comparisons()])
 
 
 @takes_what

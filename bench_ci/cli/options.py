@@ -24,6 +24,7 @@ _WHAT_HELP = "Matrices, Python files, folders, or the names of built-in suites a
 STORE_HELP = "A folder, s3://BUCKET/PREFIX, gs://BUCKET/PREFIX, git:BRANCH (on origin) or git+URL#BRANCH."
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document, and all else on standard error.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Fail on an inconclusive verdict too.")]
+AllCases = Annotated[bool, typer.Option("--all-cases", help="Also list a comparison's cases that did not change.")]
 Junit = Annotated[
     Path | None, typer.Option(metavar="FILE", callback=start_junit, help="Also write the verdicts as JUnit XML.")
 ]
@@ -53,7 +54,9 @@ def _text(metavar: str, help: str, *names: str) -> Any:
 def build_request(
     what: Annotated[list[str], typer.Argument(metavar="WHAT...", help=_WHAT_HELP, autocompletion=complete_what)],
     keywords: Annotated[list[str] | None, _text("TEXT", "Only cases whose id contains this.", "-k")] = None,
-    case: Annotated[list[str] | None, _text("ID", "Only the case with exactly this id.")] = None,
+    case: Annotated[
+        list[str] | None, _text("ID", "Only the case with exactly this id, or a report's @HASH,...")
+    ] = None,
     device: Annotated[
         str | None, _text("KIND", "cpu, cuda or tpu. By default the runner's, or a GPU if present.")
     ] = None,

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
@@ -33,11 +34,20 @@ def start_junit(ctx: typer.Context, path: Path | None) -> Path | None:
     return path
 
 
-def conclude(report: "Report", as_json: bool, strict: bool, junit: Path | None, exit_code: int = 0) -> NoReturn:
-    """Prints the report and exits. `exit_code` is that of a failure beside the gate's own."""
+def conclude(
+    report: "Report",
+    as_json: bool,
+    strict: bool,
+    junit: Path | None,
+    exit_code: int = 0,
+    all_cases: bool = False,
+    places: Sequence[Path] = (),
+) -> NoReturn:
+    """Prints and exits. `exit_code` is that of a failure beside the gate's own, and `places` hold the results."""
     from bench_ci.report.terminal import print_report
+    from bench_ci.report.traces import with_trace_paths
 
-    print_report(report, sys.stderr if as_json else sys.stdout)
+    print_report(with_trace_paths(report, places), sys.stderr if as_json else sys.stdout, all_cases)
     if as_json:
         print_json(**report.as_json())
     write_junit(junit, report, strict)

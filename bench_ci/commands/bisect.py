@@ -53,5 +53,6 @@ def bisect(options: BisectOptions, say: Say) -> Report:
 
         steps = Steps(context, ordered, folder, options.limits)
         report = Bisecting(steps, rerun).run()
+    report.compared = False  # a search has few cases, and keeps its table
     report.notes.append(f"Results: {steps.finish()}")
     return report

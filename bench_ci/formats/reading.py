@@ -17,6 +17,7 @@ from bench_ci.formats.json_file import START, JsonFile
 from bench_ci.formats.registry import FORMATS
 from bench_ci.formats.table import Table, possible_tables
 from bench_ci.formats.text import MAX_CASES, Empty, Unreadable, Unrecognised, read_text
+from bench_ci.model.places import TRACE_SUFFIX
 from bench_ci.model.results import FORMAT, Results
 from bench_ci.model.results_file import STORE_MARKER, is_results, parse_results
 from bench_ci.model.run_summary import RunSummary, summary_of
@@ -86,7 +87,7 @@ def _files_under(folder: Path, visited: set[Path]) -> Iterator[Path]:
     visited.add(folder.resolve())
     try:
         for path in sorted(folder.iterdir()):
-            if path.name.startswith("."):
+            if path.name.startswith(".") or path.name.endswith(TRACE_SUFFIX):
                 continue
             if path.is_file() or not path.exists():
                 yield path

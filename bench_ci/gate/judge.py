@@ -17,7 +17,7 @@ from bench_ci.model.metrics import COUNTED, METRICS, UNJUDGED, least_threshold, 
 from bench_ci.model.results import CaseResult, Measurement, Results
 from bench_ci.model.target import TargetFile
 from bench_ci.model.units import convert
-from bench_ci.model.verdict import NOTHING_MEASURED, WORST_FIRST, Report, Row
+from bench_ci.model.verdict import HEAD_SKIPS, NOTHING_MEASURED, WORST_FIRST, Report, Row
 from bench_ci.stats import intervals
 from bench_ci.targets.expectation import Expectation, Past
 from bench_ci.targets.matching import DeviceTargets, Located, default_tolerance
@@ -51,6 +51,7 @@ def judge(everything: list[Results], standards: Standards) -> Report:
         _DeviceJudge(device, slots, standards, baselines.get(device, []), tests).add_to(report)
         report.suites += summarise_suites(device.id, slots)
     used = {id(slot.results): slot.results for slots in by_device.values() for slot in slots}.values()
+    report.compared = bool(used) and all(results.comparison for results in used)
     for runner in dict.fromkeys(results.shard.runner for results in used):
         report.rows += paired.nothing_compared([results for results in used if results.shard.runner == runner])
     report.notes += [note for results in everything for note in results.notes]
@@ -140,7 +141,7 @@ class _DeviceJudge:
         if record is None:
             return [make("latency", "missing", reason="was planned, but has no result")]
         if record.status == "skipped" and record.pairing and record.pairing.base.accuracy:
-            return [make("latency", "missing", reason=f"runs on base, but head skips it: {record.reason}")]
+            return [make("latency", "missing", reason=f"{HEAD_SKIPS}: {record.reason}")]
         if record.status != "ok":
             return [make.not_measured(record)]
         if (latency := record.measurement("latency")) and latency.value <= 0:

@@ -77,10 +77,12 @@ class Gating:
                 raise InputError("there is no plan, so nothing was measured; the plan job's log tells why")
             self.plan = read_plan(Path(self.inputs["plan"]))
             self.result.asked = bool(self.plan.runners)
-        found = _gather(Path(self.inputs.required("results")))
+        found, artifacts = _gather(Path(self.inputs.required("results")))
         # Even if judging fails, what counts is uploaded, and what was found so far is told.
         self.results = check_against_plan(self.plan, found.results)[0] if self.plan else found.results
         self.result.report = found.report
+        for results in found.results:
+            _name_artifact(results, artifacts[results.id] or self.inputs["kept-as"])
         found.report.notes += self.plan.notes if self.plan else []
         if not self.plan and (found.causes or not found.results):
             found.report.rows.append(run_error("(run)", next(iter(found.causes.values()), "there are no results")))
@@ -115,15 +117,24 @@ class Gating:
         return load_targets([path for path in dict.fromkeys(paths or [root / DEFAULT_TARGETS]) if path.exists()])
 
 
-def _gather(folder: Path) -> Gathered:
-    found = Gathered()
+def _name_artifact(results: Results, artifact: str) -> None:
+    """Each shard has an artifact of its own, and a reader must know which one holds a trace."""
+    for pairing in (record.pairing for record in results.cases if record.pairing and artifact):
+        pairing.traces = [f"{artifact}/{path}" for path in pairing.traces]
+
+
+def _gather(folder: Path) -> tuple[Gathered, dict[str, str]]:
+    """With the artifact that each came in, by its id. A single one is unpacked without its name."""
+    found, artifacts = Gathered(), {}
     # How deep they lie depends on how many artifacts there were.
     for file in sorted(folder.rglob("results-*.json")):
         try:
-            found.results += read_path(file)
+            for results in read_path(file):
+                found.results.append(results)
+                artifacts[results.id] = "/".join(file.relative_to(folder).parts[:-1])
         except InputError as error:
             found.report.notes.append(str(error))
     found.results = without_repeats(found.results)
     for file in sorted(folder.rglob("stopped-*.txt"), key=lambda file: file.name):
         name, _, found.causes[name] = read_bytes(file, 2**20).decode(errors="replace").partition("\n")
-    return found
+    return found, artifacts

@@ -44,20 +44,21 @@ class Arguments:
     valued: dict[str, str]
     strict: bool
     rest: list[str]
+    all_cases: bool = False
 
     @classmethod
     def parse(cls, text: str) -> "Arguments":
         parser = _Parser(add_help=False, allow_abbrev=False)
         for name in (*_OF_ONE_COMMAND, *_OURS, "targets"):
             parser.add_argument(f"--{name}", dest=name)
-        for name in ("--strict", "--json"):
+        for name in ("--strict", "--json", "--all-cases"):
             parser.add_argument(name, action="store_true")
         known, rest = parser.parse_known_args(_words(text, "args"))
         valued = {name: value for name, value in vars(known).items() if isinstance(value, str)}
         for name in valued.keys() & _OURS:
             instead = {"store": "; use the input `store`", "accept": f"; use the label {ACCEPT}"}
             raise InputError(f"`args` cannot hold --{name}{instead.get(name, '')}")
-        return cls(valued, known.strict, rest)
+        return cls(valued, known.strict, rest, known.all_cases)
 
     @property
     def limits(self) -> Limits:

@@ -43,7 +43,7 @@ def publish(
             step.output("comment-artifact", fork_comment.artifact_name(key, run.attempt, uuid.uuid4().hex[:8]))
     _log(result)
     _annotate(step, result)
-    step.summarise(render(result, SUMMARY_BYTES, run.footer))
+    step.summarise(render(result, SUMMARY_BYTES, run.footer, run.artifacts))
     step.output("verdict", result.verdict)
     return result
 
@@ -54,7 +54,7 @@ def _hide_secrets(result: GateResult) -> None:
     report.notes = list(map(hide, report.notes))
     for row in report.rows:
         row.case, row.reason, row.rerun = hide(row.case), hide(row.reason), row.rerun and row.rerun.redacted(hide)
-        row.details = list(map(hide, row.details))
+        row.details, row.traces = list(map(hide, row.details)), list(map(hide, row.traces))
     for one in result.loosened:
         one.change = hide(one.change)
 
@@ -74,7 +74,7 @@ def _log(result: GateResult) -> None:
 def _annotate(step: Step, result: GateResult) -> None:
     for row in worst_first([row for row in result.report.rows if row.verdict in (*FAILING, *UNSURE)]):
         level: Level = "error" if row.verdict in FAILING or result.strict else "warning"
-        lines = [f"{describe(row)} ({row.device})", str(row.rerun or "")]
+        lines = [f"{describe(row)} ({row.device})", str(row.rerun.shortened()) if row.rerun else ""]
         step.annotate(level, f"{row.case}: {row.verdict}", "\n".join(filter(None, lines)))
     for one in result.loosened:
         step.annotate("error", "This change loosens the gate", f"{one.subject} {one.change}")

@@ -22,6 +22,11 @@ class WorkflowRun:
     """The pull request's own commit."""
 
     @property
+    def artifacts(self) -> str:
+        """An artifact's own address is known only after the gate, and to a fork's comment only by the fork's word."""
+        return f"{run_url(self.id)}#artifacts"
+
+    @property
     def footer(self) -> str:
         commit = f"Commit {self.head[:12]}, " if self.head else ""
         return f"{commit}[run {self.id}]({run_url(self.id)})" + f", attempt {self.attempt}" * (self.attempt > 1) + "."
@@ -78,7 +83,8 @@ class PullRequest:
         seen = accept_label.seen_findings(result, self.comment.memory.seen, self.approval, self.api.now)
         hashes = dict.fromkeys([*self.comment.memory.labels_of(run.head), *map(label_hash, labels)])
         first = self.comment.first_line(Memory(seen=seen, head=run.head, labels=list(hashes)[:_MOST_LABELS]))
-        self.comment.write(first + render(result, COMMENT_BYTES - len(first.encode()), f"{run.footer} {remark}"))
+        room = COMMENT_BYTES - len(first.encode())
+        self.comment.write(first + render(result, room, f"{run.footer} {remark}", run.artifacts))
         return f"Commented on pull request {self.number}."
 
     def _has_moved_on(self, head: str) -> bool:

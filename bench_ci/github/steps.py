@@ -98,7 +98,7 @@ def measure(job: JobContext) -> int:
     except BenchError as error:
         leave_cause(inputs, str(error))
         raise
-    print_report(measured.report, sys.stdout)
+    print_report(measured.report, sys.stdout, all_cases=inputs.arguments.all_cases)
     return measured.exit_code or int(any(row.verdict in ("error", "missing") for row in measured.report.rows))
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from bench_ci.model.base import spell
+from bench_ci.model.case_hash import case_hash, hashes_in
 from bench_ci.model.command import Command
 from bench_ci.model.metrics import COMPILE_THRESHOLD, THRESHOLD
 from bench_ci.model.units import parse_duration, parse_percent
@@ -60,8 +61,12 @@ class Request:
     image: str | None = None
 
     def chooses(self, case_id: str) -> bool:
-        named = not self.case_ids or case_id in self.case_ids
+        named = not self.case_ids or case_id in self.case_ids or self._has_hash_of(case_id)
         return named and any(word.lower() in case_id.lower() for word in self.keywords or [""])
+
+    def _has_hash_of(self, case_id: str) -> bool:
+        hashed = case_hash(case_id)
+        return any(hashed in hashes_in(argument) for argument in self.case_ids if argument.startswith("@"))
 
     def as_command(self, name: str) -> Command:
         """Without the flags that choose cases or shards. It may hold secrets."""

@@ -1,6 +1,6 @@
 """Chooses the cases that this shard measures, from the benchmarks that a side has."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,11 +9,13 @@ from bench_ci.execute.side import Side
 from bench_ci.measure.context import RunContext
 from bench_ci.measure.discovery import Discovered, asked_backends, discover_all, files_of
 from bench_ci.measure.policy_review import Review, review
+from bench_ci.model.case_hash import case_hash, hashes_in
 from bench_ci.model.results import Shard
 from bench_ci.plan.cases import Choices, Planned, expand
 from bench_ci.plan.durations import recorded_durations
 from bench_ci.plan.shards import take_shard
 from bench_ci.util.errors import InputError, suggestion
+from bench_ci.util.grouping import grouped
 
 
 @dataclass
@@ -82,13 +84,26 @@ def _require_usable(context: RunContext, side: Side, found: Discovered) -> None:
 
 def _chosen(context: RunContext, found: Discovered, cases: list[Planned]) -> list[Planned]:
     request, ids = context.request, [one.case.id for one in cases]
-    for wanted in set(request.case_ids).difference(ids):
+    for fault in _faults(set(request.case_ids).difference(ids), ids):
         require_readable(context, found)
-        raise InputError(f"there is no case {wanted}; {suggestion(wanted, ids)}")
+        raise InputError(fault)
     if chosen := [one for one, name in zip(cases, ids, strict=True) if request.chooses(name)]:
         return chosen
     cause = f"no case's id contains '{' or '.join(request.keywords)}'" if cases else "the matrix leaves out every case"
     raise InputError(f"no cases selected: {cause}; `bench-ci list` shows what there is")
+
+
+def _faults(arguments: set[str], ids: list[str]) -> Iterator[str]:
+    """Of the values of --case that are no id, and so must be hashes of one case each."""
+    by_hash = grouped(ids, case_hash) if arguments else {}
+    for argument in sorted(arguments):
+        if not hashes_in(argument):
+            yield f"there is no case {argument}; {suggestion(argument, ids)}"
+        for wanted in sorted(hashes_in(argument)):
+            if wanted not in by_hash:
+                yield f"no case's id has the hash @{wanted}; check out the commit that the command was printed for"
+            elif len(by_hash[wanted]) > 1:
+                yield f"@{wanted} stands for both {' and '.join(by_hash[wanted])}; give --case the id instead"
 
 
 def _unapplied_note(cases: list[Planned]) -> str:

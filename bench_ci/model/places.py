@@ -12,6 +12,8 @@ IMAGES = _SHIPPED / "images"
 MATRICES = _SHIPPED / "matrices"
 DEFAULT_RESULTS = Path(".bench-ci/results")
 DEFAULT_TARGETS = Path("matrices/targets")
+TRACE_SUFFIX = ".trace.json.gz"
+"""Of the files in `traces/`, beside a comparison's results."""
 
 
 def built_in_targets(root: Path = Path()) -> Path:

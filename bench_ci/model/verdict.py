@@ -14,6 +14,7 @@ ACCEPTABLE = ("regressed", "incomparable")
 UNSURE = ("inconclusive",)
 WORST_FIRST = (*FAILING, *UNSURE, "improved", "pass", "new", "skipped")
 NOTHING_MEASURED = "Nothing was measured, and that is never a pass."
+HEAD_SKIPS = "runs on base, but head skips it"
 
 
 @dataclass(slots=True)
@@ -85,6 +86,8 @@ class Report:
     suites: list[SuiteSummary] = field(default_factory=list)
     counts: list[Row] = field(default_factory=list)
     """Counts of work that nothing is held against. They decide nothing, and only the JSON has them."""
+    compared: bool = False
+    """Whether all of it is of comparisons, whose readers want the changes and not the values."""
 
     @property
     def measured(self) -> bool:

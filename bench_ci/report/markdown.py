@@ -1,4 +1,4 @@
-"""A gate result as a comment or a step summary: the verdict, the worst rows, and the rest folded. It always fits."""
+"""A gate result as a comment or a step summary: the verdict, what changed, and the rest folded. It always fits."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -8,10 +8,15 @@ from bench_ci.model.units import counted
 from bench_ci.model.verdict import ACCEPTABLE, FAILING, UNSURE, WORST_FIRST, Report, Row
 from bench_ci.plan.labels import ACCEPT
 from bench_ci.report.markdown_text import block, code, text
+from bench_ci.report.overview import is_change, named, telling_details, unchanged
+from bench_ci.report.reruns import Rerun, reruns
 from bench_ci.report.row_text import amount, change, describe, interval, worst_first
 from bench_ci.report.suite_summary import suite_line
+from bench_ci.util.grouping import grouped
 
 WORST_ROWS = 12
+_LONGEST_DETAIL = 240
+_IN_THE_LOG = " The gate's log has them."
 _MARKS = {"pass": "✅", "inconclusive": "⚠️", "fail": "❌", "skipped": "⏭️"}
 _ACCEPT = f"A maintainer can accept what is regressed, incomparable or loosened here with the label `{ACCEPT}`."
 _ACCEPT_AGAIN = f"`{ACCEPT}` does not cover what is new or worse since it was given. Remove it and add it again."
@@ -20,10 +25,10 @@ _COLUMNS = "| Verdict | Case | Metric | Value | Against | Change | Interval |"
 _RULE = "| --- | --- | --- | --: | --: | --: | --: |"
 
 
-def render(result: GateResult, limit: int, footer: str = "") -> str:
-    """At most `limit` bytes, and so at most that many characters. `footer` is Markdown of our own."""
+def render(result: GateResult, limit: int, footer: str = "", artifacts: str = "") -> str:
+    """At most `limit` bytes, and so characters. `footer` is Markdown of our own, and `artifacts` an address of ours."""
     report, ending = result.report, f"\n\n<sub>{footer.strip()}</sub>\n" if footer.strip() else "\n"
-    urgent = worst_first([row for row in report.rows if row.verdict in (*FAILING, *UNSURE)])
+    urgent = worst_first([row for row in report.rows if _leads(row, report)])
     parts = [f"## {_MARKS[result.verdict]} bench-ci: {result.verdict}", _headline(result)]
 
     def room(share: float = 1.0) -> int:
@@ -31,8 +36,13 @@ def render(result: GateResult, limit: int, footer: str = "") -> str:
 
     shown = next((count for count in range(WORST_ROWS, 0, -1) if _size(_worst(urgent[:count])) <= room(0.5)), 0)
     parts.append(_worst(urgent[:shown]))
+    if report.compared:
+        parts.append(_unchanged(report, urgent[shown:], room(0.3)))
     loosened = (f"- {code(one.subject)} {text(one.change)}" for one in result.loosened)
     parts.append(_fitted("### This change loosens the gate\n", loosened, len(result.loosened), room(0.7)))
+    for rerun in reruns(report.rows):
+        parts.append(_rerun(rerun, room(0.4)))
+    parts.append(_traces(urgent, artifacts, room(0.3)))
     if result.proposed and (result.loosened or any(row.verdict in ACCEPTABLE for row in urgent)):
         broken = any(row.verdict in ("wrong", "error", "missing") for row in urgent)
         parts.append((_ACCEPT_AGAIN if result.accepted_by else _ACCEPT) + _NOT_ACCEPTABLE * broken)
@@ -45,10 +55,18 @@ def render(result: GateResult, limit: int, footer: str = "") -> str:
         folded_notes = _fitted("", lines, len(notes), room(0.3))
     rest = [*urgent[shown:], *worst_first(_quiet_rows(result))]
     table = f"{_COLUMNS} Device | Remark |\n{_RULE} --- | --- |"
-    rows = (f"{_cells(row)} {code(row.device, True)} | {text(row.reason, 200)} |" for row in rest)
+    rows = (f"{_cells(row)} {code(row.device, True)} | {text(_remark(row), 200)} |" for row in rest)
     title = counted(len(rest), "more row" if urgent[:shown] else "row")
     parts += [_folded(title, table, rows, len(rest), room() - _size(folded_notes) - 2), folded_notes]
     return "\n\n".join(filter(None, parts)) + ending
+
+
+def _leads(row: Row, report: Report) -> bool:
+    return is_change(row) if report.compared else row.verdict in (*FAILING, *UNSURE)
+
+
+def _remark(row: Row) -> str:
+    return row.reason or "same work" * row.same_work
 
 
 def _size(markdown: str) -> int:
@@ -126,24 +144,50 @@ def _worst(rows: list[Row]) -> str:
 
 
 def _explanations(rows: list[Row]) -> Iterator[str]:
-    by_case = defaultdict(list)
-    for row in rows:
-        by_case[row.case].append(row)
-    for case, some in by_case.items():
+    """Cases with the same explanation share it."""
+
+    def explanation(some: list[Row]) -> tuple[str, tuple[tuple[str, str], ...], tuple[str, ...]]:
         reasons = {row.reason: row.metric for row in some if row.reason}
-        details = [line[:160] for row in some for line in row.details[-8:]]
-        # Half a command is worse than none.
-        rerun = next((line for row in some if row.rerun and len(line := str(row.rerun)) < 2000), "")
-        heading = f"**{some[0].verdict}** {code(case)}"
+        details = (line[:_LONGEST_DETAIL] for row in some for line in telling_details(row))
+        return some[0].verdict, tuple(reasons.items()), tuple(details)
+
+    by_case = grouped(rows, lambda row: row.case)
+    for (verdict, reasons, details), cases in grouped(by_case.values(), explanation).items():
+        if not (reasons or details) and all(amount(some[0].value, some[0]) for some in cases):
+            continue  # the table has said it all
+        heading = f"**{verdict}** {named([some[0].case for some in cases], code)}"
         if len(reasons) > 1:
             yield heading
-            yield "\n".join(f"- {text(metric, 60)}: {text(reason)}" for reason, metric in reasons.items())
+            yield "\n".join(f"- {text(metric, 60)}: {text(reason)}" for reason, metric in reasons)
         else:
-            yield ": ".join([heading, *map(text, reasons)])
+            yield ": ".join([heading, *(text(reason) for reason, _ in reasons)])
         if details:
-            yield block(details)
-        if rerun:
-            yield block([rerun], "sh")
+            yield block(list(details))
+
+
+def _unchanged(report: Report, folded: list[Row], room: int) -> str:
+    """`folded` are the changes that found no room above."""
+    rest, counts = unchanged(report.rows), Counter(row.verdict for row in folded)
+    more = ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items())
+    lines = [f"More rows are in the table below: {more}."] if more else []
+    lines += [f"Other work, and no slower: {named(rest.other_work, code)}"] if rest.other_work else []
+    whole = "\n\n".join(filter(None, [*lines, rest.line]))
+    return next((said for said in (whole, rest.line) if _size(said) <= room), "")
+
+
+def _rerun(rerun: Rerun, room: int) -> str:
+    """Half a command is worse than none."""
+    blocks = (block([str(command)], "sh") for command in rerun.commands)
+    said = _fitted(f"{rerun.title}:\n", blocks, len(rerun.commands), room - len(_IN_THE_LOG))
+    return said + _IN_THE_LOG * said.endswith("more.")
+
+
+def _traces(rows: list[Row], artifacts: str, room: int) -> str:
+    traced = [row for row in rows if row.traces]
+    place = f"[the run's artifacts]({artifacts})" if artifacts else "the results"
+    opening = f"Traces of base and head, for [Perfetto](https://ui.perfetto.dev), are in {place}:\n"
+    lines = (f"- {code(row.case)}: {', '.join(map(code, row.traces[:2]))}" for row in traced[:WORST_ROWS])
+    return _fitted(opening, lines, len(traced), room)
 
 
 def _accepted(result: GateResult, room: int) -> str:
@@ -160,6 +204,6 @@ def _quiet_rows(result: GateResult) -> list[Row]:
     for row in result.report.rows:
         notable = (row.device, row.case) not in cases or row.reason or row.baseline is not None
         cases.add((row.device, row.case))
-        if notable and row.verdict not in (*FAILING, *UNSURE) and (row.device, row.case, row.metric) not in told:
+        if notable and not _leads(row, result.report) and (row.device, row.case, row.metric) not in told:
             rows.append(row)
     return rows

@@ -1,7 +1,8 @@
-"""A report for a terminal or a job's log: a line for each case, then whatever needs attention, then the verdict."""
+"""A report for a terminal or a job's log: a run's values, whatever needs attention, and then the verdict."""
 
 import re
 from collections import Counter, defaultdict
+from dataclasses import replace
 from typing import TextIO
 
 from rich.console import Console
@@ -10,40 +11,44 @@ from rich.text import Text
 from bench_ci.model.metrics import METRICS, of_kind
 from bench_ci.model.units import show
 from bench_ci.model.verdict import FAILING, UNSURE, WORST_FIRST, GeometricMean, Report, Row
-from bench_ci.report.row_text import change_with_interval
+from bench_ci.report.overview import is_change, named, overall, telling_details, tells_work, unchanged
+from bench_ci.report.reruns import reruns
+from bench_ci.report.row_text import change_with_interval, worst_first
 from bench_ci.report.suite_summary import suite_line
 from bench_ci.util.commits import short
+from bench_ci.util.grouping import grouped
 
 MOST_CASES = 200
 MOST_FINDINGS = 100
 MOST_REPEATS = 2
+MOST_COMMANDS = 20
 _HEADINGS = {name: metric.heading for name, metric in METRICS.items() if metric.heading}
 STYLES = dict.fromkeys((*FAILING, "fail"), "bold red") | dict.fromkeys(UNSURE, "yellow")
 STYLES |= {"pass": "green", "improved": "bold green", "new": "cyan", "skipped": "dim"}
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
-def print_report(report: Report, stream: TextIO) -> None:
+def print_report(report: Report, stream: TextIO, all_cases: bool = False) -> None:
+    """A comparison gets its table only with `all_cases`."""
     console = Console(file=stream, soft_wrap=True, highlight=False)
     by_device: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
     for row in report.rows:
         by_device[row.device][row.case].append(row)
-    lines = [line for device, cases in by_device.items() for line in _table(device, cases)]
-    findings = sorted(filter(_needs_words, report.rows), key=lambda row: WORST_FIRST.index(row.verdict))
-    # The table says of each case that it is unchecked, so a reason that many share is given once.
-    unchecked = Counter(row.reason for row in findings if (row.metric, row.verdict) == ("accuracy", "skipped"))
-    shared = {reason: count for reason, count in unchecked.items() if count > MOST_REPEATS}
-    lines += [Text()] if findings else []
-    findings = [row for row in findings if row.reason not in shared]
-    for row in findings[:MOST_FINDINGS]:
-        lines += finding(row, name_device=len(by_device) > 1)
-    if len(findings) > MOST_FINDINGS:
-        lines.append(plain(f"… and {len(findings) - MOST_FINDINGS:,} more; --json lists all"))
-    lines += [plain(f"{count:,} cases are {reason}") for reason, count in shared.items()]
+    lines = []
+    if all_cases or not report.compared:
+        most = len(report.rows) if all_cases else MOST_CASES
+        lines = [line for device, cases in by_device.items() for line in _table(device, cases, most)]
+    said = _findings(report, name_device=len(by_device) > 1, brief=report.compared and not all_cases)
+    if report.compared:
+        said += _unchanged(report, all_cases)
+    if report.compared and not all_cases and len(by_device) == 1:
+        said.insert(0, plain(next(iter(by_device)), "bold"))
+    for part in (said, _reruns(report)):
+        lines += [Text(), *part] if part else []
     suites = [suite_line(summary, name_device=len(by_device) > 1) for summary in report.suites]
     closing = [*suites, *map(_geometric_mean, report.geomeans), *report.notes]
     lines += [Text(), *map(plain, closing), *([Text()] if closing else [])]
-    counts = Counter(_overall(rows) for cases in by_device.values() for rows in cases.values())
+    counts = Counter(overall(rows) for cases in by_device.values() for rows in cases.values())
     counts_text = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in WORST_FIRST if counts[verdict])
     lines.append(Text.assemble((report.verdict.upper(), STYLES[report.verdict]), f": {counts_text or 'no cases'}"))
     console.print(Text("\n").join([*lines, Text()]), end="")
@@ -54,20 +59,65 @@ def plain(words: str, style: str = "") -> Text:
     return Text(_CONTROL.sub(" ", words), style)
 
 
-def _overall(rows: list[Row]) -> str:
-    """A correct output alone does not make a case pass: without a target, its speed is still `new`."""
-    counted = [row for row in rows if row.metric != "accuracy" or row.verdict != "pass"] or rows
-    return min((row.verdict for row in counted), key=WORST_FIRST.index)
+def _findings(report: Report, name_device: bool, brief: bool) -> list[Text]:
+    rows = [row for row in report.rows if _needs_words(row) or (report.compared and is_change(row))]
+    entries: list[list[Row]] = []
+    for alike in grouped(worst_first(rows), _remark).values():
+        entries += [alike] if len(alike) > MOST_REPEATS else [[row] for row in alike]
+    lines: list[Text] = []
+    told: dict[tuple[str, ...], str] = {}
+    for row, *others in entries[:MOST_FINDINGS]:
+        if others:
+            lines += _shared_remark([row, *others])
+            continue
+        details = telling_details(row) if brief and tells_work(row) else row.details
+        if tells_work(row) and len(details) > 1 and (first := told.setdefault(tuple(details), row.case)) != row.case:
+            details = [f"as for {first}"]
+        lines += finding(replace(row, details=details, rerun=None), name_device)
+    if len(entries) > MOST_FINDINGS:
+        lines.append(plain(f"… and {len(entries) - MOST_FINDINGS:,} more; --json lists all"))
+    return lines
+
+
+def _remark(row: Row) -> object:
+    """The same for rows that say the same, and have no numbers or logs that anyone must read."""
+    minor = row.verdict in ("pass", "new", "skipped") or (row.verdict == "missing" and row.change is None)
+    return (row.verdict, row.metric, row.reason) if minor and row.reason and not row.commit else id(row)
+
+
+def _shared_remark(rows: list[Row]) -> list[Text]:
+    row, count = rows[0], f"{len(rows):,} cases"
+    if (row.metric, row.verdict) == ("accuracy", "skipped"):
+        return [plain(f"{count} are {row.reason}")]
+    subject = count if row.metric == "latency" else f"{count} {row.metric}"
+    heading = Text.assemble((row.verdict, STYLES[row.verdict]), plain(f"  {subject}: {row.reason}"))
+    return [heading, plain(f"    {named([one.case for one in rows])}")]
+
+
+def _unchanged(report: Report, all_cases: bool) -> list[Text]:
+    rest = unchanged(report.rows)
+    lines = [f"Other work, and no slower: {named(rest.other_work)}"] if rest.other_work else []
+    lines += [rest.line + " --all-cases lists them." * (not all_cases)] if rest.line else []
+    return list(map(plain, lines))
+
+
+def _reruns(report: Report) -> list[Text]:
+    lines = []
+    for rerun in reruns(report.rows):
+        lines += [f"{rerun.title}:", *(f"  {command}" for command in rerun.commands[:MOST_COMMANDS])]
+        if (more := len(rerun.commands) - MOST_COMMANDS) > 0:
+            lines.append(f"  … and {more:,} more; --json lists all")
+    return list(map(plain, lines))
 
 
 def _needs_words(row: Row) -> bool:
     return row.verdict in (*FAILING, *UNSURE) or bool(row.reason or row.commit)
 
 
-def _table(device: str, cases: dict[str, list[Row]]) -> list[Text]:
+def _table(device: str, cases: dict[str, list[Row]], most: int) -> list[Text]:
     shown = list(cases.items())
-    if len(shown) > MOST_CASES:
-        shown = sorted(shown, key=lambda item: WORST_FIRST.index(_overall(item[1])))[:MOST_CASES]
+    if len(shown) > most:
+        shown = sorted(shown, key=lambda item: WORST_FIRST.index(overall(item[1])))[:most]
     present = dict.fromkeys(row.metric for _, rows in shown for row in rows if row.value is not None)
     imported = [metric for metric in present if metric not in (*_HEADINGS, *of_kind("checked", "unjudged"))]
     metrics = [*(metric for metric in _HEADINGS if metric in present), *imported[:6]]
@@ -80,10 +130,10 @@ def _table(device: str, cases: dict[str, list[Row]]) -> list[Text]:
         by_metric = {row.metric: row for row in sorted(rows, key=lambda row: -WORST_FIRST.index(row.verdict))}
         cells = [_cell(by_metric.get(metric)) for metric in metrics]
         cells[1:1] = [plain(_change(by_metric.get(metrics[0])))] if changes else []
-        verdict = _overall(rows)
-        grid.append(
-            [plain(case), *cells, *[_output(by_metric.get("accuracy"))] * checked, plain(verdict, STYLES[verdict])]
-        )
+        verdict = overall(rows)
+        remark = ", same work" * (verdict == "pass" and any(row.same_work for row in rows))
+        output = [_output(by_metric.get("accuracy"))] * checked
+        grid.append([plain(case), *cells, *output, plain(verdict + remark, STYLES[verdict])])
     widths = [max(cell.cell_len for cell in column) for column in zip(*grid, strict=True)]
     for cells in grid:
         for position, cell in enumerate(cells[:-1]):
@@ -121,6 +171,7 @@ def finding(row: Row, name_device: bool) -> list[Text]:
     reason = row.reason.replace("\n", "\n    ")
     lines = [Text.assemble((row.verdict, STYLES[row.verdict]), plain(f"  {subject}: {reason}".rstrip(": ")))]
     lines += [plain(f"    | {line}", "dim") for line in row.details]
+    lines += [plain(f"    trace for ui.perfetto.dev: {path}") for path in row.traces]
     return [*lines, plain(f"    rerun: {row.rerun}")] if row.rerun and row.verdict in (*FAILING, *UNSURE) else lines
 
 

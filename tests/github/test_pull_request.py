@@ -1,5 +1,7 @@
 """The accepting label, the order of runs, and the action that comments for forks."""
 
+import re
+
 import pytest
 
 from bench_ci.github.event import Event
@@ -146,6 +148,12 @@ def test_the_comment_action_shows_only_calls_of_ours(comment_action, github):
         result(row("a", rerun=Command("x; make install")), row("b", rerun=Command("run", ("a;", "make", "clean"))))
     )
     assert "bench-ci 'x; make install'" in github.bodies()[0] and "bench-ci run 'a;' make clean" in github.bodies()[0]
+
+
+def test_a_fork_s_comment_links_the_traces_of_its_own_run(comment_action, github):
+    comment_action(result(row(traces=["kept/traces/a-base.trace.json.gz", "[a](http://b)"])))
+    assert re.search(r"artifacts\]\(\S+/actions/runs/\d+#artifacts\)", github.bodies()[0])
+    assert "`kept/traces/a-base.trace.json.gz`, `[a](http://b)`" in github.bodies()[0]
 
 
 def test_a_fork_s_labels_are_remembered_through_later_runs_of_its_commit(comment_action, run, api):

@@ -1,18 +1,22 @@
 """The steps that the YAML calls, each as the runner would start it."""
 
 import json
+import re
+import shlex
 import shutil
 import sys
 
 import pytest
 from github.consumer import Consumer
 from github.local_api import READER, WRITER
-from helpers import PRELUDE, git
+from helpers import PRELUDE, bench_ci, git, write
 from made_up import record, results
 
 from bench_ci.github.base_commit import fetch_base
 from bench_ci.github.event import Event
-from bench_ci.github.inputs import Arguments
+from bench_ci.github.gating import Gating
+from bench_ci.github.inputs import Arguments, Inputs
+from bench_ci.model.results import Outcome, Pairing
 from bench_ci.model.results_file import write_results
 from bench_ci.util.errors import InputError
 
@@ -158,6 +162,19 @@ def test_users_text_is_no_command_and_the_token_is_not_told(consumer, github, st
     assert WRITER not in done.out + done.summary + github.bodies()[0]
 
 
+@pytest.mark.parametrize(("folder", "kept_as"), [("results/artifact-2", ""), ("results", "artifact-2")])
+def test_a_trace_is_named_with_its_artifact(tmp_path, monkeypatch, folder, kept_as):
+    pairing = Pairing(base=Outcome(), traces=["traces/a-base.trace.json.gz"])
+    write_results(results(record(fields={"pairing": pairing})), tmp_path / folder / "results-1.json")
+    write(tmp_path / folder / pairing.traces[0], "no results")
+    inputs = {"RESULTS": tmp_path / "results", "KEPT_AS": kept_as, "BENCHMARKS": "micro", "OUTCOME": "success"}
+    for name, value in inputs.items():
+        monkeypatch.setenv(f"BENCH_CI_INPUT_{name}", str(value))
+    gating = Gating(Event("push"), Inputs())
+    assert gating.judge().verdict == "pass"
+    assert gating.results[0].cases[0].pairing.traces == ["artifact-2/traces/a-base.trace.json.gz"]
+
+
 def test_pull_request_target_is_refused(step):
     done = step("prepare", "pull_request_target")
     assert done.code == 2 and "use pull_request" in done.commands[0]
@@ -189,3 +206,64 @@ def test_a_shard_that_holds_only_a_new_operator_does_not_fail_its_job(consumer, 
     given["results"], base = map(step("prepare", "pull_request", event).outputs.get, ("results", "base"))
     done = step("measure", "pull_request", event, base=base, **given)
     assert done.code == 0 and "no benchmark of this shard runs on base" in done.out
+
+
+SUITE = """
+import lib, pytest, torch
+
+@pytest.mark.parametrize("layout", ["contiguous on every axis", "transposed, and then sliced", "never chosen"])
+def test_a_kernel_with_a_long_name(benchmark, layout):
+    benchmark(lib.kernel, torch.ones(8))
+
+def test_not_a_benchmark():
+    assert False
+"""
+# The flag in `args` overrides this -k, which would leave nothing.
+SUITE_FILES = {
+    "benchmarks/test_ops.py": SUITE,
+    "lib.py": "def kernel(x):\n    return x + 1\n",
+    "pytest.ini": "[pytest]\naddopts = -k never\n",
+    "m.yaml": "runners: {cpu: {shards: 2}}\nbenchmarks: [benchmarks]\n",
+}
+CHOSEN = [
+    f"benchmarks/test_ops.py::test_a_kernel_with_a_long_name[{layout}]"
+    for layout in ("contiguous on every axis", "transposed, and then sliced")
+]
+
+
+def through_the_workflow(step, folder, event, payload, args, **of_gate):
+    """Plan, each shard and the gate, with the artifacts laid out as GitHub unpacks them."""
+    given = {"matrix": "m.yaml", "args": f"--pytest-args '-k \"contiguous or transposed\"' {args}"}
+    planned = step("plan", event, payload, **given).outputs
+    given["plan"], base = planned["file"], step("prepare", event, payload).outputs.get("base", "")
+    for job in json.loads(planned["jobs"]):
+        shard = {name: job[name] for name in ("name", "runner", "shard")}
+        out = folder / f"results/shard-{job['number']}"
+        step("measure", event, payload, base=base, results=out, python=sys.executable, **given, **shard)
+    return step("gate", event, payload, **given, **of_gate)
+
+
+@pytest.mark.slow
+def test_a_pytest_suite_is_measured_in_shards_and_stored(consumer, step, tmp_path):
+    consumer.commit(SUITE_FILES)
+    consumer.check_out("main")
+    done = through_the_workflow(step, tmp_path, "push", None, "--rounds 1", store=tmp_path / "store")
+    assert done.outputs["verdict"] == "pass" and "Verified 2 runs" in done.out, done.out
+    assert (
+        sorted(row["case"] for row in bench_ci("gate", tmp_path / "store", "--json").rows(metric="latency")) == CHOSEN
+    )
+    again = step("plan", matrix="m.yaml", store=tmp_path / "store")
+    assert "recorded for 2 cases" in again.out
+
+
+@pytest.mark.slow
+def test_the_comment_s_one_command_chooses_what_the_shards_of_a_pytest_suite_left(consumer, github, step, tmp_path):
+    consumer.commit(SUITE_FILES)
+    event = consumer.propose({"lib.py": "def kernel(x):\n    return 1 + x\n"})
+    through_the_workflow(step, tmp_path, "pull_request", event, "--budget 0.001s")
+    (comment,) = github.bodies()
+    (command,) = re.findall(r"```sh\n(.*)\n", comment)
+    assert "Rerun 2 undecided cases" in comment and "contiguous" not in command
+    words = shlex.split(command)[2:]
+    del words[(at := words.index("--base")) : at + 2]
+    assert sorted(bench_ci("list", *words, cwd=consumer.checkout).out.splitlines()) == CHOSEN

@@ -22,3 +22,24 @@ def test_a_bisection_takes_all_but_the_targets():
 @pytest.mark.parametrize("text", ["", "bench-ci", "make install", "bench-ci run 'open"])
 def test_other_text_is_no_command(text):
     assert Command.parse(text) is None
+
+
+@pytest.mark.parametrize(
+    ("given", "left"),
+    [
+        ("-k 'a or b' -m gpu --width 7", ["-k=", "-m", "gpu", "--width", "7"]),
+        ("-ka --deselect b.py::c --deselect=d --ignore e.py", ["-k=", "--ignore", "e.py"]),
+        ("--deselect b.py::c", []),
+    ],
+)
+def test_named_cases_need_no_filter_of_pytest_s(given, left):
+    command = parse_request(["b.py", "--pytest-args", given]).as_command("run").only(["a"])
+    assert parse_request(list(command.arguments)).pytest_args == left and "" not in command.arguments
+
+
+@pytest.mark.parametrize("wanted", [["a[n=1]", "b"], [f"test_{n}[{'x' * 90}]" for n in range(29)], ["two\nlines"]])
+def test_a_short_command_chooses_exactly_its_cases(wanted):
+    text = str(Command("run", ("b.py",)).only(wanted))
+    request = parse_request(list(Command.parse(text).arguments))
+    assert list(filter(request.chooses, [*wanted, *(f"test_{n}" for n in range(5000))])) == wanted
+    assert len(text) < 240 and text.isprintable()
