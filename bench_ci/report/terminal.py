@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from bench_ci.model.metrics import METRICS, of_kind
-from bench_ci.model.units import show
+from bench_ci.model.units import counted, show
 from bench_ci.model.verdict import FAILING, UNSURE, WORST_FIRST, GeometricMean, Report, Row
 from bench_ci.report.overview import is_change, named, overall, telling_details, tells_work, unchanged
 from bench_ci.report.reruns import reruns
@@ -34,19 +34,21 @@ def print_report(report: Report, stream: TextIO, all_cases: bool = False) -> Non
     by_device: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
     for row in report.rows:
         by_device[row.device][row.case].append(row)
-    lines = []
-    if all_cases or not report.compared:
+    lines, brief = [], report.compared and not all_cases
+    if not brief:
         most = len(report.rows) if all_cases else MOST_CASES
         lines = [line for device, cases in by_device.items() for line in _table(device, cases, most)]
-    said = _findings(report, name_device=len(by_device) > 1, brief=report.compared and not all_cases)
+    said = _findings(report, len(by_device) > 1, brief)
     if report.compared:
         said += _unchanged(report, all_cases)
-    if report.compared and not all_cases and len(by_device) == 1:
+    if brief and len(by_device) == 1:
         said.insert(0, plain(next(iter(by_device)), "bold"))
     for part in (said, _reruns(report)):
         lines += [Text(), *part] if part else []
     suites = [suite_line(summary, name_device=len(by_device) > 1) for summary in report.suites]
-    closing = [*suites, *map(_geometric_mean, report.geomeans), *report.notes]
+    # Each shard has its own, and they do not add up to one interval.
+    means = [] if brief and len(report.geomeans) > 1 else report.geomeans
+    closing = [*suites, *map(_geometric_mean, means), *report.notes]
     lines += [Text(), *map(plain, closing), *([Text()] if closing else [])]
     counts = Counter(overall(rows) for cases in by_device.values() for rows in cases.values())
     counts_text = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in WORST_FIRST if counts[verdict])
@@ -61,6 +63,8 @@ def plain(words: str, style: str = "") -> Text:
 
 def _findings(report: Report, name_device: bool, brief: bool) -> list[Text]:
     rows = [row for row in report.rows if _needs_words(row) or (report.compared and is_change(row))]
+    if brief:
+        rows = [row for row in rows if (row.metric, row.verdict) != ("latency", "skipped")]  # they are counted
     entries: list[list[Row]] = []
     for alike in grouped(worst_first(rows), _remark).values():
         entries += [alike] if len(alike) > MOST_REPEATS else [[row] for row in alike]
@@ -176,4 +180,4 @@ def finding(row: Row, name_device: bool) -> list[Text]:
 
 
 def _geometric_mean(mean: GeometricMean) -> str:
-    return f"Geometric mean of latency: {_change(mean)} over {mean.cases} cases, {mean.left_out} left out."
+    return f"Geometric mean of latency: {_change(mean)} over {counted(mean.cases, 'case')}, {mean.left_out} left out."

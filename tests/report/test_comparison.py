@@ -71,8 +71,8 @@ def test_what_changed_comes_first_and_the_rest_is_one_line(tell):
 
 
 def test_results_without_profiles_claim_nothing_about_work(tell):
-    text = tell(row("a"), row("b", "skipped"))
-    assert "1 case is no slower; 1 is skipped." in text and "work" not in text
+    text = tell(row("a"), row("b", "skipped", reason="needs a GPU"))
+    assert "1 case is no slower; 1 is skipped." in text and "work" not in text and "GPU" not in text
 
 
 def test_an_accepted_slowdown_is_not_called_no_slower():
