@@ -67,3 +67,17 @@ def test_two_sides_share_the_gpu(tmp_path):
     write(tmp_path / "library.py", "fn = lambda x: [x @ x for _ in range(5)][0]")
     done = bench_ci("compare", "b.py", "--device", "cuda", "--out", "out", "--json", cwd=tmp_path)
     assert done.row(metric="latency")["verdict"] == "regressed"
+
+
+def test_a_pytest_test_is_timed_until_the_gpu_has_finished(tmp_path):
+    source = """
+        import pytest, torch
+
+        @pytest.mark.parametrize("width", [64, 8192])
+        def test_mm(benchmark, width):
+            x = torch.randn(width, width, device="cuda")
+            benchmark(torch.mm, x, x)
+    """
+    small, large = run(tmp_path, write(tmp_path / "test_it.py", source)).rows(metric="latency")
+    # Launching the two costs the same.
+    assert large["device"].startswith("cuda/") and large["value"] > 20 * small["value"]
