@@ -50,6 +50,9 @@ class Failed:
 class Fork(Request[int]):
     """To the fork server, with the new worker's socket attached. Gives the process id."""
 
+    lasting: bool = False
+    """Whether it is to become a template, which outlasts the cases."""
+
 
 @dataclass
 class Signal(Request[None]):
@@ -126,6 +129,8 @@ class PytestTest:
     conditional: bool = False
     """Whether the skip may fall otherwise on another side or under other variables."""
     imports_compiler: bool = False
+    shared: dict[str, str] = field(default_factory=dict)
+    """The fixtures that a template may set up for it, each with what tells it from others of that name."""
 
 
 @dataclass
@@ -161,6 +166,16 @@ class DiscoverTests(Request[list[Benchmark]]):
 @dataclass
 class ListBackends(Request[list[str]]):
     """Follows `Discover`, since a file may register some."""
+
+
+@dataclass
+class Preload(Request[bool]):
+    """Imports a file, or collects its tests. After True, the worker is a fork server for that file's cases."""
+
+    file: Path
+    test: PytestTest | None
+    fixtures: bool
+    """Whether to set up the test's shared fixtures too."""
 
 
 @dataclass
@@ -204,6 +219,38 @@ class Check:
 
 
 @dataclass
+class Function:
+    name: str
+    file: str = ""
+    """Empty for one that is not written in Python."""
+    line: int = 0
+    own: bool = False
+    """Whether it is the checkout's."""
+    calls: int = 0
+    code: list[str] = field(default_factory=list)
+    """A hash of each function of this name that ran, unless it is a third party's."""
+
+
+@dataclass
+class WorkProfile:
+    """What one call does."""
+
+    functions: dict[str, Function] = field(default_factory=dict)
+    operators: dict[str, dict[str, int]] = field(default_factory=dict)
+    """The calls of each, by the dtypes, shapes and strides of their inputs."""
+    allocated: int = 0
+    values: dict[str, str] = field(default_factory=dict)
+    """The constants and the functions that it holds or names, by `file:name`. A hash begins with #."""
+    libraries: dict[str, str] = field(default_factory=dict)
+    generated: list[str] = field(default_factory=list)
+    """A hash of each module that a compiler wrote."""
+    concurrent: bool = False
+    """Whether it has threads or subprocesses of its own, whose work is not seen."""
+    parallel: bool = False
+    """Whether it keeps more than one core busy."""
+
+
+@dataclass
 class Inspection:
     notes: list[str]
     readings: dict[str, float]
@@ -214,6 +261,7 @@ class Inspection:
     imported: list[str] = field(default_factory=list)
     meta: dict[str, str] = field(default_factory=dict)
     failed_assertion: Check | None = None
+    profile: WorkProfile | None = None
 
 
 @dataclass
@@ -330,6 +378,25 @@ class ReadLeak(Request[int]):
 @dataclass
 class Profile(Request[Operators]):
     calls: int
+
+
+@dataclass
+class Site:
+    """A line that calls an operator."""
+
+    file: str
+    line: int
+    text: str
+    calls: int = 0
+
+
+@dataclass
+class FindSites(Request[dict[str, list[Site]]]): ...
+
+
+@dataclass
+class WriteTrace(Request[None]):
+    file: Path
 
 
 @dataclass

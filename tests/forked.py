@@ -54,7 +54,7 @@ def hurry(patch):
     patch(compare, "SCATTERED_SECONDS", 0)
     # So all rounds fork from one fork server, and torch is imported once.
     patch(Side, "next_round", lambda self: None)
-    patch(Side, "start_ahead", lambda self, *_: None)
+    patch(Side, "run_ahead", lambda self, *_: None)
 
 
 def _replace(owner, name, value):

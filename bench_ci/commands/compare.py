@@ -45,7 +45,7 @@ def compare(options: CompareOptions, say: Say) -> Measured:
         comparing = Comparing(context, sides, limits.threshold, limits.compile_threshold)
         file = ResultsFile(options.out or default_comparisons(), comparing.results, rerun, standards)
         with contextlib.suppress(KeyboardInterrupt):
-            comparing.run(limits.budget, file.save_progress)
+            comparing.run(limits.budget, file.save_progress, traces=file.path.parent)
     failure, report = file.save(), judge([comparing.results], standards)
     accept(report, options.accept)
     return file.conclude(report, failure)

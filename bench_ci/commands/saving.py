@@ -17,6 +17,8 @@ from bench_ci.targets.matching import DeviceTargets
 from bench_ci.util.errors import INTERRUPTED, BenchError, refusal
 from bench_ci.util.secrets import redact
 
+QUICK_SAVE, SAVING_SHARE = 0.02, 0.02
+
 
 @dataclass
 class Measured:
@@ -49,12 +51,18 @@ class ResultsFile:
         results.reruns = {case.id: str(rerun.plus(case=case.id)) for case in results.planned} | results.reruns
         self.path = require_writable(folder) / f"results-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}.json"
         self.results = results
+        self._next_save = 0.0
 
     def save_progress(self) -> None:
         """A disk that fills up must not end the measuring. The last save reports it."""
+        if (started := time.monotonic()) < self._next_save:
+            return
         with contextlib.suppress(BenchError):
             write_results(self.results, self.path)
             has_results()
+        # Writing a large file after every case would take time that grows with the square of their number.
+        if (seconds := time.monotonic() - started) > QUICK_SAVE:
+            self._next_save = started + seconds / SAVING_SHARE
 
     def save(self) -> BenchError | None:
         """Where that fails, it tries to keep the results among the temporary files."""

@@ -58,6 +58,8 @@ class ForkServer(abc.ABC):
 
     def __init__(self, python: str, log: Path) -> None:
         self.python, self.log, self.ready = python, log, False
+        self.templates: list[ForkServer] = []
+        """Its workers that have become fork servers themselves."""
         self._cut_off = False
         """Whether an interrupt left an answer unread, which would be taken for the next one."""
 
@@ -74,11 +76,21 @@ class ForkServer(abc.ABC):
         """Signals a worker's process group."""
 
     @abc.abstractmethod
-    def finish(self, pid: int, grace: float) -> Ending:
-        """Ends a worker, and tells how it ended."""
+    def explain(self, ending: Ending | None) -> Ending:
+        """Adds what is known from outside. None says that the fork server has died, and the worker with it."""
 
     @abc.abstractmethod
     def close(self) -> None: ...
+
+    def finish(self, pid: int, grace: float) -> Ending:
+        """Ends a worker, and tells how it ended."""
+        try:
+            ending = self._ask(End(pid, grace))
+        except OSError:
+            ending = self.explain(None)
+            self.close()
+            return ending
+        return self.explain(ending)
 
     def wait(self) -> None:
         if self.ready:
@@ -94,12 +106,12 @@ class ForkServer(abc.ABC):
             raise InputError(f"the worker does not start under {self.python}: {last}") from error
         self.ready = True
 
-    def fork(self, timeout: float) -> "Worker":
+    def fork(self, timeout: float, lasting: bool = False) -> "Worker":
         self.wait()
         ours, theirs = socket.socketpair()
         with theirs:
             try:
-                socket.send_fds(self.channel.socket, [encode(Fork())], [theirs.fileno()])
+                socket.send_fds(self.channel.socket, [encode(Fork(lasting))], [theirs.fileno()])
                 pid = self.channel.receive(time.monotonic() + SERVER_TIMEOUT)
             except OSError as error:
                 raise Failure("the worker's fork server died", self.log.read_text(errors="replace")) from error
@@ -141,9 +153,13 @@ class LocalForkServer(ForkServer):
     def alive(self) -> bool:
         return self.process.poll() is None
 
-    def confine(self, cpus: set[int]) -> None:
+    def run_on(self, cpus: set[int]) -> None:
         with contextlib.suppress(ProcessLookupError):
             os.sched_setaffinity(self.process.pid, cpus)
+        self.process.send_signal(signal.SIGCONT)
+
+    def pause(self) -> None:
+        self.process.send_signal(signal.SIGSTOP)
 
     def _greet(self) -> None:
         self.channel.receive(time.monotonic() + SERVER_TIMEOUT)
@@ -152,13 +168,8 @@ class LocalForkServer(ForkServer):
         with contextlib.suppress(ProcessLookupError):
             os.killpg(pid, number)
 
-    def finish(self, pid: int, grace: float) -> Ending:
-        try:
-            return self._ask(End(pid, grace))
-        except OSError:
-            # The worker dies with its fork server.
-            self.close()
-            return Ending(-signal.SIGKILL)
+    def explain(self, ending: Ending | None) -> Ending:
+        return ending or Ending(-signal.SIGKILL)
 
     def close(self) -> None:
         self.channel.socket.close()

@@ -30,6 +30,7 @@ _WITHHELD = {
 _LOCAL_CACHES_ONLY = {
     f"TORCHINDUCTOR_{cache}_REMOTE_CACHE": "0" for cache in ("FX_GRAPH", "AUTOGRAD", "AUTOTUNE", "BUNDLED_AUTOTUNE")
 }
+_QUIET_PROFILER = {"KINETO_LOG_LEVEL": "6"}
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Launch:
         ours = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(len(self.cores.cpus)))
         ours |= {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"} if self.xla else {}  # the worker imports torch_xla itself
         # Paths cross the channel as text, so both ends must read their bytes alike.
-        return ours | {"PYTHONUTF8": "1"} | _LOCAL_CACHES_ONLY | dict(self.env) | self.hiding_gpus
+        return ours | {"PYTHONUTF8": "1"} | _QUIET_PROFILER | _LOCAL_CACHES_ONLY | dict(self.env) | self.hiding_gpus
 
     @property
     def hiding_gpus(self) -> dict[str, str]:
@@ -139,13 +140,17 @@ class Side:
         self._server = (launch, self._new_server(launch, self.hash_seed))
         return self._server[1]
 
-    def start_ahead(self, launch: Launch, spare: set[int]) -> None:
-        """Lets the next round's fork server import torch meanwhile, on cores that are not being timed."""
-        if not (self.image or self.forks_from) and spare and hasattr(os, "sched_setaffinity"):
-            server = self._new_server(launch, self.hash_seed + 1)
+    def run_ahead(self, launch: Launch, cpus: set[int]) -> None:
+        """Starts the next round's fork server on these cores, or lets it go on."""
+        if not (self.image or self.forks_from) and hasattr(os, "sched_setaffinity"):
+            server = self._ahead[1] if self._ahead else self._new_server(launch, self.hash_seed + 1)
             assert isinstance(server, LocalForkServer)
-            server.confine(spare)
+            server.run_on(cpus)
             self._ahead = (launch, server)
+
+    def pause_ahead(self) -> None:
+        if self._ahead:
+            self._ahead[1].pause()
 
     def _new_server(self, launch: Launch, hash_seed: int) -> ForkServer:
         env = self.environment({"PYTHONHASHSEED": str(hash_seed)} | launch.variables)
@@ -168,12 +173,18 @@ class Side:
         self.close()
         self._server = ahead
         if ahead:
-            ahead[1].confine(allowed_cpus())
+            ahead[1].run_on(allowed_cpus())
         self.hash_seed += 1
 
-    @contextlib.contextmanager
-    def worker(self, launch: Launch, timeout: float, cache: str = "shared") -> Iterator[Worker]:
-        worker = self.start(launch).fork(timeout)
+    def fork(
+        self,
+        launch: Launch,
+        timeout: float,
+        cache: str = "shared",
+        template: ForkServer | None = None,
+        lasting: bool = False,
+    ) -> Worker:
+        worker = (template or self.start(launch)).fork(timeout, lasting)
         folder = self.scratch / "caches" / cache
         caches.release_locks(self.scratch)
         variables = caches.of_side(self.scratch) | caches.of_case(folder, self.environment(launch.variables))
@@ -189,8 +200,14 @@ class Side:
             # A container is confined to its node from outside, and may not bind memory itself.
             memory_node=None if self.image else launch.cores.memory_node,
         )
-        with contextlib.closing(worker):
-            worker.send(entry)
+        worker.send(entry)
+        return worker
+
+    @contextlib.contextmanager
+    def worker(
+        self, launch: Launch, timeout: float, cache: str = "shared", template: ForkServer | None = None
+    ) -> Iterator[Worker]:
+        with contextlib.closing(self.fork(launch, timeout, cache, template)) as worker:
             try:
                 yield worker
             except Failure as failure:
@@ -219,5 +236,7 @@ class Side:
 
     def close(self) -> None:
         for _, server in filter(None, (self._server, self._ahead)):
+            for template in server.templates[:]:
+                template.close()
             server.close()
         self._server = self._ahead = None

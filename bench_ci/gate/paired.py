@@ -1,9 +1,10 @@
 """The verdicts of a paired comparison. docs/reference/methods.md gives the rules and their error rates."""
 
+import math
 import statistics
 
 from bench_ci.gate.rows import RowMaker
-from bench_ci.model.metrics import METRICS, ONLY_COMPARED, UNJUDGED, of_kind
+from bench_ci.model.metrics import COUNTED, METRICS, ONLY_COMPARED, UNJUDGED, of_kind
 from bench_ci.model.results import CaseResult, Check, Comparison, Measurement, OperatorChange, Pairing, Results
 from bench_ci.model.units import show
 from bench_ci.model.verdict import GeometricMean, Report, Row, Verdict
@@ -12,6 +13,7 @@ from bench_ci.stats.intervals import FALSE_ALARM_RATE, Estimate, as_change
 from bench_ci.stats.sequential import (
     CHECKPOINTS,
     FEWEST_ROUNDS,
+    LEAST_SPREAD,
     PASS_ERROR_RATE,
     REPEATS,
     Decision,
@@ -34,8 +36,10 @@ def decisions(record: CaseResult, results: Results) -> dict[str, Decision]:
     """The metrics that more measuring can settle, for a case that ran on both sides."""
     pairing, rule = record.pairing, results.comparison
     assert pairing and rule
-    rate = FALSE_ALARM_RATE / max(results.shard.cases, len(results.cases), 1)
-    decided = {"latency": decide_timing(pairing.rounds, rule.threshold, rate * TIMING_SHARE, pairing.compiled)}
+    rate = FALSE_ALARM_RATE / max(results.shard.cases, len(results.cases), 1) * (pairing.weight or 1)
+    lucky_build = pairing.compiled and not pairing.same_kernels
+    timing = decide_timing(pairing.rounds, rule.threshold, rate * TIMING_SHARE, lucky_build, pairing.same_work)
+    decided = {"latency": timing}
     calls = min((one.head.calls for one in pairing.rounds if one.head.calls), default=1)
     repeated = of_kind("repeated")
     limits = {name: (max(rule.threshold, METRICS[name].threshold), METRICS[name].negligible) for name in repeated}
@@ -46,7 +50,7 @@ def decisions(record: CaseResult, results: Results) -> dict[str, Decision]:
     for name in repeated:
         new, old = record.measurement(name), pairing.base.measurement(name)
         if new and old:
-            checkpoints = len(CHECKPOINTS) if METRICS[name].each_round else len(REPEATS) - 1
+            checkpoints = len(CHECKPOINTS) + 1 if METRICS[name].each_round else len(REPEATS) - 1
             level = rate * (1 - TIMING_SHARE) / len(repeated) / checkpoints
             decided[name] = decide_repeats(old.rounds, new.rounds, *limits[name], level)
     return decided
@@ -60,7 +64,9 @@ def case_rows(record: CaseResult, results: Results, make: RowMaker, against_targ
         reason = f"ran on base at first, and then failed there, so it was not compared: {pairing.base.reason}"
         return [make("latency", "error", reason=reason, details=pairing.base.log.splitlines()), *checks]
     if pairing.base.status != "ok":
-        rows = [make.measured(one) for one in record.measurements if one.metric not in ONLY_COMPARED | UNJUDGED]
+        rows = [
+            make.measured(one) for one in record.measurements if one.metric not in ONLY_COMPARED | UNJUDGED | COUNTED
+        ]
         if not record.measurement("latency"):
             return [make("latency", "missing", reason="was never timed; --budget allows more time"), *checks]
         rows[0].reason, rows[0].details = f"does not run on base: {pairing.base.reason}", pairing.base.log.splitlines()
@@ -75,15 +81,32 @@ def case_rows(record: CaseResult, results: Results, make: RowMaker, against_targ
     for row in rows:
         if row.metric in ONLY_COMPARED and row.reason:
             row.reason = f"{METRICS[row.metric].meaning} {row.reason}"
-    if rows[0].verdict == "regressed":
-        rows[0].details = [_describe(operator) for operator in pairing.operators]
+    rows[0].same_work = pairing.same_work and rows[0].verdict == "pass"
+    if rows[0].verdict != "pass":
+        rows[0].details = [*pairing.work_changes, *map(_describe, pairing.operators)]
+        rows[0].traces = pairing.traces
     for name in of_kind("exact"):
         if (new := record.measurement(name)) and (old := pairing.base.measurement(name)):
             rows.append(_exact_row(make, new, old))
     for row in rows:
         held = [against_targets.get(name) for name in (row.metric, *(_RATES if row.metric == "latency" else ()))]
         _consult_targets(row, held, row.metric in decided and decided[row.metric].surely_worse)
+    for name in of_kind("counted"):
+        new, old, target = record.measurement(name), pairing.base.measurement(name), against_targets.get(name)
+        if new and target and target.baseline is not None:
+            rows.append(_counted_row(make, new, old, target, pairing))
     return rows + checks
+
+
+def _counted_row(make: RowMaker, new: Measurement, old: Measurement | None, held: Row, pairing: Pairing) -> Row:
+    """Of a count that has a target. It fails only where it misses that, and is above base's."""
+    row = _exact_row(make, new, old) if old else held
+    if old and held.verdict == "regressed":
+        _consult_targets(row, [held], surely_worse=False)
+    elif row.verdict == "regressed" and old:
+        row.verdict, row.reason = "pass", f"{row.reason}, which is within its target"
+    row.details = pairing.work_changes if row.verdict == "regressed" else []
+    return row
 
 
 def _worse(own: Check, against_base: Check | None) -> Check:
@@ -139,7 +162,7 @@ def summarise(results: Results, report: Report) -> None:
     """What holds for the comparison as a whole."""
     rule: Comparison | None = results.comparison
     assert rule
-    slower = f"a case that is {100 * rule.threshold:g}% slower passes at most {PASS_ERROR_RATE:.0%} of the time"
+    slower = f"changed work that is {100 * rule.threshold:g}% slower passes at most {PASS_ERROR_RATE:.0%} of the time"
     report.notes.append(f"Compared {_differences(results, rule) or 'a version with itself'}.")
     report.notes.append(f"Unchanged code fails at most {FALSE_ALARM_RATE:.0%} of comparisons; {slower}.")
     told = {(row.device, row.case) for row in report.rows if row.reason == REMOVED}
@@ -174,13 +197,21 @@ def _differences(results: Results, rule: Comparison) -> str:
 
 
 def _geometric_mean(pairings: list[Pairing], results: Results) -> GeometricMean | None:
-    """Cases of one round are correlated, so the interval comes from the mean of each round that all share."""
-    series = [pairing.rounds for pairing in pairings if len(pairing.rounds) >= FEWEST_ROUNDS]
-    if not series:
+    """Cases of one round are correlated, so the interval comes from the mean of each round that they share.
+
+    Those that the guard passed have too few rounds for that, and add the scatter between themselves.
+    """
+    series = [(one, [ratios(each).typical for each in one.rounds]) for one in pairings if one.rounds]
+    full = [values for _, values in series if len(values) >= FEWEST_ROUNDS]
+    guarded = [statistics.fmean(values) for one, values in series if one.same_work and len(values) < FEWEST_ROUNDS]
+    parts = [(len(full), intervals.estimate(list(map(statistics.fmean, zip(*full, strict=False)))))] if full else []
+    if guarded:
+        error = max(statistics.pstdev(guarded), LEAST_SPREAD) / math.sqrt(len(guarded))
+        parts.append((len(guarded), Estimate(statistics.fmean(guarded), error, max(len(guarded) - 1, FEWEST_ROUNDS))))
+    if not (cases := len(full) + len(guarded)):
         return None
-    means = [statistics.fmean(ratios(one).typical for one in one_round) for one_round in zip(*series, strict=False)]
-    found: Estimate = intervals.estimate(means)
-    margin = found.margin(0.025)
-    low, high = as_change(found.center - margin), as_change(found.center + margin)
-    left_out = max(len(results.planned), len(results.cases)) - len(series)
-    return GeometricMean(results.device.id, as_change(found.center), low, high, len(series), left_out)
+    center = sum(count * found.center for count, found in parts) / cases
+    margin = math.hypot(*(count * found.margin(0.025) for count, found in parts)) / cases
+    low, high = as_change(center - margin), as_change(center + margin)
+    left_out = max(len(results.planned), len(results.cases)) - cases
+    return GeometricMean(results.device.id, as_change(center), low, high, cases, left_out)

@@ -102,9 +102,14 @@ class Bisecting:
             return CERTAIN if row and row.verdict == symptom.verdict else -CERTAIN
         if symptom.metric == "latency":
             ends = [ratios(one) for one in at_the_end.pairing.rounds]
-            typical, total = [one.typical for one in ends], [one.total for one in ends if one.total is not None]
+            typical = [one.typical for one in ends]
+            total = [one.total for one in ends if one.total is not None and not one.brief]
             uneven = len(total) >= FEWEST_ROUNDS and needs_totals(typical, total, self.threshold)
-            readings = [ratio for one in record.pairing.rounds if (ratio := ratios(one)[uneven]) is not None]
+            readings = [
+                ratio
+                for one in record.pairing.rounds
+                if (ratio := (ratios(one).total if uneven else ratios(one).typical)) is not None
+            ]
             return timing_evidence(readings, total if uneven else typical)
         if row is None and symptom.metric in ONLY_COMPARED:
             return -MOST_FOR_A_ROUND  # it has a row only where it differs

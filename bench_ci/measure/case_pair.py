@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import re
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,10 +14,12 @@ from bench_ci.execute.topology import spare_cpus
 from bench_ci.measure import output_checks
 from bench_ci.measure.arm import Arm
 from bench_ci.measure.launcher import Launcher
-from bench_ci.measure.profiles import changed_operators, profile
+from bench_ci.measure.profiles import changed_operators, keep_trace, profile
 from bench_ci.measure.recording import new_case_result
 from bench_ci.measure.samples import Samples
+from bench_ci.measure.templates import Templates
 from bench_ci.measure.versions import Sides
+from bench_ci.measure.work_changes import MOST_OF_A_KIND, work_changes
 from bench_ci.model.results import Check, Outcome, Pairing
 from bench_ci.plan.cases import Planned
 from bench_ci.plan.support import is_compiled
@@ -25,8 +29,11 @@ MEMORY_HEADROOM, CHECK_HEADROOM = 1.5, 12
 
 
 class CasePair:
-    def __init__(self, launcher: Launcher, sides: Sides, planned: Planned, device: protocol.Description) -> None:
+    def __init__(
+        self, launcher: Launcher, sides: Sides, templates: Templates, planned: Planned, device: protocol.Description
+    ) -> None:
         self._launcher, self._sides, self.planned, self._device = launcher, sides, planned, device
+        self._templates = templates
         self.launch = launcher.launch(planned)
         self.record = new_case_result(planned, self.launch.cores)
         self.pairing = self.record.pairing = Pairing(base=Outcome(), compiled=is_compiled(planned.settings))
@@ -34,8 +41,8 @@ class CasePair:
         self.inspections = 0
         self.cache = 0
         """Which inspection's compiler cache the timed workers use."""
-        self.totals = True
-        """Whether the next round needs long batches."""
+        self.totals = 0.0
+        """The seconds of long batches that each side needs in the next round."""
         self.needs_totals = False
         """Whether the last checkpoint asked for more of them."""
         self.bounded = False
@@ -45,6 +52,7 @@ class CasePair:
         """The case as base's own file defines it, where head's file does not run there."""
         self._tried_on_base: set[str] = set()
         self._compared_late = False
+        self._files: list[str] = []
 
     def arms(self, flip: int = 0, cache: int | None = None) -> list[Arm]:
         """Base then head, or the reverse when `flip` is odd."""
@@ -55,7 +63,9 @@ class CasePair:
             def start(seed: int | None = None) -> Iterator[Worker]:
                 if sides.definitions and side is sides.base:
                     sides.definitions.use(own=self._on_base is not None)
-                with self._launcher.case_worker(side, self.launch, planned, build, seed) as worker:
+                # Base's template has imported head's file.
+                template = None if self._on_base else self._templates.of(side)
+                with self._launcher.case_worker(side, self.launch, planned, template, build, seed) as worker:
                     yield worker
 
             return Arm(samples, start)
@@ -86,6 +96,25 @@ class CasePair:
             self.head.note("ran as whole processes in turn, since the device cannot hold both sides; that is noisier")
         if folders := self._output_folders():
             self._check_outputs(folders)
+
+    @property
+    def profiles(self) -> list[protocol.WorkProfile]:
+        return [one.inspection.profile for one in (self.base, self.head) if one.inspection and one.inspection.profile]
+
+    @property
+    def parallel(self) -> bool:
+        """Whether it may need all of its cores."""
+        return len(self.profiles) < 2 or any(one.parallel or one.concurrent for one in self.profiles)
+
+    def compare_work(self, opened: set[str], same_software: bool) -> None:
+        """`opened` has the files that differ between the sides, and that its processes have opened."""
+        self._files = [f"it opens {name}, which differs" for name in sorted(opened)[:MOST_OF_A_KIND]]
+        if len(self.profiles) == 2:
+            old, new = self.profiles
+            self.pairing.work_changes = [*work_changes(old, new), *self._files]
+            unseen = any(one.concurrent for one in self.profiles) or self._on_base
+            self.pairing.same_kernels = self.launch.device == "cpu" and old.generated == new.generated != []
+            self.pairing.same_work = same_software and not (unseen or self.pairing.work_changes)
 
     def inspect_again(self) -> None:
         for arm in self.arms(flip=self.inspections, cache=self.inspections):
@@ -159,11 +188,30 @@ class CasePair:
             self._compared_late = True
             self.pairing.outputs = self._against_base(after=self.head.most_calls)
 
-    def profile(self) -> None:
+    def explain(self, folder: Path | None) -> None:
+        """Keeps its traces under `folder`."""
         # With samples of their own, so that a failing profiler cannot turn a regression into something else.
         arms = [Arm(Samples(self.planned, Outcome()), one.start) for one in self.arms()]
+        traces = [side.scratch / "trace.json" for side in (self._sides.base, self._sides.head)]
         try:
-            base, head = [profile([one])[0] for one in arms] if self.pairing.alternated else profile(arms)
-            self.pairing.operators = changed_operators(base, head)
+            if self.pairing.alternated:
+                base, head = [profile([arm], [trace])[0] for arm, trace in zip(arms, traces, strict=True)]
+            else:
+                base, head = profile(arms, traces)
         except Failure as failure:
             self.head.note(f"could not be profiled: {failure.reason}")
+            return
+        self.pairing.operators = changed_operators(base.operators, head.operators)
+        if len(self.profiles) == 2:
+            old, new = self.profiles
+            self.pairing.work_changes = [*work_changes(old, new, (base.sites, head.sites)), *self._files]
+        if folder:
+            stem = re.sub(r"[^A-Za-z0-9]+", "-", self.planned.case.id.rpartition("::")[2]).strip("-")[:60]
+            unique = uuid.uuid4().hex[:6]  # the artifacts of all shards and runners may end in one folder
+            names = [f"traces/{stem}-{unique}-{side}.trace.json.gz" for side in ("base", "head")]
+            try:
+                for trace, name in zip(traces, names, strict=True):
+                    keep_trace(trace, folder / name)
+                self.pairing.traces = names
+            except OSError as error:
+                self.head.note(f"has no trace: {error.strerror}")

@@ -1,22 +1,37 @@
 """`compare`: paired rounds, until each case is decided or the time is up."""
 
 import contextlib
+import math
 import statistics
 import time
 from collections.abc import Callable
+from pathlib import Path
 
+from bench_ci.execute.changed_files import ChangedFiles
 from bench_ci.execute.fork_server import Failure
-from bench_ci.execute.topology import spare_cpus
 from bench_ci.gate import paired
 from bench_ci.measure import interleave
 from bench_ci.measure.case_pair import CasePair
 from bench_ci.measure.context import RunContext
+from bench_ci.measure.next_server import NextServers
 from bench_ci.measure.recording import new_results
+from bench_ci.measure.templates import Templates, by_template
 from bench_ci.measure.versions import Sides
 from bench_ci.model.device import Device
 from bench_ci.model.metrics import METRICS
 from bench_ci.model.results import Comparison, PairedRound
-from bench_ci.stats.sequential import CHECKPOINTS, REPEATS, Decision, ratios
+from bench_ci.stats.sequential import (
+    CHECKPOINTS,
+    FEWEST_ROUNDS,
+    PASS_LEVEL,
+    REPEATS,
+    Decision,
+    Ratios,
+    decide,
+    doubts_the_total,
+    guard,
+    ratios,
+)
 from bench_ci.util.errors import InputError
 from bench_ci.util.progress import Say
 
@@ -28,6 +43,11 @@ SCATTERED, MANY_ROUNDS, SCATTERED_SECONDS = 0.025, 10, 0.6
 LAST_PART = 0.7
 # A first call or a leak that looks worse keeps its case open for up to this many rounds.
 PATIENCE = 14
+# The seconds of each side's long batches in the first round: for all cases together, and the least for one.
+FIRST_TOTALS, BRIEF_TOTALS = 2.05, 0.08
+SAME_WORK_WEIGHT = 0.2
+# Once a comparison is red, a case that is not heading for red itself gets no more rounds than this.
+MOOT_ROUNDS = 8
 
 
 class Comparing:
@@ -35,6 +55,7 @@ class Comparing:
         self, context: RunContext, sides: Sides, threshold: float, compile_threshold: float, say: Say | None = None
     ) -> None:
         self.launcher, self.sides, self.say = context.launcher, sides, say or context.say
+        self.threshold = threshold
         self.both, cases = (sides.base, sides.head), sides.chosen.runnable
         for side in self.both:
             side.start(self.launcher.survey_launch())
@@ -51,14 +72,27 @@ class Comparing:
             compile_threshold=compile_threshold,
             removed=sides.definitions.removed if sides.definitions else [],
         )
-        self.pairs = {one.case.id: CasePair(self.launcher, sides, one, self.described) for one in cases}
+        self.templates = Templates(self.both)
+        self.pairs = {one.case.id: CasePair(self.launcher, sides, self.templates, one, self.described) for one in cases}
+        pinned = any(side.pinned for side in self.both)
+        self._same_software = not pinned and len({(one.python, one.image and one.image.name) for one in self.both}) == 1
+        self._red = False
+        self._opened_on_import: set[str] = set()
 
     def run(
-        self, budget: float, save: Callable[[], None], exact_rounds: int | None = None, totals: bool = False
+        self,
+        budget: float,
+        save: Callable[[], None],
+        exact_rounds: int | None = None,
+        totals: bool = False,
+        traces: Path | None = None,
     ) -> None:
-        """With `exact_rounds`, every case gets that many whatever they show, and with `totals` long batches in each."""
+        """With `exact_rounds`, every case gets that many whatever they show, and with `totals` long batches in each.
+
+        The traces of regressed cases are kept under `traces`.
+        """
         self.deadline, self.exact_rounds, self.always_totals = time.monotonic() + budget, exact_rounds, totals
-        last_part, (base, head) = time.monotonic() + LAST_PART * budget, self.both
+        self._last_part, self._traces, (base, head) = time.monotonic() + LAST_PART * budget, traces, self.both
         save()
         self.launcher.prepare_compiler(head, self.sides.chosen.runnable, self.say)
         if base.forks_from:
@@ -66,26 +100,15 @@ class Comparing:
         else:
             self.launcher.prepare_compiler(base, self.sides.chosen.runnable, self.say)
         number = 0
-        while (due := [pair.planned for pair in self.pairs.values() if not pair.closed]) and not self._late:
-            number += 1
-            self.say(f"round {number}: {len(due)} of {len(self.pairs)} cases undecided")
-            if time.monotonic() > last_part:
-                due = [planned for planned in due if not self.pairs[planned.case.id].bounded] or due
-            groups = self.launcher.grouped(due)
-            for launch, cases in groups:
-                servers = [side.start(launch) for side in self.both]
-                # Compile times are not paired closely enough to stand the company.
-                if len(groups) == 1 and not launch.compiler and number != exact_rounds:
-                    for server in servers:
-                        server.wait()
-                    for side in self.both:
-                        side.start_ahead(launch, spare_cpus(self.launcher.topology, launch.cores))
-                for pair in (self.pairs[planned.case.id] for planned in cases if not self._late):
-                    pair.launch = launch
-                    self._advance(pair, ROUND_SECONDS / len(due))
-                    save()
-            for side in self.both:
-                side.next_round()
+        with contextlib.closing(ChangedFiles(base, head)) as self._changed_files:
+            while (due := [pair for pair in self.pairs.values() if not pair.closed]) and not self._late:
+                number += 1
+                self.say(f"round {number}: {len(due)} of {len(self.pairs)} cases undecided")
+                if time.monotonic() > self._last_part:
+                    due = [pair for pair in due if not pair.bounded] or due
+                self._round_of_all(due, save, last=number == exact_rounds)
+                if number == 1:
+                    self._weigh()
         for side in self.both:
             side.close()
         if due:
@@ -97,12 +120,45 @@ class Comparing:
     def _late(self) -> bool:
         return time.monotonic() > self.deadline
 
+    def _round_of_all(self, due: list[CasePair], save: Callable[[], None], last: bool) -> None:
+        groups = self.launcher.grouped([pair.planned for pair in due])
+        for launch, cases in groups:
+            servers = [side.start(launch) for side in self.both]
+            self._next = NextServers(self.both, self.launcher.topology, launch, len(groups) == 1 and not last)
+            with self._next.while_waiting():
+                for server in servers:
+                    server.wait()
+            for pair in (self.pairs[planned.case.id] for planned in by_template(cases) if not self._late):
+                pair.launch = launch
+                self._advance(pair, ROUND_SECONDS / len(due))
+                save()
+            self.templates.close()
+        for side in self.both:
+            side.next_round()
+
+    def _weigh(self) -> None:
+        """The false-alarm rate goes where the work changed. No timing has a say in that, so the rate holds."""
+        pairings = [pair.pairing for pair in self.pairs.values()]
+        changed = sum(not one.same_work for one in pairings)
+        for one in pairings if 0 < changed < len(pairings) else ():
+            one.weight = SAME_WORK_WEIGHT + (not one.same_work) * (1 - SAME_WORK_WEIGHT) * len(pairings) / changed
+
     def _advance(self, pair: CasePair, spare_seconds: float) -> None:
         started, first = time.monotonic(), not pair.inspections
+        if self.sides.definitions:
+            self.sides.definitions.use(own=False)
+        self._changed_files.opened()
+        if self.templates.prepare(pair.launch, pair.planned, self.launcher.timeout(pair.planned)):
+            self._opened_on_import = self._changed_files.opened()
         # The failing side has recorded the cause.
         with contextlib.suppress(Failure):
             if first:
                 pair.check_first()
+                imported = self._opened_on_import if self.templates.of(self.sides.head) else set()
+                pair.compare_work(
+                    imported | self._changed_files.opened(), self._same_software and not self.exact_rounds
+                )
+                pair.totals = self._first_totals
             self._round(pair, spare_seconds)
             self._checkpoint(pair)
         if pair.head.ok and not pair.base.ok and not pair.head.latencies:
@@ -114,44 +170,69 @@ class Comparing:
         if first:
             self.results.cases.append(pair.record)
 
+    @property
+    def _first_totals(self) -> float:
+        """A few cases get the whole second at once. Of many, only those get it that would pass with changed work."""
+        share = math.inf if self.exact_rounds else max(FIRST_TOTALS / len(self.pairs), BRIEF_TOTALS)
+        return min(share, interleave.TOTAL_SECONDS)
+
     def _round(self, pair: CasePair, spare_seconds: float) -> None:
         pairing, started = pair.pairing, time.monotonic()
         arms = [arm for arm in pair.arms(flip=len(pairing.rounds)) if arm.samples.ok]
-        timed = (interleave.alternate if pairing.alternated else interleave.interleave)(arms, pair.totals)
-        if len(arms) == 2 and not pairing.alternated:
-            # Half of another fork's time, since it is better to end near the allowance than beyond it.
-            allowed = spare_seconds - (time.monotonic() - started) / 2
-            allowed = max(allowed, SCATTERED_SECONDS) if _scattered(pairing.rounds) else allowed
-            interleave.interleave_again(arms, timed, until=started + allowed)
+        # A compiled case's first call counts, and is not paired closely enough to stand the company.
+        with contextlib.nullcontext() if pairing.compiled else self._next.while_timing(pair.parallel):
+            timed = (interleave.alternate if pairing.alternated else interleave.interleave)(arms, pair.totals)
+            if len(arms) == 2 and not pairing.alternated:
+                # Half of another fork's time, since it is better to end near the allowance than beyond it.
+                allowed = spare_seconds - (time.monotonic() - started) / 2
+                allowed = max(allowed, SCATTERED_SECONDS) if _scattered(pairing.rounds) else allowed
+                interleave.interleave_again(arms, timed, until=started + allowed)
         for arm, readings in zip(arms, timed, strict=True):
             arm.samples.latencies.append(readings.short)
         if len(arms) == 2:
             base, head = timed if arms[0].samples is pair.base else timed[::-1]
-            pairing.rounds.append(PairedRound(base=base, head=head, build=int(pair.cache > 0)))
-            pair.totals = self.always_totals
+            brief = interleave.is_brief(timed, pair.totals)
+            pairing.rounds.append(PairedRound(base=base, head=head, build=int(pair.cache > 0), brief=brief))
+            pair.totals = interleave.TOTAL_SECONDS * self.always_totals
             pair.follow_up_findings()
 
     def _checkpoint(self, pair: CasePair) -> None:
-        """The error rate allows for a decision at these counts of rounds only."""
+        """The error rate allows for a decision at these counts of rounds only. Before them, only the guard can pass."""
         if not pair.base.ok:
             return
-        count = sum(one.build == pair.pairing.rounds[-1].build for one in pair.pairing.rounds)
-        if self.exact_rounds or count not in CHECKPOINTS:
+        pairing, whole = pair.pairing, interleave.TOTAL_SECONDS
+        rounds = [ratios(one) for one in pairing.rounds if one.build == pairing.rounds[-1].build]
+        count, threshold = len(rounds), self.threshold
+        guarded = pairing.same_work and guard(rounds, threshold)
+        if self.exact_rounds or not (count in CHECKPOINTS or guarded):
             pair.closed = count == self.exact_rounds
-            pair.totals |= pair.needs_totals
+            pair.totals = max(pair.totals, whole * pair.needs_totals)
+            if count < FEWEST_ROUNDS and not self.exact_rounds:
+                pair.totals = max(pair.totals, self._early_totals(pair, rounds))
             return
         decided = self._decide_after_inspections(pair)
         timing, doubted = decided["latency"], [name for name in _open(decided) if METRICS[name].each_round]
-        pair.needs_totals = timing.needs_totals or "leaked_memory" in doubted
-        pair.totals, pair.bounded = timing.recompile or pair.needs_totals, timing.verdict != "missing"
+        last_chance = timing.verdict == "missing" and time.monotonic() > self._last_part
+        pair.needs_totals = timing.needs_totals or last_chance or "leaked_memory" in doubted
+        pair.totals, pair.bounded = whole * (timing.recompile or pair.needs_totals), timing.verdict != "missing"
+        # Its verdict would change nothing, and a case that lies at the threshold takes the most rounds of all.
+        moot = self._red and count >= MOOT_ROUNDS and pair.bounded and (timing.change or 0) < threshold
         if timing.recompile:
             self.say(f"{pair.planned.case.id} looks slower; recompiling both sides")
             pair.cache = pair.inspections
             pair.inspect_again()
-        elif not (timing.open or (doubted and count < PATIENCE)) or count == CHECKPOINTS[-1]:
+        elif not ((timing.open and not moot) or (doubted and count < PATIENCE)) or count == CHECKPOINTS[-1]:
             pair.closed = True
             if timing.verdict == "regressed":
-                pair.profile()
+                self._red = True
+                pair.explain(self._traces)
+
+    def _early_totals(self, pair: CasePair, rounds: list[Ratios]) -> float:
+        """The long batches of a round up to the first checkpoint."""
+        if pair.pairing.same_work and doubts_the_total(rounds, self.threshold):
+            return interleave.TOTAL_SECONDS if len(rounds) > 1 else self._first_totals
+        due = len(rounds) == FEWEST_ROUNDS - 1 and not pair.pairing.same_work
+        return interleave.TOTAL_SECONDS * (due and decide(rounds, self.threshold, PASS_LEVEL).needs_totals)
 
     def _decide_after_inspections(self, pair: CasePair) -> dict[str, Decision]:
         # A warm compile time is read in every round, so inspections add nothing to it.

@@ -59,28 +59,33 @@ def ready(arms: list[Arm]) -> Iterator[tuple[list[Worker], float]]:
         yield workers, max(costs)
 
 
-def interleave(arms: list[Arm], totals: bool) -> list[Batches]:
-    """Nobody goes twice in a row, or that batch would find its data in the caches. Rounds swap who starts."""
+def interleave(arms: list[Arm], totals: float) -> list[Batches]:
+    """`totals` is the seconds of long batches for each side.
+
+    Nobody goes twice in a row, or that batch would find its data in the caches. Rounds swap who starts.
+    """
     with ready(arms) as (workers, cost):
         running = list(zip(arms, workers, strict=True))
         if cost < LONG_SECONDS:
             short = _short_batches(running, cost, needs_warm_up([arm.samples.cold for arm in arms]))
-            timed = (
-                _long_batches(running, cost, 2, TOTAL_SECONDS)
-                if totals
-                else [Batches(short=[], long=[]) for _ in running]
-            )
+            timed = _long_batches(running, cost, 2, totals) if totals else [Batches(short=[], long=[]) for _ in running]
             for batches, readings in zip(timed, short, strict=True):
                 batches.short = readings
         else:
             # A call that outlasts a long batch serves as both kinds.
             pairs = FEWEST_SHORT_PAIRS if 2 * FEWEST_SHORT_PAIRS * cost < SLOW_ROUND_SECONDS else SLOW_PAIRS
-            whole = totals or pairs * cost >= TOTAL_SECONDS
-            timed = _long_batches(running, cost, pairs, TOTAL_SECONDS * whole)
-            timed = timed if whole else [Batches(short=batches.short, long=[]) for batches in timed]
+            totals = TOTAL_SECONDS if pairs * cost >= TOTAL_SECONDS else totals
+            timed = _long_batches(running, cost, pairs, totals)
+            timed = timed if totals else [Batches(short=batches.short, long=[]) for batches in timed]
         for arm, worker in running:
             arm.samples.add_finish(arm.ask(worker, Finish()), our_processes=len(arms))
     return timed
+
+
+def is_brief(timed: list[Batches], totals: float) -> bool:
+    """Slow calls may fill the whole second unasked."""
+    spent = max(statistics.fmean(one.long or [0]) * one.calls for one in timed)
+    return 0 < totals < TOTAL_SECONDS and spent < TOTAL_SECONDS
 
 
 def needs_warm_up(cold: list[list[float]]) -> bool:
@@ -154,7 +159,7 @@ def interleave_again(arms: list[Arm], timed: list[Batches], until: float) -> Non
     for _ in range(MOST_FORKS - 1):
         if time.monotonic() > until:
             return
-        for readings, more in zip(timed, interleave(arms, totals=False), strict=True):
+        for readings, more in zip(timed, interleave(arms, totals=0), strict=True):
             readings.short = [*readings.short, *more.short]
 
 
@@ -167,6 +172,6 @@ def _precise(pairs: list[list[float]]) -> bool:
     return 0.93 * (upper - lower) / math.sqrt(len(ratios)) < PRECISE_ENOUGH  # the standard error of a median
 
 
-def alternate(arms: list[Arm], totals: bool) -> list[Batches]:
+def alternate(arms: list[Arm], totals: float) -> list[Batches]:
     """For a device that holds one side at a time."""
     return [interleave([arm], totals)[0] for arm in arms]

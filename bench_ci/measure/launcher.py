@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench_ci import __version__, protocol
 from bench_ci.execute import topology
-from bench_ci.execute.fork_server import Failure, Worker
+from bench_ci.execute.fork_server import Failure, ForkServer, Worker
 from bench_ci.execute.side import Launch, Side
 from bench_ci.measure.request import Request
 from bench_ci.plan.cases import Planned
@@ -82,7 +82,13 @@ class Launcher:
 
     @contextlib.contextmanager
     def case_worker(
-        self, side: Side, launch: Launch, planned: Planned, build: int = 0, seed: int | None = None
+        self,
+        side: Side,
+        launch: Launch,
+        planned: Planned,
+        template: ForkServer | None = None,
+        build: int = 0,
+        seed: int | None = None,
     ) -> Iterator[Worker]:
         """One that is building the case. Each `build` of a case has a compiler cache of its own."""
         benchmark, options = planned.benchmark, planned.options
@@ -97,7 +103,9 @@ class Launcher:
             benchmark.test,
             seed,
         )
-        with side.worker(launch, self.timeout(planned), f"{digest(planned.case.id)}-{build}") as worker:
+        cache = f"{digest(planned.case.id)}-{build}"
+        # A template has imported the file under the usual seed.
+        with side.worker(launch, self.timeout(planned), cache, None if seed else template) as worker:
             worker.send(case)
             # A test's fixtures may hold files or servers, so they are torn down even when the other side fails.
             leave = worker.leave if benchmark.test else lambda: None

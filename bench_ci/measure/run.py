@@ -16,6 +16,7 @@ from bench_ci.measure.output_checks import check_outputs, record_changed_values
 from bench_ci.measure.recording import new_case_result, new_results
 from bench_ci.measure.samples import Samples
 from bench_ci.measure.selecting import select_in_working_tree
+from bench_ci.measure.templates import Templates, by_template
 from bench_ci.model.results import CaseResult
 from bench_ci.model.units import show
 from bench_ci.plan.cases import Planned
@@ -45,6 +46,7 @@ class Measuring:
         self.records = {one.case.id: new_case_result(one, self.launcher.launch(one).cores) for one in cases}
         self.samples = {one.case.id: Samples(one, self.records[one.case.id]) for one in cases}
         self._prober: Worker | None = None
+        self._templates = Templates([self.side])
 
     def run(self, rounds: int, doubts: Doubts, save: Callable[[], None]) -> None:
         """A case that misses a target gets as many rounds again, so that a slow spell cannot fail it."""
@@ -66,7 +68,7 @@ class Measuring:
             for launch, cases in self.launcher.grouped(due):
                 with contextlib.ExitStack() as self._probing:
                     self._prober = None
-                    for planned in cases:
+                    for planned in by_template(cases):
                         self._case_round(launch, planned, "compilation_time" in doubted.get(planned.case.id, ()))
                         save()
         self.results.finished = True
@@ -75,7 +77,8 @@ class Measuring:
     def _case_round(self, launch: Launch, planned: Planned, recompile: bool) -> None:
         samples, record = self.samples[planned.case.id], self.records[planned.case.id]
         first, started = not samples.inspection, time.monotonic()
-        arm = Arm(samples, functools.partial(self.launcher.case_worker, self.side, launch, planned))
+        self._templates.prepare(launch, planned, self.launcher.timeout(planned))
+        arm = Arm(samples, functools.partial(self._worker, launch, planned))
         try:
             if first or (recompile and len(samples.cold_starts) < MOST_COMPILES):
                 Arm(samples, functools.partial(arm.start, build=len(samples.cold_starts))).inspect(first)
@@ -94,10 +97,15 @@ class Measuring:
             outcome = show(latency.value, "s") if latency and samples.ok else record.status
             self.say(f"[{len(self.results.cases)}/{len(self.results.planned)}] {planned.case.id}: {outcome}")
 
+    def _worker(
+        self, launch: Launch, planned: Planned, build: int = 0, seed: int | None = None
+    ) -> contextlib.AbstractContextManager[Worker]:
+        return self.launcher.case_worker(self.side, launch, planned, self._templates.of(self.side), build, seed)
+
     def _time(self, launch: Launch, samples: Samples, record: CaseResult) -> None:
         readings = [self._probe(launch, samples.planned)]
         latencies, speedups = [], []
-        with self.launcher.case_worker(self.side, launch, samples.planned) as worker:
+        with self._worker(launch, samples.planned) as worker:
             first_call = worker.ask(FirstCall(samples.expected))
             warm = worker.ask(WarmUp(WARM_UP_SECONDS, reference=True))
             costs = {False: warm.cost} | ({True: warm.reference_cost} if warm.reference_cost else {})

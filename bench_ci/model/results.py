@@ -94,6 +94,10 @@ class PairedRound(Record):
     head: Batches
     build: int = 0
     """How often both sides had been recompiled before this round."""
+    brief: bool = False
+    """Its long batches lasted less than a second, so they may have missed a cost that recurs."""
+
+    _added = left_out_while_unset("brief")
 
 
 class OperatorChange(Record):
@@ -123,10 +127,14 @@ class Pairing(Record):
     """The two work profiles are equal, and nothing that the case uses has changed."""
     work_changes: list[str] = []
     """Otherwise how they differ, the most telling first."""
+    same_kernels: bool = False
+    """The compiler wrote the same code for both, on a device where no autotuning picks among kernels."""
     traces: list[str] = []
     """Base's and head's trace of a regressed case, relative to the folder of the results file."""
+    weight: Annotated[float, Field(gt=0, le=1e6)] | None = None
+    """Its share of the false-alarm rate, as a multiple of an equal share."""
 
-    _added = left_out_while_unset("new", "same_work", "work_changes", "traces")
+    _added = left_out_while_unset("new", "same_work", "work_changes", "same_kernels", "traces", "weight")
 
 
 class CaseResult(Outcome):

@@ -25,11 +25,17 @@ NOISY_RESOLUTIONS = {8: LARGE, 4: 0.10}
 # Whatever the threshold, a total that seems less than this much slower is not pursued.
 UNEVEN_NOISE = 0.03
 TOTAL_SHARE = 0.25
+# A case that is heading for red gets no whole second of long batches for up to this many rounds.
+LONGEST_WAIT = 12
 # The standard error of one round's typical ratio.
 TYPICAL_ERROR = 0.007
 # Rounds whose luck is either good or bad, with little between, can agree by chance far more often than a t test allows
 # for. So no change is believed on the ground that rounds agree more closely than this, or than half the threshold.
 LEAST_SPREAD = 0.015
+# A case with the same work may pass after any round, if it looks slower by less than this share of the threshold,
+GUARD_SHARE = 2 / 3
+# and a LARGE slowdown is ruled out at this level, though rounds may differ by this much and few cannot show that.
+GUARD_LEVEL, GUARD_SPREAD = 0.005, 0.05
 REPEATS = (1, 3, 5, 9)
 _TINY = 1e-12
 _MANY_DEGREES = 30
@@ -44,6 +50,7 @@ class Ratios(NamedTuple):
     """None in a round without long batches."""
     error: float = math.inf
     """The total's standard error, from the scatter of its pairs. A single stall makes it as large as the stall."""
+    brief: bool = False
 
 
 @dataclass
@@ -63,6 +70,8 @@ class Decision:
     """Whether the next rounds need long batches too."""
     bounded: bool = False
     """Whether a large slowdown is ruled out."""
+    same_work: bool = False
+    """Whether it passed by the guard alone."""
 
     @property
     def open(self) -> bool:
@@ -81,7 +90,7 @@ def ratios(one: PairedRound) -> Ratios:
     apart = [ours / new - theirs / old for ours, theirs in zip(one.head.long, one.base.long, strict=False)]
     count = len(apart)  # few pairs tell little of their own scatter
     error = math.hypot(*apart) / count * (count + 2) / (count - 1) if count > 1 else math.inf
-    return Ratios(typical, _log_ratio(new, old), error)
+    return Ratios(typical, _log_ratio(new, old), error, one.brief)
 
 
 def _decision(verdict: Verdict, found: Estimate, reason: str = "") -> Decision:
@@ -91,8 +100,12 @@ def _decision(verdict: Verdict, found: Estimate, reason: str = "") -> Decision:
     )
 
 
-def decide_timing(rounds: Sequence[PairedRound], threshold: float, error_rate: float, compiled: bool) -> Decision:
+def decide_timing(
+    rounds: Sequence[PairedRound], threshold: float, error_rate: float, compiled: bool, same_work: bool = False
+) -> Decision:
     """`error_rate` is this case's share of false alarms, for all its checkpoints together."""
+    if same_work and rounds and (guarded := guard([ratios(one) for one in rounds], threshold)):
+        return guarded
     if len(rounds) < FEWEST_ROUNDS:
         return Decision("missing", f"{len(rounds)} rounds are too few to judge; --budget allows more time")
     later = [ratios(one) for one in rounds if one.build]
@@ -121,7 +134,13 @@ class _Totals:
     """What the rounds with long batches say. One can clear a case, but only repeats can fail it."""
 
     def __init__(self, rounds: Sequence[Ratios], typical: Estimate, threshold: float) -> None:
-        readings = [(one.total, one.total - one.typical, one.error) for one in rounds if one.total is not None]
+        self.brief = all(one.brief for one in rounds if one.total is not None)
+        """Brief ones would water down a cost that only the others hold, so they count until there are others."""
+        readings = [
+            (one.total, one.total - one.typical, one.error)
+            for one in rounds
+            if one.total is not None and one.brief == self.brief
+        ]
         totals, excesses, errors = zip(*readings, strict=True)
         error = math.hypot(*errors, *[TYPICAL_ERROR] * len(errors)) / len(errors)
         error = max(error, statistics.pstdev(excesses) / math.sqrt(max(len(excesses) - 1, 1)))
@@ -139,6 +158,7 @@ class _Totals:
             self.passes |= bool(
                 self.repeated and len(totals) >= count and clears(self.repeated, resolution, PASS_LEVEL)
             )
+        self.passes &= not self.brief
 
     def contradicts(self, sign: int) -> bool:
         """A typical call may get slower while the total gets faster, as when periodic work is spread out."""
@@ -152,13 +172,36 @@ class _Totals:
         return any(found.below(limit, level) for found in (self.pooled, self.repeated) if found)
 
 
+def guard(rounds: Sequence[Ratios], threshold: float) -> Decision | None:
+    """Passes a case whose work is the same, or leaves it to the full rule. It fails none, so it adds no false alarm."""
+    values, count = [one.typical for one in rounds], len(rounds)
+    found = estimate(values) if count > 1 else Estimate(values[0], 0.0, 1)
+    typical = Estimate(found.center, max(found.error, GUARD_SPREAD / math.sqrt(count)), _MANY_DEGREES)
+    totals, limit, large = _Totals(rounds, typical, threshold), math.log1p(threshold), max(threshold, LARGE)
+    unremarkable = -limit < typical.center < GUARD_SHARE * limit
+    unremarkable &= totals.passes or totals.pooled.center < math.log1p(max(threshold, UNEVEN_RESOLUTION))
+    bounded = typical.below(math.log1p(large), GUARD_LEVEL) and totals.below(math.log1p(large), LARGE_LEVEL)
+    if not (unremarkable and bounded):
+        return None
+    decision = _decision("pass", found) if count >= FEWEST_ROUNDS else Decision("pass", change=as_change(found.center))
+    decision.same_work, decision.bounded, decision.needs_totals = True, True, False
+    return decision
+
+
+def doubts_the_total(rounds: Sequence[Ratios], threshold: float) -> bool:
+    """Whether the total alone keeps the guard from passing a case."""
+    return not guard(
+        [one._replace(typical=0.0, total=one.total and one.total - one.typical) for one in rounds], threshold
+    )
+
+
 def decide(rounds: Sequence[Ratios], threshold: float, level: float) -> Decision:
     """One checkpoint, at which a false alarm may happen with the probability `level`."""
     typical = estimate([one.typical for one in rounds])
     totals = _Totals(rounds, typical, threshold)
     total, limit, large = totals.repeated, math.log1p(threshold), max(threshold, LARGE)
     typical_level, total_level = level * (1 - TOTAL_SHARE), level * TOTAL_SHARE
-    bounded = totals.below(math.log1p(large), LARGE_LEVEL) and typical.below(math.log1p(large), LARGE_LEVEL)
+    bounded = not totals.brief and all(one.below(math.log1p(large), LARGE_LEVEL) for one in (totals, typical))
 
     def moved(sign: int) -> Estimate | None:
         """The statistic that shows a change beyond the threshold in one direction."""
@@ -195,7 +238,11 @@ def decide(rounds: Sequence[Ratios], threshold: float, level: float) -> Decision
     # While the typical call is heading for a verdict of its own, an unremarkable total can wait. One that says the
     # opposite would veto that verdict for good, so it is measured on.
     is_slower = typical.center > limit
-    can_wait = is_slower and totals.below(typical.center + math.log1p(LARGE) / 2, LARGE_LEVEL)
+    can_wait = is_slower and (
+        len(rounds) < LONGEST_WAIT
+        if totals.brief
+        else totals.below(typical.center + math.log1p(LARGE) / 2, LARGE_LEVEL)
+    )
     decision.needs_totals = not (totals.passes or can_wait) or (is_slower and totals.contradicts(1))
     return decision
 

@@ -2,9 +2,12 @@
 
 import contextlib
 import faulthandler
+import os
 import socket
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import torch
 
 from bench_ci import protocol
 from bench_ci.protocol import Failed, Reply, Request, decode, encode
@@ -15,7 +18,11 @@ from bench_ci.worker.measure import profiling
 from bench_ci.worker.measure.probes import Probes
 from bench_ci.worker.measure.threads import Threads
 from bench_ci.worker.session import Session
+from bench_ci.worker.template import Template
 from bench_ci.worker.workload_session import WorkloadSession
+
+if TYPE_CHECKING:
+    from bench_ci.worker.pytest.serving import Serving
 
 _HANDLERS: dict[type, Callable[[Any, Any], object]] = {}
 
@@ -26,11 +33,32 @@ def handles(kind: type[Request[Reply]]) -> Callable[[Callable[[Any, Any], Reply]
 
 
 class Handlers:
-    def __init__(self, exchange: Callable[[object], object]) -> None:
-        """`exchange` sends the reply to the request at hand, and returns the next request."""
-        self._exchange = exchange
+    def __init__(self) -> None:
+        self._preloaded = False
+        self._collected: Serving | None = None
         self._to_the_end = contextlib.ExitStack()
         self._probes: Probes | None = None
+
+    def serve(self, channel: socket.socket) -> None:
+        faulthandler.enable(2)
+        self._channel, self._lines, failure = channel, channel.makefile("rb"), b""
+        for line in self._lines:
+            request = decode(line)
+            try:
+                # Requests are sent ahead, and those behind a failed one would only add misleading errors to the log.
+                reply = failure or encode(None if isinstance(request, protocol.Leave) else self.answer(request))
+            except Skip as skip:
+                reply = failure = encode(Failed(str(skip), skipped=True))
+            except BaseException as error:
+                if not isinstance(error, CaseError | MemoryError):
+                    log(error)
+                reply = failure = encode(Failed(describe(error)))
+            channel.sendall(reply)
+
+    def _exchange(self, reply: object) -> object:
+        """Sends the reply to the request at hand, and returns the next request."""
+        self._channel.sendall(encode(reply))
+        return decode(self._lines.readline() or encode(protocol.Leave()))
 
     def answer(self, request: object) -> object:
         return _HANDLERS[type(request)](self, request)
@@ -42,12 +70,15 @@ class Handlers:
         if request.memory_node is not None:
             linux.bind_memory(request.memory_node)
             linux.pin(request.cores)
-        self.checkout = imports.Checkout(str(request.checkout))
-        self.checkout.enter()
+        if not self._preloaded:
+            self.checkout = imports.Checkout(str(request.checkout))
+            self.checkout.enter()
         compiler.use_caches(request.cache, request.variables)
         self.pytest_scratch = request.cache.with_name("pytest")
         self.cores, self.toolchain = request.cores, request.toolchain
-        self.device = devices.open_device(request.device, request.xla, len(request.cores))
+        # The import may have chosen a number of its own.
+        threads = torch.get_num_threads() if self._preloaded else len(request.cores)
+        self.device = devices.open_device(request.device, request.xla, threads)
         self.threads = Threads(request.cores)
         self.asynchronous = request.xla or self.device.kind != "cpu"
 
@@ -81,6 +112,23 @@ class Handlers:
     def list_backends(self, _: protocol.ListBackends) -> list[str]:
         return compiler.backend_names()
 
+    @handles(protocol.Preload)
+    def preload(self, request: protocol.Preload) -> bool:
+        template, self._preloaded = Template(), True
+        if request.test is None:
+            building.seed()
+            discovery.load(request.file)
+            served = template.serve(self._channel, self.serve)
+        else:
+            pytest.require_pytest()
+            from bench_ci.worker.pytest.preloading import Preloaded
+
+            self._collected = Preloaded(self.checkout, self.pytest_scratch, request.file, request.test)
+            served = self._collected.preload(template, request.fixtures, self._channel, self.serve)
+        if served:
+            os._exit(0)
+        return False
+
     @handles(protocol.Build)
     def build(self, request: protocol.Build) -> object:
         """A pytest test takes further requests from in here, and what comes back answers the last of them."""
@@ -94,7 +142,8 @@ class Handlers:
         pytest.require_pytest()
         from bench_ci.worker.pytest.serving import Serving
 
-        return Serving(self.checkout, self.pytest_scratch, self.device, self._converse, request).serve()
+        serving = self._collected or Serving(self.checkout, self.pytest_scratch, request.file, request.test)
+        return serving.serve(self.device, self._converse, request)
 
     def _begin(self, session: Session) -> None:
         self.session = session
@@ -110,7 +159,7 @@ class Handlers:
 
     @handles(protocol.Inspect)
     def inspect(self, request: protocol.Inspect) -> protocol.Inspection:
-        inspection = self.session.inspect(request.first)
+        inspection = self.session.inspect(request.first, self.checkout.origins)
         inspection.imported = self.checkout.imported(self.session.step.file)
         return inspection
 
@@ -160,6 +209,14 @@ class Handlers:
     def profile(self, request: protocol.Profile) -> protocol.Operators:
         return profiling.operators(self.session.timer, request.calls, self.device)
 
+    @handles(protocol.FindSites)
+    def find_sites(self, _: protocol.FindSites) -> dict[str, list[protocol.Site]]:
+        return profiling.sites(self.session.step, self.checkout.origins.own)
+
+    @handles(protocol.WriteTrace)
+    def write_trace(self, request: protocol.WriteTrace) -> None:
+        profiling.write_trace(self.session.step, request.file)
+
     @handles(protocol.Finish)
     def finish(self, request: protocol.Finish) -> protocol.Finished:
         finished = self.session.finish(request.after, request.repeats)
@@ -168,23 +225,4 @@ class Handlers:
 
 
 def serve(channel: socket.socket) -> None:
-    faulthandler.enable()
-    lines = channel.makefile("rb")
-
-    def exchange(reply: object) -> object:
-        channel.sendall(encode(reply))
-        return decode(lines.readline() or encode(protocol.Leave()))
-
-    handlers, failure = Handlers(exchange), b""
-    for line in lines:
-        request = decode(line)
-        try:
-            # Requests are sent ahead, and those behind a failed one would only add misleading errors to the log.
-            reply = failure or encode(None if isinstance(request, protocol.Leave) else handlers.answer(request))
-        except Skip as skip:
-            reply = failure = encode(Failed(str(skip), skipped=True))
-        except BaseException as error:
-            if not isinstance(error, CaseError | MemoryError):
-                log(error)
-            reply = failure = encode(Failed(describe(error)))
-        channel.sendall(reply)
+    Handlers().serve(channel)

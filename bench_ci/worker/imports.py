@@ -1,6 +1,5 @@
 """Makes imports come from the checkout being measured, and proves that they did."""
 
-import contextlib
 import importlib.util
 import json
 import os
@@ -10,6 +9,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
 
+from bench_ci.worker import linux
 from bench_ci.worker.errors import CaseError
 from bench_ci.worker.origins import Origins
 
@@ -113,7 +113,7 @@ class Checkout:
         modules = (module for module in list(sys.modules.values()) if issubclass(type(module), ModuleType))
         # Without the module's own lookup, which would load a lazy one.
         named = (object.__getattribute__(module, "__dict__").get("__file__") for module in modules)
-        libraries = _libraries()
+        libraries = linux.libraries()
         loaded = {file for file in named if isinstance(file, str) and file.startswith("/")} | libraries
         files = sorted(file for file in loaded - {str(benchmark_file)} if not self.origins.is_third_party(file))
         for file in files:
@@ -132,11 +132,3 @@ def publish(name: str, file: Path) -> None:
 def _absent(spec: ModuleSpec) -> ModuleNotFoundError:
     said = f"No module named '{spec.name}' in this side's checkout, only {spec.origin}; if it is built, pass --setup"
     return ModuleNotFoundError(said, name=spec.name)
-
-
-def _libraries() -> set[str]:
-    """The files mapped as code, which covers ctypes and `torch.ops.load_library`, and leaves out data."""
-    with contextlib.suppress(FileNotFoundError):
-        lines = os.fsdecode(Path("/proc/self/maps").read_bytes()).split("\n")
-        return {line[line.find("/") :].removesuffix(" (deleted)") for line in lines if "xp " in line and "/" in line}
-    return set()

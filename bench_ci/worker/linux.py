@@ -26,6 +26,12 @@ def die_with_parent() -> None:
         _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
 
 
+def wake_without_parent() -> None:
+    """For a process that may be stopped when its parent dies, and has to clear up then."""
+    if _LIBC:
+        _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGCONT, 0, 0, 0)
+
+
 def be_killed_first() -> None:
     """When memory runs out, the kernel then ends this case, and not the CI's agent or the controller."""
     with contextlib.suppress(OSError):
@@ -35,6 +41,33 @@ def be_killed_first() -> None:
 def adopt_orphans() -> None:
     if _LIBC:
         _LIBC.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def has_children() -> bool:
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
+
+
+def _descriptors() -> dict[int, str]:
+    found = {}
+    for link in Path("/proc/self/fd").iterdir() if _LIBC else ():
+        with contextlib.suppress(OSError):  # that of the listing itself
+            found[int(link.name)] = str(link.readlink())
+    return found
+
+
+def copies_of(descriptor: int) -> list[int]:
+    found = _descriptors()
+    return [number for number, target in found.items() if target == found.get(descriptor)]
+
+
+def shared_files() -> set[str]:
+    """What a fork would share with this process: all that is open, or mapped for shared writing."""
+    lines = Path("/proc/self/maps").read_text(errors="replace").splitlines() if _LIBC else []
+    return {*_descriptors().values(), *(line for line in lines if " rw-s " in line)}
 
 
 def children() -> list[int]:
@@ -72,6 +105,14 @@ def bind_memory(node: int) -> None:
 
 def has_loaded(library: str) -> bool:
     return bool(_LIBC) and f"/{library}" in Path("/proc/self/maps").read_text(errors="replace")
+
+
+def libraries() -> set[str]:
+    """The files mapped as code, which covers ctypes and `torch.ops.load_library`, and leaves out data."""
+    with contextlib.suppress(FileNotFoundError):
+        lines = os.fsdecode(Path("/proc/self/maps").read_bytes()).split("\n")
+        return {line[line.find("/") :].removesuffix(" (deleted)") for line in lines if "xp " in line and "/" in line}
+    return set()
 
 
 def release_free_memory() -> None:

@@ -16,6 +16,7 @@ from bench_ci.worker.errors import CaseError
 from bench_ci.worker.measure import memory, timing
 from bench_ci.worker.measure.growth import Growth
 from bench_ci.worker.measure.threads import Threads
+from bench_ci.worker.origins import Origins
 from bench_ci.worker.step import Step, require_work
 
 # How long a process goes on checking late calls, when it is asked for many.
@@ -32,7 +33,8 @@ class Session(abc.ABC):
         self.leak = memory.Leak(self.device)
 
     @abc.abstractmethod
-    def inspect(self, first: bool) -> Inspection: ...
+    def inspect(self, first: bool, origins: Origins | None = None) -> Inspection:
+        """With `origins`, the first records a work profile."""
 
     @abc.abstractmethod
     def _against_reference(self, series: Series) -> Check: ...

@@ -10,7 +10,7 @@ from pathlib import Path
 from bench_ci.execute.containers.image import Image
 from bench_ci.execute.fork_server import SERVER_TIMEOUT, Channel, ForkServer
 from bench_ci.execute.topology import Cores
-from bench_ci.protocol import End, Ending, Signal
+from bench_ci.protocol import Ending, Signal
 from bench_ci.util.errors import InputError, ServiceError
 
 SOCKET = "server.socket"
@@ -71,13 +71,9 @@ class ContainerForkServer(ForkServer):
         with contextlib.suppress(OSError):
             self._ask(Signal(pid, number))
 
-    def finish(self, pid: int, grace: float) -> Ending:
-        try:
-            ending = self._ask(End(pid, grace))
-        except OSError:
-            cause = self._cause_of_end()
-            self.close()
-            return Ending(None, cause=cause)
+    def explain(self, ending: Ending | None) -> Ending:
+        if ending is None:
+            return Ending(None, cause=self._cause_of_end())
         killed = ending.status == -signal.SIGKILL and not ending.flooded
         if killed and self._container.out_of_memory.wait(EVENT_DELAY):
             self._container.out_of_memory.clear()

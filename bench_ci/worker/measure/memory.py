@@ -1,5 +1,6 @@
 """How much memory a workload takes: at its peak, between calls, and more with each call."""
 
+import ctypes
 import gc
 import sys
 from collections.abc import Iterable
@@ -15,6 +16,22 @@ from bench_ci.worker.step import Step
 _SMALL_OBJECT = 48
 # The resident set moves by this much with the allocator's luck.
 _RESIDENT_SLACK = 16 * 2**20
+
+
+def _live_tensors() -> list[Tensor]:
+    """Asks the collector, so that a cache inside a library counts too."""
+    return [item for item in gc.get_objects() if type(item) in (Tensor, nn.Parameter)]
+
+
+def freeze_all_but_tensors() -> None:
+    """Freezing hides an object from the collector. A weak reference would not do: it makes `swap_tensors` fail."""
+    gc.collect()
+    alive = list(map(ctypes.py_object, _live_tensors()))
+    for tensor in alive:
+        ctypes.pythonapi.PyObject_GC_UnTrack(tensor)
+    gc.freeze()
+    for tensor in alive:
+        ctypes.pythonapi.PyObject_GC_Track(tensor)
 
 
 def resident_memory() -> int:
@@ -61,12 +78,10 @@ def peak_memory(step: Step, not_counted: Iterable[Tensor]) -> int | None:
 
 
 def _resident(device: torch.device, not_counted: Iterable[Tensor]) -> int:
-    """Asks the collector, so that a cache inside a library counts too."""
     if device.type == "xla":
         return 0  # its tensors have no storage to ask, and its own peak includes them
     gc.collect()
-    alive = (item for item in gc.get_objects() if type(item) in (Tensor, nn.Parameter))
-    blocks = dict(_block(tensor) for tensor in alive if tensor.device.type == device.type)
+    blocks = dict(_block(tensor) for tensor in _live_tensors() if tensor.device.type == device.type)
     for tensor in not_counted:
         blocks.pop(_block(tensor)[0], None)
     return sum(blocks.values())

@@ -11,6 +11,11 @@ from bench_ci.worker import linux
 _MOST_WATCHED = 8
 
 
+def has_company() -> bool:
+    """Whether a subprocess or another Python thread is there."""
+    return linux.has_children() or len(sys._current_frames()) > 1
+
+
 class Threads:
     def __init__(self, cores: list[int]) -> None:
         """Follows `torch.set_num_threads`, which starts a pool for quantised operators besides OpenMP's."""
@@ -23,10 +28,7 @@ class Threads:
 
     def are_torch_s(self) -> bool:
         """Whether the workload has no thread or subprocess of its own, whose use of the cores is part of its cost."""
-        with contextlib.suppress(ChildProcessError):
-            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-            return False
-        return len(sys._current_frames()) == 1 and 0 < len(self._working()) <= len(self.cores)
+        return not has_company() and 0 < len(self._working()) <= len(self.cores)
 
     def spread(self) -> None:
         """Gives each thread of OpenMP's pool a core of its own.

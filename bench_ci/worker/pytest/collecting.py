@@ -62,7 +62,8 @@ class Collecting(Invocation):
             if item in self.names and takes_it and "benchmark" not in _parameters(item):
                 # Many libraries import the compiler at their top, which the fork server can then do once for all.
                 skip, imports_compiler = _skip(item), "torch._dynamo" in sys.modules
-                test = PytestTest(self.names[item], self.asked.arguments, skip, bool(skip), imports_compiler)
+                shared = {} if skip else _shared_fixtures(item)
+                test = PytestTest(self.names[item], self.asked.arguments, skip, bool(skip), imports_compiler, shared)
                 self.found.append(self._benchmark(f"{self._file_name()}::{test.name}", test, self._definition(item)))
         return True
 
@@ -114,6 +115,28 @@ def _tree(file: Path) -> ast.Module:
 
 def _parameters(item: pytest.Item) -> dict[str, Any]:
     return dict(item.callspec.params) if hasattr(item, "callspec") else {}
+
+
+def _shared_fixtures(item: pytest.Function) -> dict[str, str]:
+    """Those that pytest sets up first and keeps for other tests, up to the first that leaves anything to clear up."""
+    shared: dict[str, str] = {}
+    indices = item.callspec.indices if hasattr(item, "callspec") else {}
+
+    def share(name: str) -> bool:
+        definitions = item._fixtureinfo.name2fixturedefs.get(name, ())
+        if name in shared or name == "request":
+            return True
+        if len(definitions) != 1 or definitions[0].scope in ("function", "class") or name.startswith("tmp"):
+            return False
+        function = inspect.unwrap(definitions[0].func)
+        clears_up = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+        if clears_up or "addfinalizer" in function.__code__.co_names or not all(map(share, definitions[0].argnames)):
+            return False
+        shared[name] = f"{definitions[0].baseid}:{indices.get(name)}:{_parameters(item).get(name)!r:.100}"
+        return True
+
+    all(map(share, item.fixturenames))
+    return shared
 
 
 def _skip(item: pytest.Item) -> str:

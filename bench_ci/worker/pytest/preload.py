@@ -8,6 +8,6 @@ import importlib
 
 # A pytest that is absent or broken is reported by the fork that needs it.
 with contextlib.suppress(Exception):
-    importlib.import_module("bench_ci.worker.pytest.serving")
+    importlib.import_module("bench_ci.worker.pytest.preloading")
     for plugin in importlib.import_module("_pytest.config").default_plugins:
         importlib.import_module(f"_pytest.{plugin}")

@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-from bench_ci.protocol import Build, Check, Inspection
+from bench_ci.protocol import Build, Check, Inspection, PytestTest
 from bench_ci.worker import building
 from bench_ci.worker.devices.base import Device
 from bench_ci.worker.errors import CaseError, Skip, describe
@@ -23,19 +23,20 @@ Converse = Callable[[Session], Inspection | None]
 
 
 class Serving(Invocation):
-    def __init__(self, checkout: Checkout, scratch: Path, device: Device, converse: Converse, case: Build) -> None:
-        assert case.test
-        super().__init__(checkout, scratch, case.file, case.test.arguments)
-        self.name, self.case, self.device, self.converse = case.test.name, case, device, converse
+    def __init__(self, checkout: Checkout, scratch: Path, file: Path, test: PytestTest) -> None:
+        super().__init__(checkout, scratch, file, test.arguments)
+        self.test = test
         self.fixtures = Fixtures(self._measure)
         self.session: FixtureSession | None = None
         self.selected = self.left = False
         self.raised: BaseException | None = None
         self.inspection: Inspection | None = None
 
-    def serve(self) -> Inspection | None:
+    def serve(self, device: Device, converse: Converse, case: Build) -> Inspection | None:
         """Returns, or raises, the reply to the last request that was read, once the fixtures are torn down."""
-        self.run()
+        assert case.test
+        self.test, self.case, self.device, self.converse = case.test, case, device, converse
+        self._run_the_test()
         if self.left:
             return None
         if self.inspection and self.faults and all(fault.assertion for fault in self.faults):
@@ -50,11 +51,15 @@ class Serving(Invocation):
         if self.raised:
             raise CaseError(f"the test passed, but its call was not timed: {describe(self.raised)}")
         if not self.selected:
-            raise CaseError(f"{self.file.name} has no test {self.name} here; its id must be the same in every process")
+            name = self.test.name
+            raise CaseError(f"{self.file.name} has no test {name} here; its id must be the same in every process")
         if not self.inspection:
             overridden = "" if self.fixtures.made else "; a conftest.py or plugin has put its own in that place"
             raise CaseError(f"the test takes the benchmark fixture, but never called it{overridden}")
         return self._completed(self.inspection)
+
+    def _run_the_test(self) -> None:
+        self.run()
 
     def _measure(self, call: Call) -> Any:
         if self.session:
@@ -90,11 +95,11 @@ class Serving(Invocation):
     @pytest.hookimpl(tryfirst=True)
     def pytest_pycollect_makeitem(self, name: str) -> list[pytest.Item] | None:
         """Every fork would otherwise pay for the parameters of every test in the file."""
-        return None if name in self.name.partition("[")[0].split("::") else []
+        return None if name in self.test.name.partition("[")[0].split("::") else []
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        items[:] = [item for item in items if self.names.get(item) == self.name][:1]
+        items[:] = [item for item in items if self.names.get(item) == self.test.name][:1]
         self.selected = bool(items)
 
     @pytest.hookimpl(tryfirst=True)

@@ -13,6 +13,8 @@ from bench_ci.worker.accuracy.series import Series
 from bench_ci.worker.devices.base import Device
 from bench_ci.worker.errors import CaseError, describe
 from bench_ci.worker.measure import readings, timing
+from bench_ci.worker.measure.work import add_work_profile
+from bench_ci.worker.origins import Origins
 from bench_ci.worker.pytest.fixture import Call
 from bench_ci.worker.pytest.step import CheckedStep, FixtureStep
 from bench_ci.worker.session import Session
@@ -33,7 +35,7 @@ class FixtureSession(Session):
         self.result: Any = None
         """After the inspection, what the fixture returns to the test."""
 
-    def inspect(self, first: bool) -> Inspection:
+    def inspect(self, first: bool, origins: Origins | None = None) -> Inspection:
         """The rest of the test follows, and finds its tensors as after the calls that it asked for."""
         call, graphs = self.call, compiler.graphs_compiled()
         step = CheckedStep(call, self.settings, self.device, self.step.file, self.step.placeless)
@@ -48,11 +50,15 @@ class FixtureSession(Session):
             notes.append(f"holds no tensor on {self.device.torch.type}; a pytest test places its own")
         # Only a later inspection times compilation, as for any library that compiles its own code.
         cold_start = call.seconds[0] if compiler.graphs_compiled() > graphs and not first else None
+        inspection = Inspection(notes, {}, cold_start)
+        # The test may count its calls, and of two none is left for this.
+        if first and origins and call.count != 2:
+            add_work_profile(inspection, step, origins)
         if undo:
             undo()
         step.result = None
         del undo, held
-        inspection = Inspection(notes, readings.read_all(step), cold_start)
+        inspection.readings |= readings.read_all(step)
         owed, allowed = (call.count, COUNTED_SECONDS) if call.count else (UNCOUNTED_CALLS, UNCOUNTED_SECONDS)
         until = time.monotonic() + allowed
         while len(call.seconds) < owed and time.monotonic() < until:

@@ -1,0 +1,176 @@
+"""The work profile: what one call does, which is exact where its time is noisy."""
+
+import ast
+import cProfile
+import gc
+import hashlib
+import os
+import re
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+from bench_ci.protocol import Function, Inspection, WorkProfile
+from bench_ci.worker import linux, tensors
+from bench_ci.worker.devices.base import Call
+from bench_ci.worker.errors import describe
+from bench_ci.worker.fingerprint import short_hash
+from bench_ci.worker.measure import code, threads
+from bench_ci.worker.measure.profiling import profiled
+from bench_ci.worker.origins import Origins
+from bench_ci.worker.step import Step
+
+GENERATED = "(generated)"
+_OURS = str(Path(__file__).parents[1])
+_INSTALLED = re.compile(r".*(-packages|/lib/python[\d.]+t?)/")
+_STARTS_COMPANY = re.compile(r"start_(new|joinable)_thread|fork_exec|posix\.(fork|posix_spawn|system)")
+# Calls whose other threads take less than this share of the main thread's time leave the other cores free.
+_SERIAL = 0.05
+
+
+def add_work_profile(inspection: Inspection, step: Step, origins: Origins) -> None:
+    """A call that fails here fails when it is timed too, and otherwise only the profile is lacking."""
+    try:
+        profile = inspection.profile = _Recorder(step, origins).record()
+    except Exception as error:
+        inspection.notes.append(f"has no work profile: {describe(error)}")
+        return
+    # A thread that waits for another makes as many calls as there is time for.
+    if not profile.concurrent:
+        inspection.readings |= {
+            "python_calls": sum(one.calls for one in profile.functions.values() if one.file),
+            "operator_calls": sum(sum(inputs.values()) for inputs in profile.operators.values()),
+            "allocated_bytes": profile.allocated,
+        }
+
+
+class _Recorder:
+    def __init__(self, step: Step, origins: Origins) -> None:
+        self.step, self.origins, self.profile = step, origins, WorkProfile()
+        self._cache = str(Path(os.environ.get("TORCHINDUCTOR_CACHE_DIR", "/nowhere/inductor")).parent)
+        self._ran: set[CodeType] = set()
+
+    def record(self) -> WorkProfile:
+        """Of one call of each shape, in a process that has made its first."""
+        step, profile = self.step, self.profile
+        with step.context():
+            for shape in range(len(step.shapes)):
+                self._observe(step.bind(step.arguments(shape)))
+        profile.concurrent |= threads.has_company()
+        profile.values = dict(self._held_values()) | dict(self._named_values())
+        profile.libraries = dict(map(self._library, linux.libraries()))
+        generated = {one.co_filename for one in self._ran if one.co_filename.startswith(self._cache)}
+        profile.generated = sorted(map(self._generated_hash, generated))
+        return profile
+
+    def _observe(self, call: Call) -> None:
+        functions, collecting = cProfile.Profile(), gc.isenabled()
+        gc.disable()  # or finalisers would count, whenever they happen to run
+        try:
+            with profiled(record_shapes=True, profile_memory=True, use_kineto=True) as operators:
+                whole, main = time.process_time(), time.thread_time()
+                functions.runcall(call)
+                self.step.device.synchronize()
+                main = time.thread_time() - main
+                self.profile.parallel |= time.process_time() - whole > (1 + _SERIAL) * main + 5e-5
+        finally:
+            if collecting:
+                gc.enable()
+        for entry in functions.getstats():
+            self._add_function(entry.code, entry.callcount)
+        for event in operators.kineto_results.events():
+            self._add_event(event)
+
+    def _add_function(self, ran: CodeType | str, calls: int) -> None:
+        if isinstance(ran, str):
+            self.profile.concurrent |= bool(_STARTS_COMPANY.search(ran))
+            found = Function(code.steady(ran))
+        elif ran.co_filename.startswith(_OURS):
+            return
+        else:
+            file, own = self.place(ran.co_filename), ran.co_filename.startswith(self.origins.own)
+            found = Function(code.steady(getattr(ran, "co_qualname", ran.co_name)), file, ran.co_firstlineno, own)
+            self._ran.add(ran)
+        function = self.profile.functions.setdefault(f"{found.file}:{found.name}", found)
+        function.calls += calls
+        if isinstance(ran, CodeType) and (function.own or not ran.co_filename.startswith("/")):
+            function.code = sorted([*function.code, code.code_hash(ran)])
+
+    def _add_event(self, event: Any) -> None:
+        name = event.name()
+        if name == "[memory]":
+            self.profile.allocated += max(event.nbytes(), 0)
+        elif "::" in name:  # the others are annotations, whose names may hold anything
+            # Before torch 2.5, events have no strides.
+            strides = event.structured_input_strides() if hasattr(event, "structured_input_strides") else []
+            inputs = self.profile.operators.setdefault(name, {})
+            signature = _signature(event.dtypes(), event.shapes(), strides)
+            inputs[signature] = inputs.get(signature, 0) + 1
+
+    def place(self, file: str) -> str:
+        """A file's name, which is the same on both sides."""
+        if file.startswith(self._cache):
+            return GENERATED
+        folder = next((one for one in self.origins.own if file.startswith(one)), "")
+        return file.removeprefix(folder) if folder else code.steady(_INSTALLED.sub("", file))
+
+    def _held_values(self) -> Iterator[tuple[str, str]]:
+        """The numbers in its arguments, closures and objects."""
+        for name, value, _ in tensors.walk(self.step.roots(), str(self.step.file)):
+            if type(value) in (bool, int, float) and (text := code.constant(value)):
+                yield f":{name}", text
+
+    def _named_values(self) -> Iterator[tuple[str, str]]:
+        """The checkout's constants and functions that the code names, which a rare branch or a compiler may use.
+
+        Names are followed through functions but not through methods, by which nearly all of a library is reached.
+        """
+        by_name: dict[str, list[tuple[str, str, Any]]] = {}
+        for module in list(sys.modules.values()):
+            file = issubclass(type(module), ModuleType) and object.__getattribute__(module, "__dict__").get("__file__")
+            if isinstance(file, str) and file.startswith(self.origins.own):
+                for owner, name, value in code.members(module):
+                    by_name.setdefault(name, []).append((file, owner, value))
+        own = [one for one in self._ran if one.co_filename.startswith(self.origins.own)]
+        waiting = [name for one in own for name in one.co_names if not name.startswith("__")]
+        while waiting:
+            for file, owner, value in by_name.pop(name := waiting.pop(), ()):
+                text = code.constant(value)
+                if (function := code.function_in(value)) and function.__code__.co_filename == file:
+                    text = f"#{code.code_hash(function.__code__)}{code.constant(function.__defaults__)}"
+                    waiting += () if owner else code.names_in(function.__code__)
+                if text and not name.startswith("__"):
+                    yield f"{self.place(file)}:{owner}{'.' * bool(owner)}{name}", text
+
+    def _library(self, file: str) -> tuple[str, str]:
+        """The checkout's own are watched from outside, as its data files are. Inductor names its own by a hash."""
+        if file.startswith(f"{self.origins.scratch}/builds/") and Path(file).exists():
+            return Path(file).name, hashlib.sha256(Path(file).read_bytes()).hexdigest()
+        return (Path(file).name if file.startswith(self.origins.scratch) else self.place(file)), ""
+
+    def _generated_hash(self, file: str) -> str:
+        """Its comments name the lines that it came from."""
+        tree = ast.dump(ast.parse(Path(file).read_bytes()))
+        return short_hash(code.steady(tree.replace(self._cache, "").replace(self.origins.scratch, "")))
+
+
+def _signature(dtypes: list[str], shapes: list[list[int]], strides: list[Any]) -> str:
+    """Such as `float[4, 8] strides [1, 4], float[8]`. Strides are given where a tensor is not contiguous."""
+    parts = []
+    for index, (dtype, shape) in enumerate(zip(dtypes, shapes, strict=False)):
+        if shape or dtype not in ("", "Scalar", "ScalarList"):
+            steps = strides[index] if shape and index < len(strides) else []
+            parts.append(f"{dtype.removeprefix('c10::')}{shape}" + f" strides {steps}" * _is_strided(shape, steps))
+    return ", ".join(parts)
+
+
+def _is_strided(shape: list[int], strides: list[int]) -> bool:
+    expected = 1
+    for size, stride in zip(shape[::-1], strides[::-1], strict=False):
+        if size > 1 and stride != expected:
+            return True
+        expected *= size
+    return False
