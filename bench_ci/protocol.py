@@ -156,8 +156,10 @@ class Discover(Request[list[Benchmark]]):
 
 
 @dataclass
-class DiscoverTests(Request[list[Benchmark]]):
-    file: Path
+class DiscoverTests(Request[list[list[Benchmark] | None]]):
+    """In one session of pytest. None is for one of several files that gave no test, and must be asked about alone."""
+
+    files: list[Path]
     arguments: list[str]
     named: Path
     """What the user named: the file, or a folder above it."""

@@ -154,7 +154,9 @@ class _DeviceJudge:
             if not _is_free(record, one, targets)
         ]
         if record.pairing and slot.results.comparison:
-            return paired.case_rows(record, slot.results, make, against_targets={row.metric: row for row in rows})
+            rows = paired.case_rows(record, slot.results, make, against_targets={row.metric: row for row in rows})
+            uncounted = [name for name in of_kind("counted") if name in targets and not record.measurement(name)]
+            return rows + [make(name, "missing", reason="has a target, but was not counted") for name in uncounted]
         lacking = {
             metric: f"has a target at {one.where}" for metric, one in targets.items() if not record.measurement(metric)
         }

@@ -40,7 +40,7 @@ def decisions(record: CaseResult, results: Results) -> dict[str, Decision]:
     lucky_build = pairing.compiled and not pairing.same_kernels
     timing = decide_timing(pairing.rounds, rule.threshold, rate * TIMING_SHARE, lucky_build, pairing.same_work)
     decided = {"latency": timing}
-    calls = min((one.head.calls for one in pairing.rounds if one.head.calls), default=1)
+    calls = min(((one.brief, one.head.calls) for one in pairing.rounds if one.head.calls), default=(False, 1))[1]
     repeated = of_kind("repeated")
     limits = {name: (max(rule.threshold, METRICS[name].threshold), METRICS[name].negligible) for name in repeated}
     limits["compilation_time"] = rule.compile_threshold, METRICS["compilation_time"].negligible
@@ -93,7 +93,7 @@ def case_rows(record: CaseResult, results: Results, make: RowMaker, against_targ
         _consult_targets(row, held, row.metric in decided and decided[row.metric].surely_worse)
     for name in of_kind("counted"):
         new, old, target = record.measurement(name), pairing.base.measurement(name), against_targets.get(name)
-        if new and target and target.baseline is not None:
+        if new and target:
             rows.append(_counted_row(make, new, old, target, pairing))
     return rows + checks
 

@@ -179,6 +179,9 @@ class Comparing:
     def _round(self, pair: CasePair, spare_seconds: float) -> None:
         pairing, started = pair.pairing, time.monotonic()
         arms = [arm for arm in pair.arms(flip=len(pairing.rounds)) if arm.samples.ok]
+        if pair.totals == interleave.TOTAL_SECONDS and all(one.brief or not one.head.long for one in pairing.rounds):
+            for arm in arms:
+                arm.samples.readings.pop("leaked_memory", None)  # a whole second tells a leak from a cache that fills
         # A compiled case's first call counts, and is not paired closely enough to stand the company.
         with contextlib.nullcontext() if pairing.compiled else self._next.while_timing(pair.parallel):
             timed = (interleave.alternate if pairing.alternated else interleave.interleave)(arms, pair.totals)

@@ -1,16 +1,18 @@
 """Finds the benchmarks of a side, by having its workers import their files."""
 
+import contextlib
 import dataclasses
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bench_ci.execute.fork_server import Failure
+from bench_ci.execute.fork_server import Failure, Worker
 from bench_ci.execute.side import Side
 from bench_ci.measure.context import RunContext
 from bench_ci.plan.cases import require_unique_names
 from bench_ci.plan.support import XLA_BACKENDS
 from bench_ci.plan.what import Selection, benchmark_files
 from bench_ci.protocol import Benchmark, Discover, DiscoverTests, ListBackends
+from bench_ci.util.grouping import grouped
 
 
 @dataclass
@@ -33,14 +35,39 @@ def files_of(side: Side | None, selection: Selection) -> list[Path]:
     return [selection.path / file.relative_to(copy) for file in benchmark_files(copy)]
 
 
+def _worker(context: RunContext, side: Side) -> contextlib.AbstractContextManager[Worker]:
+    launch = context.launcher.survey_launch()
+    launch = dataclasses.replace(launch, device="auto") if launch.device == "cuda" else launch
+    return side.worker(launch, context.launcher.timeout())
+
+
+def _collection(context: RunContext, side: Side, copies: list[Path], selection: Selection) -> DiscoverTests:
+    arguments = [*selection.entry.pytest_args, *context.request.pytest_args]
+    return DiscoverTests(copies, arguments, side.locate(selection.path))
+
+
+def _collect_together(context: RunContext, side: Side, selection: Selection) -> dict[Path, list[Benchmark]]:
+    """The tests of the files in each folder, which share their conftest.py, from one session of pytest.
+
+    A file that this leaves out is collected alone, and so is each file of a session that fails, to learn the cause.
+    """
+    files = {side.locate(file): file for file in files_of(side, selection)}
+    found: dict[Path, list[Benchmark]] = {}
+    for copies in grouped(filter(selection.is_for_pytest, files), lambda copy: copy.parent).values():
+        if len(copies) > 1:
+            with contextlib.suppress(Failure), _worker(context, side) as worker:
+                for copy, tests in zip(copies, worker.ask(_collection(context, side, copies, selection)), strict=True):
+                    if tests is not None:
+                        found[files[copy]] = [dataclasses.replace(one, file=files[copy]) for one in tests]
+    return found
+
+
 def discover(context: RunContext, side: Side, file: Path, selection: Selection) -> tuple[list[Benchmark], list[str]]:
     """The benchmarks in the side's copy of a file, and the backends known once it is imported."""
-    launch, copy, backends = context.launcher.survey_launch(), side.locate(file), []
-    launch = dataclasses.replace(launch, device="auto") if launch.device == "cuda" else launch
-    with side.worker(launch, context.launcher.timeout()) as worker:
+    copy, backends = side.locate(file), []
+    with _worker(context, side) as worker:
         if selection.is_for_pytest(copy):
-            arguments = [*selection.entry.pytest_args, *context.request.pytest_args]
-            found = worker.ask(DiscoverTests(copy, arguments, side.locate(selection.path)))
+            found = worker.ask(_collection(context, side, [copy], selection))[0] or []
         else:
             found = worker.ask(Discover(copy))
             # Listing backends imports Dynamo, so it is done only for a name that we do not know.
@@ -57,7 +84,7 @@ def discover_all(context: RunContext, side: Side, selections: list[Selection]) -
         if file in found.by_file and not selection.is_for_pytest(side.locate(file)):
             return found.by_file[file]
         try:
-            benchmarks, backends = discover(context, side, file, selection)
+            benchmarks, backends = (tests[file], []) if file in tests else discover(context, side, file, selection)
         except Failure as failure:
             found.unreadable[file] = failure
             return []
@@ -67,6 +94,7 @@ def discover_all(context: RunContext, side: Side, selections: list[Selection]) -
         return benchmarks
 
     for selection in selections:
+        tests = _collect_together(context, side, selection)
         found.selected.append(
             (selection, [one for file in files_of(side, selection) for one in in_file(selection, file)])
         )

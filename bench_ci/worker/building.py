@@ -27,7 +27,13 @@ seed_offset = 0
 def seed(value: int = SEED) -> None:
     value += seed_offset
     random.seed(value)
-    torch.manual_seed(value)
+    # For each kind of accelerator that has not started, torch formats the stack, which takes longer than a small case.
+    usual = vars(sys).get("tracebacklimit")
+    sys.tracebacklimit = 0
+    try:
+        torch.manual_seed(value)
+    finally:
+        vars(sys)["tracebacklimit"] = usual
     if numpy := sys.modules.get("numpy"):
         numpy.random.seed(value)
     if xla := sys.modules.get("torch_xla"):

@@ -102,7 +102,7 @@ class Handlers:
         return discovery.survey(request.file)
 
     @handles(protocol.DiscoverTests)
-    def discover_tests(self, request: protocol.DiscoverTests) -> list[protocol.Benchmark]:
+    def discover_tests(self, request: protocol.DiscoverTests) -> list[list[protocol.Benchmark] | None]:
         pytest.require_pytest()
         from bench_ci.worker.pytest.collecting import Collecting
 
@@ -114,7 +114,7 @@ class Handlers:
 
     @handles(protocol.Preload)
     def preload(self, request: protocol.Preload) -> bool:
-        template, self._preloaded = Template(), True
+        template, self._preloaded = Template(lambda: self.checkout.imported(request.file)), True
         if request.test is None:
             building.seed()
             discovery.load(request.file)
@@ -159,7 +159,7 @@ class Handlers:
 
     @handles(protocol.Inspect)
     def inspect(self, request: protocol.Inspect) -> protocol.Inspection:
-        inspection = self.session.inspect(request.first, self.checkout.origins)
+        inspection = self.session.inspect(request.first, self.checkout)
         inspection.imported = self.checkout.imported(self.session.step.file)
         return inspection
 

@@ -31,6 +31,9 @@ class Checkout:
         self._named: dict[str, str] = json.loads(os.environ.get(_MODULES, "{}"))
         self._asking: set[str] = set()
         self._refusal: str | None = None
+        self._seen = 0, ""
+        self._modules: dict[str, ModuleType] = {}
+        self._checked: set[str] = set()
         sys.path[:] = [*map(self._own_entry, sys.path), *self.origins.fallbacks]
         sys.meta_path.insert(0, self)
 
@@ -108,17 +111,27 @@ class Checkout:
             if (spec := PathFinder.find_spec(name, others)) and spec.origin:
                 raise _absent(spec)
 
+    def modules(self) -> dict[str, ModuleType]:
+        """By file, those that are not plainly a third party's. Reading them all costs a fork a copy of each."""
+        state = len(sys.modules), next(reversed(sys.modules))
+        if state != self._seen:
+            self._seen = state
+            for module in list(sys.modules.values()):
+                # Without the module's own lookup, which would load a lazy one.
+                known = issubclass(type(module), ModuleType) and object.__getattribute__(module, "__dict__")
+                file = known and known.get("__file__")
+                if isinstance(file, str) and file.startswith("/") and not self.origins.is_third_party(file):
+                    self._modules[file] = module
+        return self._modules
+
     def imported(self, benchmark_file: Path) -> list[str]:
         """The files that came from this checkout, besides the benchmark's own. Raises if one that should did not."""
-        modules = (module for module in list(sys.modules.values()) if issubclass(type(module), ModuleType))
-        # Without the module's own lookup, which would load a lazy one.
-        named = (object.__getattribute__(module, "__dict__").get("__file__") for module in modules)
-        libraries = linux.libraries()
-        loaded = {file for file in named if isinstance(file, str) and file.startswith("/")} | libraries
-        files = sorted(file for file in loaded - {str(benchmark_file)} if not self.origins.is_third_party(file))
-        for file in files:
+        libraries = {file for file in linux.libraries() if not self.origins.is_third_party(file)}
+        files = {*self.modules(), *libraries} - {str(benchmark_file)}
+        for file in sorted(files - self._checked):
             why = self.origins.objection(file) or (file in libraries and self.origins.shared_build(file))
             self._refusal = self._refusal or why or None
+        self._checked |= files
         if self._refusal:
             raise CaseError(self._refusal)
         return sorted(os.path.relpath(file, self.root) for file in files if file.startswith(self.origins.own))

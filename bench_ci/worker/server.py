@@ -177,6 +177,9 @@ def main() -> NoReturn:
     # Seeding imports this, which would take a small case longer than building does.
     if "numpy" in sys.modules:
         importlib.import_module("numpy.random")
+    # So do saving and loading outputs.
+    with contextlib.suppress(ImportError):
+        importlib.import_module("torch.utils.serialization")
     # Otherwise each worker's first collection would copy the whole shared heap.
     gc.freeze()
     gc.enable()

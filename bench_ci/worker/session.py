@@ -13,10 +13,10 @@ from bench_ci.worker.accuracy.observing import Conditions
 from bench_ci.worker.accuracy.series import Series
 from bench_ci.worker.accuracy.timed import EXPECTED, TimedOutputs
 from bench_ci.worker.errors import CaseError
+from bench_ci.worker.imports import Checkout
 from bench_ci.worker.measure import memory, timing
 from bench_ci.worker.measure.growth import Growth
 from bench_ci.worker.measure.threads import Threads
-from bench_ci.worker.origins import Origins
 from bench_ci.worker.step import Step, require_work
 
 # How long a process goes on checking late calls, when it is asked for many.
@@ -33,8 +33,8 @@ class Session(abc.ABC):
         self.leak = memory.Leak(self.device)
 
     @abc.abstractmethod
-    def inspect(self, first: bool, origins: Origins | None = None) -> Inspection:
-        """With `origins`, the first records a work profile."""
+    def inspect(self, first: bool, checkout: Checkout | None = None) -> Inspection:
+        """With `checkout`, the first records a work profile."""
 
     @abc.abstractmethod
     def _against_reference(self, series: Series) -> Check: ...

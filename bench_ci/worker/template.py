@@ -27,7 +27,9 @@ _TRIAL_SECONDS = 10
 class Template:
     """Made before the import. Forks must find all as if they had imported the file themselves."""
 
-    def __init__(self) -> None:
+    def __init__(self, look_at_imports: Callable[[], object]) -> None:
+        """`look_at_imports` does once what each fork would."""
+        self._look_at_imports = look_at_imports
         self._threads, self._files = set(linux.threads()), linux.shared_files() | _STATELESS
         self._folders: list[str] = []
         self._importing = contextlib.ExitStack()
@@ -58,6 +60,7 @@ class Template:
             random.setstate(state)  # Python seeds it anew in every fork
             serve_fork(channel)
 
+        self._look_at_imports()
         memory.freeze_all_but_tensors()
         channel.sendall(encode(True))
         ForkServer(channel, as_imported).run()

@@ -13,10 +13,10 @@ from bench_ci.worker.accuracy.procedure import Procedure, Subject
 from bench_ci.worker.accuracy.series import Series
 from bench_ci.worker.devices.base import Device
 from bench_ci.worker.errors import CaseError, Skip
+from bench_ci.worker.imports import Checkout
 from bench_ci.worker.measure import readings
 from bench_ci.worker.measure.timing import Timer
 from bench_ci.worker.measure.work import add_work_profile
-from bench_ci.worker.origins import Origins
 from bench_ci.worker.session import Session
 from bench_ci.worker.step import Step
 
@@ -53,7 +53,7 @@ class WorkloadSession(Session):
         workload = self.built.workload
         return tensors.named(args=workload.args, kwargs=workload.kwargs, inputs=workload.inputs, fn=workload.fn)
 
-    def inspect(self, first: bool, origins: Origins | None = None) -> Inspection:
+    def inspect(self, first: bool, checkout: Checkout | None = None) -> Inspection:
         seconds = self.first_call()
         notes, work = self._advice(), self._work()
         # A library may compile its own code, whatever the case's backend. The first inspection may then pay for what
@@ -63,8 +63,8 @@ class WorkloadSession(Session):
         of_reference = tensors.named(reference=self.built.workload.reference).values()
         found = readings.read_all(self.step, [one for one in of_reference if id(one) not in own])
         inspection = Inspection([*notes, *self.device.notes()], found, seconds if compiled else None, work)
-        if first and origins:
-            add_work_profile(inspection, self.step, origins)
+        if first and checkout:
+            add_work_profile(inspection, self.step, checkout)
         return inspection
 
     def _against_reference(self, series: Series) -> Check:

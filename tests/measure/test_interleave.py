@@ -52,7 +52,7 @@ def test_both_sides_fork_from_one_server_which_each_round_replaces(tmp_path):
         @benchmark
         def logged():
             with open({str(log)!r}, "a") as file:
-                print(library.NAP, os.getppid(), file=file)
+                print(library.NAP, id(torch.Tensor), file=file)
             return Workload(torch.neg, (torch.ones(3),))
     """
     compare(tmp_path / "r", benchmarks, rounds=2)

@@ -10,14 +10,14 @@ from typing import Any
 from bench_ci.worker.fingerprint import short_hash
 
 # Addresses, and the ids and counters in the names that Dynamo and FX make up.
-_BY_CHANCE = re.compile(r" at 0x[0-9a-f]+|(?<=__compiled_fn)\w+|(?<=<eval_with_key>)[^']*|(?<=_)\d{9,}\w*")
+_BY_CHANCE = re.compile(r" at 0x[0-9a-f]+|_compiled_fn\w+|<eval_with_key>[^']*|_\d{9,}\w*")
 _WRAPPED = ("__wrapped__", "fn", "func")  # a Triton kernel keeps its function in `fn`
 _MOST_ITEMS = 100
 _HAS_DOCSTRING = getattr(inspect, "CO_HAS_DOCSTRING", 0)  # before Python 3.14, a function's first constant is its own
 
 
 def steady(name: str) -> str:
-    return _BY_CHANCE.sub("", name)
+    return _BY_CHANCE.sub(lambda found: "(graph)" * found[0].startswith("<"), name)
 
 
 @functools.cache
@@ -27,7 +27,7 @@ def code_hash(code: CodeType) -> str:
     documented = code.co_flags & _HAS_DOCSTRING if _HAS_DOCSTRING else code.co_name[0] != "<"
     if documented and constants and isinstance(constants[0], str):
         constants[0] = None
-    return short_hash(steady(ascii([code.co_code, constants, code.co_names])))
+    return short_hash(code.co_code.hex() + steady(ascii([constants, code.co_names])))
 
 
 def names_in(code: CodeType) -> set[str]:

@@ -6,11 +6,10 @@ import gc
 import hashlib
 import os
 import re
-import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import CodeType
 from typing import Any
 
 from bench_ci.protocol import Function, Inspection, WorkProfile
@@ -18,9 +17,9 @@ from bench_ci.worker import linux, tensors
 from bench_ci.worker.devices.base import Call
 from bench_ci.worker.errors import describe
 from bench_ci.worker.fingerprint import short_hash
+from bench_ci.worker.imports import Checkout
 from bench_ci.worker.measure import code, threads
 from bench_ci.worker.measure.profiling import profiled
-from bench_ci.worker.origins import Origins
 from bench_ci.worker.step import Step
 
 GENERATED = "(generated)"
@@ -31,10 +30,10 @@ _STARTS_COMPANY = re.compile(r"start_(new|joinable)_thread|fork_exec|posix\.(for
 _SERIAL = 0.05
 
 
-def add_work_profile(inspection: Inspection, step: Step, origins: Origins) -> None:
+def add_work_profile(inspection: Inspection, step: Step, checkout: Checkout) -> None:
     """A call that fails here fails when it is timed too, and otherwise only the profile is lacking."""
     try:
-        profile = inspection.profile = _Recorder(step, origins).record()
+        profile = inspection.profile = _Recorder(step, checkout).record()
     except Exception as error:
         inspection.notes.append(f"has no work profile: {describe(error)}")
         return
@@ -48,8 +47,8 @@ def add_work_profile(inspection: Inspection, step: Step, origins: Origins) -> No
 
 
 class _Recorder:
-    def __init__(self, step: Step, origins: Origins) -> None:
-        self.step, self.origins, self.profile = step, origins, WorkProfile()
+    def __init__(self, step: Step, checkout: Checkout) -> None:
+        self.step, self.checkout, self.origins, self.profile = step, checkout, checkout.origins, WorkProfile()
         self._cache = str(Path(os.environ.get("TORCHINDUCTOR_CACHE_DIR", "/nowhere/inductor")).parent)
         self._ran: set[CodeType] = set()
 
@@ -129,9 +128,8 @@ class _Recorder:
         Names are followed through functions but not through methods, by which nearly all of a library is reached.
         """
         by_name: dict[str, list[tuple[str, str, Any]]] = {}
-        for module in list(sys.modules.values()):
-            file = issubclass(type(module), ModuleType) and object.__getattribute__(module, "__dict__").get("__file__")
-            if isinstance(file, str) and file.startswith(self.origins.own):
+        for file, module in self.checkout.modules().items():
+            if file.startswith(self.origins.own):
                 for owner, name, value in code.members(module):
                     by_name.setdefault(name, []).append((file, owner, value))
         own = [one for one in self._ran if one.co_filename.startswith(self.origins.own)]

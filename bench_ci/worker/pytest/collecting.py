@@ -1,8 +1,9 @@
-"""Finds the tests of a file that take the `benchmark` fixture."""
+"""Finds the tests that take the `benchmark` fixture."""
 
 import ast
 import functools
 import inspect
+import os
 import re
 import sys
 from collections.abc import Callable
@@ -26,21 +27,17 @@ _NOTHING = Fingerprint("", "")
 
 class Collecting(Invocation):
     def __init__(self, checkout: Checkout, scratch: Path, asked: DiscoverTests) -> None:
-        super().__init__(checkout, scratch, asked.file, asked.arguments)
+        super().__init__(checkout, scratch, asked.files, asked.arguments)
         self.named, self.asked = asked.named, asked
-        self.found: list[Benchmark] = []
+        self.found: dict[Path, list[Benchmark]] = {file: [] for file in self.files}
 
-    def survey(self) -> list[Benchmark]:
+    def survey(self) -> list[list[Benchmark] | None]:
         self.run()
         self.raise_fault()
-        if self.skipped is not None and not self.names:
-            return [self._benchmark(self._file_name(), PytestTest("", self.asked.arguments, self.skipped), _NOTHING)]
-        return self.found
-
-    def _file_name(self) -> str:
-        """pytest's own name for it, wherever pytest's root is the repository's."""
-        root = self.checkout.root
-        return str(self.file.relative_to(root)) if self.file.is_relative_to(root) else self.file.name
+        if self.skipped is not None and not self.names and len(self.files) == 1:
+            return [[self._benchmark(self.files[0], PytestTest("", self.asked.arguments, self.skipped), _NOTHING)]]
+        collected = {item.path for item in self.names}
+        return [self.found[file] if file in collected else None for file in self.files]
 
     def pytest_configure(self, config: pytest.Config) -> None:
         config.pluginmanager.register(Fixtures(lambda call: None))
@@ -48,12 +45,15 @@ class Collecting(Invocation):
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> bool | None:
         """Collects nothing from a file that pytest would have passed over in the folder."""
-        inside = [path for path in (self.file, *self.file.parents) if self.named in path.parents]
-        ignored = (
-            session.gethookproxy(path).pytest_ignore_collect(collection_path=path, config=session.config)
-            for path in inside
-        )
-        return any(ignored) or None
+
+        def is_ignored(file: Path) -> bool:
+            inside = [path for path in (file, *file.parents) if self.named in path.parents]
+            hooks = {path: session.gethookproxy(path).pytest_ignore_collect for path in inside}
+            return any(hook(collection_path=path, config=session.config) for path, hook in hooks.items())
+
+        ignored = {os.path.relpath(file) for file in self.files if is_ignored(file)}
+        session.config.args = [argument for argument in session.config.args if argument not in ignored]
+        return len(ignored) == len(self.files) or None
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
@@ -64,15 +64,17 @@ class Collecting(Invocation):
                 skip, imports_compiler = _skip(item), "torch._dynamo" in sys.modules
                 shared = {} if skip else _shared_fixtures(item)
                 test = PytestTest(self.names[item], self.asked.arguments, skip, bool(skip), imports_compiler, shared)
-                self.found.append(self._benchmark(f"{self._file_name()}::{test.name}", test, self._definition(item)))
+                self.found[item.path].append(self._benchmark(item.path, test, self._definition(item)))
         return True
 
-    def _benchmark(self, name: str, test: PytestTest, hashed: Fingerprint) -> Benchmark:
+    def _benchmark(self, file: Path, test: PytestTest, hashed: Fingerprint) -> Benchmark:
         """Each combination of parameters is a test of its own."""
+        # pytest's own name for it, wherever pytest's root is the repository's.
+        name = str(file.relative_to(self.checkout.root)) if file.is_relative_to(self.checkout.root) else file.name
         devices, dtypes, modes = list(DEVICE_KINDS), list(api.DTYPES), list(api.MODES)
         return Benchmark(
-            self.file,
-            name,
+            file,
+            f"{name}::{test.name}" if test.name else name,
             {},
             {},
             devices,
@@ -87,7 +89,7 @@ class Collecting(Invocation):
     def _definition(self, item: pytest.Function) -> Fingerprint:
         """Hashes the test, its fixtures and its parameters' values, which an id such as `shape0` does not show."""
         fixtures = [one.func for some in item._fixtureinfo.name2fixturedefs.values() for one in some]
-        sources = [self._source(function) for function in (item.function, *fixtures)]
+        sources = [self._source(function, item.path) for function in (item.function, *fixtures)]
         parts = [f"{name}={discovery.label(value)}" for name, value in sorted(_parameters(item).items())]
         parts.append(_ONLY_CHOOSING.sub("", "\0".join(["", *self.arguments])))
         current, former = (
@@ -95,11 +97,11 @@ class Collecting(Invocation):
         )
         return Fingerprint(current, former)
 
-    def _source(self, function: Callable[..., Any]) -> Fingerprint:
+    def _source(self, function: Callable[..., Any], test_file: Path) -> Fingerprint:
         """Nothing for what is installed, such as pytest's own fixtures."""
         code = getattr(inspect.unwrap(function), "__code__", None)
         file = Path(code.co_filename if code else "")
-        own = file == self.file or (file.is_relative_to(self.checkout.root) and "/lib/python" not in str(file))
+        own = file == test_file or (file.is_relative_to(self.checkout.root) and "/lib/python" not in str(file))
         return _fingerprint(function, file) if own else _NOTHING
 
 

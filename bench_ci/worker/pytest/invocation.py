@@ -1,10 +1,11 @@
-"""One call of pytest on one file, and how it ended."""
+"""One call of pytest on some files, and how it ended."""
 
 import os
 import re
 import shutil
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Generator
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,13 +43,14 @@ class Fault:
 class Invocation:
     """A pytest plugin. Subclasses say what becomes of the tests."""
 
-    def __init__(self, checkout: Checkout, scratch: Path, file: Path, arguments: list[str]) -> None:
-        self.checkout, self.scratch, self.file, self.arguments = checkout, scratch, file, arguments
+    def __init__(self, checkout: Checkout, scratch: Path, files: list[Path], arguments: list[str]) -> None:
+        self.checkout, self.scratch, self.files, self.arguments = checkout, scratch, files, arguments
         self.names: dict[pytest.Item, str] = {}
         """Each test's name within the file, which is the same in every process and on every side."""
         self.skipped: str | None = None
         self.faults: list[Fault] = []
-        self._taken: set[str] = set()
+        self._named = set(files)
+        self._taken: Counter[tuple[Path, str]] = Counter()
 
     def run(self) -> None:
         self.scratch.mkdir(parents=True, exist_ok=True)
@@ -58,8 +60,8 @@ class Invocation:
         ours = [f"--basetemp={self.temporary}/tmp", *(f"--override-ini={setting}" for setting in settings)]
         building.seed()
         try:
-            # The file is relative, since pytest takes brackets in a folder's name for parameters.
-            code = pytest.main([*ours, os.path.relpath(self.file), *self.arguments], [self, stand_ins])
+            # Files are relative, since pytest takes brackets in a folder's name for parameters.
+            code = pytest.main([*ours, *map(os.path.relpath, self.files), *self.arguments], [self, stand_ins])
         except pytest.skip.Exception as skip:
             self.skipped = str(skip)
         else:
@@ -110,14 +112,17 @@ class Invocation:
             if isinstance(module, ModuleType) and (module in tests or module.__name__.endswith("conftest")):
                 publish(module.__name__, Path(str(module.__file__)))
 
-    def pytest_itemcollected(self, item: pytest.Item) -> None:
-        if item.path == self.file:
-            name = self.placeless(item.nodeid.partition("::")[2])
-            self.names[item] = name if name not in self._taken else f"{name}#{self._count(name)}"
-            self._taken.add(self.names[item])
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        """So that what a file draws for its parameters does not depend on the files before it."""
+        if isinstance(collector, pytest.Module) and len(self.files) > 1:
+            building.seed()
 
-    def _count(self, name: str) -> int:
-        return 1 + sum(taken.startswith(f"{name}#") for taken in self._taken)
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        if item.path in self._named:
+            name = self.placeless(item.nodeid.partition("::")[2])
+            earlier = self._taken[item.path, name]
+            self.names[item] = f"{name}#{earlier}" if earlier else name
+            self._taken[item.path, name] += 1
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         self._note(report)

@@ -3,6 +3,7 @@
 import socket
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -38,10 +39,11 @@ class Preloaded(Serving):
         if isinstance(item, pytest.Function) and not self.faults and self.skipped is None:
             if self._shared:
                 building.seed()
-                session._setupstate.setup(item.getparent(pytest.Module))  # type: ignore[arg-type]
+                state: Any = session._setupstate
+                state.setup(item.getparent(pytest.Module))
                 for name in self._shared:
                     item._request.getfixturevalue(name)
-                item._initrequest()  # type: ignore[no-untyped-call]
+                item._initrequest()
             # Files that a conftest.py or a fixture has put there would be gone after the first test.
             self._served = not Path(self.temporary, "tmp").exists() and self._serve()
         return True

@@ -24,8 +24,8 @@ Converse = Callable[[Session], Inspection | None]
 
 class Serving(Invocation):
     def __init__(self, checkout: Checkout, scratch: Path, file: Path, test: PytestTest) -> None:
-        super().__init__(checkout, scratch, file, test.arguments)
-        self.test = test
+        super().__init__(checkout, scratch, [file], test.arguments)
+        self.file, self.test = file, test
         self.fixtures = Fixtures(self._measure)
         self.session: FixtureSession | None = None
         self.selected = self.left = False

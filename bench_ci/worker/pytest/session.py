@@ -12,9 +12,9 @@ from bench_ci.worker import compiler
 from bench_ci.worker.accuracy.series import Series
 from bench_ci.worker.devices.base import Device
 from bench_ci.worker.errors import CaseError, describe
+from bench_ci.worker.imports import Checkout
 from bench_ci.worker.measure import readings, timing
 from bench_ci.worker.measure.work import add_work_profile
-from bench_ci.worker.origins import Origins
 from bench_ci.worker.pytest.fixture import Call
 from bench_ci.worker.pytest.step import CheckedStep, FixtureStep
 from bench_ci.worker.session import Session
@@ -35,7 +35,7 @@ class FixtureSession(Session):
         self.result: Any = None
         """After the inspection, what the fixture returns to the test."""
 
-    def inspect(self, first: bool, origins: Origins | None = None) -> Inspection:
+    def inspect(self, first: bool, checkout: Checkout | None = None) -> Inspection:
         """The rest of the test follows, and finds its tensors as after the calls that it asked for."""
         call, graphs = self.call, compiler.graphs_compiled()
         step = CheckedStep(call, self.settings, self.device, self.step.file, self.step.placeless)
@@ -52,8 +52,8 @@ class FixtureSession(Session):
         cold_start = call.seconds[0] if compiler.graphs_compiled() > graphs and not first else None
         inspection = Inspection(notes, {}, cold_start)
         # The test may count its calls, and of two none is left for this.
-        if first and origins and call.count != 2:
-            add_work_profile(inspection, step, origins)
+        if first and checkout and call.count != 2:
+            add_work_profile(inspection, step, checkout)
         if undo:
             undo()
         step.result = None
