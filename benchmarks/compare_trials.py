@@ -43,7 +43,7 @@ def main() -> None:
     parser.add_argument("--percent", type=int, default=5)
     parser.add_argument("--threshold", default="3%", help="of bench-ci")
     parser.add_argument("--budget", default="10m", help="of bench-ci")
-    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--threads", type=int, default=0, help="by default, each tool's own choice")
     parser.add_argument("--load", type=int, default=0, help="how many bursty processes compete")
     parser.add_argument("--compiled", action="store_true", help="add two Inductor cases")
     parser.add_argument("--seed", type=int, default=0)

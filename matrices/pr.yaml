@@ -25,11 +25,11 @@ runners:
 benchmarks:
   - what: micro
     runners: [x86, arm64]
-    axes: {backend: [eager, inductor]}
+    axes: {backend: [eager, inductor], threads: 1}
   - what: llm
     runners: [x86, arm64]
     select: [llama, mixtral]
-    axes: {backend: [eager, inductor]}
+    axes: {backend: [eager, inductor], threads: 1}
 
   - what: micro
     runners: cuda

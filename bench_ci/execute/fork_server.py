@@ -3,6 +3,7 @@
 import abc
 import contextlib
 import os
+import select
 import signal
 import socket
 import subprocess
@@ -152,6 +153,10 @@ class LocalForkServer(ForkServer):
     @property
     def alive(self) -> bool:
         return self.process.poll() is None
+
+    @property
+    def has_greeted(self) -> bool:
+        return self.ready or bool(select.select([self.channel.socket], [], [], 0)[0])
 
     def run_on(self, cpus: set[int]) -> None:
         with contextlib.suppress(ProcessLookupError):

@@ -30,6 +30,7 @@ _WITHHELD = {
 _LOCAL_CACHES_ONLY = {
     f"TORCHINDUCTOR_{cache}_REMOTE_CACHE": "0" for cache in ("FX_GRAPH", "AUTOGRAD", "AUTOTUNE", "BUNDLED_AUTOTUNE")
 }
+COMPILER = ("torch._dynamo", "torch._inductor.compile_fx")
 _QUIET_PROFILER = {"KINETO_LOG_LEVEL": "6"}
 
 
@@ -42,14 +43,14 @@ class Launch:
     xla: bool = False
     allocator: str = "default"
     env: tuple[tuple[str, str], ...] = ()
-    compiler: bool = field(default=False, compare=False)
-    """Whether to import the compiler before forking, which saves each compiled case two seconds."""
+    compiler: int = field(default=0, compare=False)
+    """How many of COMPILER to import before forking. Each takes a second, which no worker then has to spend."""
 
     @property
     def preload(self) -> list[str]:
         # Importing the compiler may initialise CUDA or import torch_xla, and neither survives a fork.
-        safe = self.compiler and self.device == "cpu" and not self.xla
-        return ["torch", "bench_ci.worker.handlers", *(["torch._inductor.compile_fx"] if safe else [])]
+        safe = self.device == "cpu" and not self.xla
+        return ["torch", "bench_ci.worker.handlers", *COMPILER[: safe * self.compiler]]
 
     @property
     def variables(self) -> dict[str, str]:
@@ -109,7 +110,7 @@ class Side:
     hash_seed: int = field(default_factory=lambda: random.randrange(2**31))
     _description: Path | None = None
     _server: tuple[Launch, ForkServer] | None = None
-    _ahead: tuple[Launch, LocalForkServer] | None = None
+    _ahead: list[tuple[Launch, LocalForkServer]] = field(default_factory=list)
 
     def locate(self, path: Path) -> Path:
         """This side's copy of a file or folder."""
@@ -140,22 +141,29 @@ class Side:
         self._server = (launch, self._new_server(launch, self.hash_seed))
         return self._server[1]
 
-    def run_ahead(self, launch: Launch, cpus: set[int]) -> None:
-        """Starts the next round's fork server on these cores, or lets it go on."""
-        if not (self.image or self.forks_from) and hasattr(os, "sched_setaffinity"):
-            server = self._ahead[1] if self._ahead else self._new_server(launch, self.hash_seed + 1)
+    def run_ahead(self, launch: Launch, cpus: set[int], rounds: int) -> None:
+        """Lets the fork servers of up to so many later rounds start on these cores, one after the other."""
+        if self.image or self.forks_from or not hasattr(os, "sched_setaffinity"):
+            return
+        if len(self._ahead) < rounds and all(server.has_greeted for _, server in self._ahead):
+            server = self._new_server(launch, self.hash_seed + len(self._ahead) + 1)
             assert isinstance(server, LocalForkServer)
+            self._ahead.append((launch, server))
+        for _, server in self._ahead:
             server.run_on(cpus)
-            self._ahead = (launch, server)
+
+    @property
+    def next_is_ready(self) -> bool:
+        return not self._ahead or self._ahead[0][1].has_greeted
 
     def pause_ahead(self) -> None:
-        if self._ahead:
-            self._ahead[1].pause()
+        for _, server in self._ahead:
+            server.pause()
 
     def _new_server(self, launch: Launch, hash_seed: int) -> ForkServer:
         env = self.environment({"PYTHONHASHSEED": str(hash_seed)} | launch.variables)
         env |= allocator_variables(launch.allocator, self.paired, env)
-        log = self.scratch / f"server-{hash_seed % 2}.log"
+        log = self.scratch / f"server-{hash_seed % 16}.log"
         preload = [
             *launch.preload,
             *(["bench_ci.worker.pytest.preload"] if self.runs_pytest and not launch.xla else []),
@@ -169,10 +177,9 @@ class Side:
 
     def next_round(self) -> None:
         """A new process has a new memory layout and hash order, and rounds must average over those."""
-        ahead, self._ahead = self._ahead, None
-        self.close()
-        self._server = ahead
-        if ahead:
+        self._close_current()
+        if self._ahead:
+            self._server = ahead = self._ahead.pop(0)
             ahead[1].run_on(allowed_cpus())
         self.hash_seed += 1
 
@@ -234,9 +241,14 @@ class Side:
             self._description.write_text(json.dumps(described, default=str))
         return self._description
 
-    def close(self) -> None:
-        for _, server in filter(None, (self._server, self._ahead)):
-            for template in server.templates[:]:
+    def _close_current(self) -> None:
+        if self._server:
+            for template in self._server[1].templates[:]:
                 template.close()
-            server.close()
-        self._server = self._ahead = None
+            self._server[1].close()
+        self._server = None
+
+    def close(self) -> None:
+        self._close_current()
+        while self._ahead:
+            self._ahead.pop()[1].close()

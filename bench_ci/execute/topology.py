@@ -3,7 +3,7 @@
 import contextlib
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 
@@ -19,7 +19,7 @@ class Topology:
 
 @dataclass(frozen=True)
 class Cores:
-    cpus: list[int]
+    cpus: list[int] = field(hash=False)
     memory_node: int | None
 
 

@@ -83,7 +83,10 @@ def case_rows(record: CaseResult, results: Results, make: RowMaker, against_targ
             row.reason = f"{METRICS[row.metric].meaning} {row.reason}"
     rows[0].same_work = pairing.same_work and rows[0].verdict == "pass"
     if rows[0].verdict != "pass":
-        rows[0].details = [*pairing.work_changes, *map(_describe, pairing.operators)]
+        rows[0].details = [
+            *pairing.work_changes,
+            *(_describe(one, bool(pairing.work_changes)) for one in pairing.operators),
+        ]
         rows[0].traces = pairing.traces
     for name in of_kind("exact"):
         if (new := record.measurement(name)) and (old := pairing.base.measurement(name)):
@@ -152,9 +155,10 @@ def _consult_targets(row: Row, against_targets: list[Row | None], surely_worse: 
     row.reason = "; ".join(filter(None, (row.reason, said)))
 
 
-def _describe(operator: OperatorChange) -> str:
+def _describe(operator: OperatorChange, named: bool) -> str:
+    """`named` says that changes of counts have lines of their own."""
     times = f"{show(operator.base_seconds, 's')} → {show(operator.head_seconds, 's')}"
-    same = operator.base_calls == operator.head_calls
+    same = named or operator.base_calls == operator.head_calls
     return f"{operator.name}: {times}" + ("" if same else f", {operator.base_calls:g} → {operator.head_calls:g} calls")
 
 

@@ -20,6 +20,7 @@ from bench_ci.measure.samples import Samples
 from bench_ci.measure.templates import Templates
 from bench_ci.measure.versions import Sides
 from bench_ci.measure.work_changes import MOST_OF_A_KIND, work_changes
+from bench_ci.model.places import TRACE_SUFFIX
 from bench_ci.model.results import Check, Outcome, Pairing
 from bench_ci.plan.cases import Planned
 from bench_ci.plan.support import is_compiled
@@ -159,7 +160,8 @@ class CasePair:
         if not wanted:
             self.head.note("opts out of comparing its outputs with base's")
         # Two pools of threads on the same cores would spin away each other's time.
-        roomy = self._fits(CHECK_HEADROOM) and len(spare_cpus(self._launcher.topology, cores)) >= len(cores.cpus)
+        cores_suffice = not self.parallel or len(spare_cpus(self._launcher.topology, cores)) >= len(cores.cpus)
+        roomy = cores_suffice and self._fits(CHECK_HEADROOM)
         together = self.base.ok and roomy and not self.pairing.alternated
         for group in [(0, 1)] if together else [(index,) for index, one in enumerate(arms) if one.samples.ok]:
             output_checks.check_outputs([arms[at] for at in group], [folders[at] for at in group], save=wanted)
@@ -208,7 +210,7 @@ class CasePair:
         if folder:
             stem = re.sub(r"[^A-Za-z0-9]+", "-", self.planned.case.id.rpartition("::")[2]).strip("-")[:60]
             unique = uuid.uuid4().hex[:6]  # the artifacts of all shards and runners may end in one folder
-            names = [f"traces/{stem}-{unique}-{side}.trace.json.gz" for side in ("base", "head")]
+            names = [f"traces/{stem}-{unique}-{side}{TRACE_SUFFIX}" for side in ("base", "head")]
             try:
                 for trace, name in zip(traces, names, strict=True):
                     keep_trace(trace, folder / name)

@@ -46,6 +46,8 @@ PATIENCE = 14
 # The seconds of each side's long batches in the first round: for all cases together, and the least for one.
 FIRST_TOTALS, BRIEF_TOTALS = 2.05, 0.08
 SAME_WORK_WEIGHT = 0.2
+# A waiting fork server takes about a tenth of this.
+MEMORY_FOR_A_SERVER = 3 * 2**30
 # Once a comparison is red, a case that is not heading for red itself gets no more rounds than this.
 MOOT_ROUNDS = 8
 
@@ -99,20 +101,22 @@ class Comparing:
             base.toolchain = head.toolchain
         else:
             self.launcher.prepare_compiler(base, self.sides.chosen.runnable, self.say)
-        number = 0
+        self._number, self._likely_rounds = 0, FEWEST_ROUNDS - 1
         with contextlib.closing(ChangedFiles(base, head)) as self._changed_files:
             while (due := [pair for pair in self.pairs.values() if not pair.closed]) and not self._late:
-                number += 1
-                self.say(f"round {number}: {len(due)} of {len(self.pairs)} cases undecided")
+                self._number += 1
+                self.say(f"round {self._number}: {len(due)} of {len(self.pairs)} cases undecided")
                 if time.monotonic() > self._last_part:
                     due = [pair for pair in due if not pair.bounded] or due
-                self._round_of_all(due, save, last=number == exact_rounds)
-                if number == 1:
+                self._round_of_all(due, save)
+                if self._number == 1:
                     self._weigh()
         for side in self.both:
             side.close()
         if due:
-            self.results.notes.append(f"The budget of {budget:g} s ran out in round {number}; --budget allows more.")
+            self.results.notes.append(
+                f"The budget of {budget:g} s ran out in round {self._number}; --budget allows more."
+            )
         self.results.finished = True
         save()
 
@@ -120,11 +124,13 @@ class Comparing:
     def _late(self) -> bool:
         return time.monotonic() > self.deadline
 
-    def _round_of_all(self, due: list[CasePair], save: Callable[[], None], last: bool) -> None:
-        groups = self.launcher.grouped([pair.planned for pair in due])
+    def _round_of_all(self, due: list[CasePair], save: Callable[[], None]) -> None:
+        groups = self.launcher.grouped([pair.planned for pair in due], any(pair.pairing.compiled for pair in due))
         for launch, cases in groups:
             servers = [side.start(launch) for side in self.both]
-            self._next = NextServers(self.both, self.launcher.topology, launch, len(groups) == 1 and not last)
+            self._next = NextServers(
+                self.both, self.launcher.topology, launch, self._rounds_ahead if len(groups) == 1 else int
+            )
             with self._next.while_waiting():
                 for server in servers:
                     server.wait()
@@ -136,8 +142,13 @@ class Comparing:
         for side in self.both:
             side.next_round()
 
+    def _rounds_ahead(self) -> int:
+        """Changed work takes about so many rounds, and a guard seldom more than two further ones."""
+        wanted = (self.exact_rounds or max(self._likely_rounds, self._number + 1)) - self._number
+        return min(wanted, max(self.described.free_memory // MEMORY_FOR_A_SERVER, 1))
+
     def _weigh(self) -> None:
-        """The false-alarm rate goes where the work changed. No timing has a say in that, so the rate holds."""
+        """The false-alarm rate goes where the work changed. No timing has a say in that."""
         pairings = [pair.pairing for pair in self.pairs.values()]
         changed = sum(not one.same_work for one in pairings)
         for one in pairings if 0 < changed < len(pairings) else ():
@@ -159,6 +170,7 @@ class Comparing:
                     imported | self._changed_files.opened(), self._same_software and not self.exact_rounds
                 )
                 pair.totals = self._first_totals
+                self._likely_rounds = self._likely_rounds if pair.pairing.same_work else MOOT_ROUNDS
             self._round(pair, spare_seconds)
             self._checkpoint(pair)
         if pair.head.ok and not pair.base.ok and not pair.head.latencies:
@@ -183,11 +195,11 @@ class Comparing:
             for arm in arms:
                 arm.samples.readings.pop("leaked_memory", None)  # a whole second tells a leak from a cache that fills
         # A compiled case's first call counts, and is not paired closely enough to stand the company.
-        with contextlib.nullcontext() if pairing.compiled else self._next.while_timing(pair.parallel):
+        with self._next.while_timing(pair.parallel, alone=pairing.compiled):
             timed = (interleave.alternate if pairing.alternated else interleave.interleave)(arms, pair.totals)
             if len(arms) == 2 and not pairing.alternated:
                 # Half of another fork's time, since it is better to end near the allowance than beyond it.
-                allowed = spare_seconds - (time.monotonic() - started) / 2
+                allowed = spare_seconds * self._next.starting - (time.monotonic() - started) / 2
                 allowed = max(allowed, SCATTERED_SECONDS) if _scattered(pairing.rounds) else allowed
                 interleave.interleave_again(arms, timed, until=started + allowed)
         for arm, readings in zip(arms, timed, strict=True):

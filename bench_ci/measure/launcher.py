@@ -8,13 +8,14 @@ from pathlib import Path
 from bench_ci import __version__, protocol
 from bench_ci.execute import topology
 from bench_ci.execute.fork_server import Failure, ForkServer, Worker
-from bench_ci.execute.side import Launch, Side
+from bench_ci.execute.side import COMPILER, Launch, Side
 from bench_ci.measure.request import Request
 from bench_ci.plan.cases import Planned
-from bench_ci.plan.support import XLA_BACKENDS
+from bench_ci.plan.support import XLA_BACKENDS, is_compiled
 from bench_ci.plan.what import What
 from bench_ci.util.digest import digest
 from bench_ci.util.errors import InputError
+from bench_ci.util.grouping import grouped
 from bench_ci.util.progress import Say
 
 DEFAULT_TIMEOUT = 600.0
@@ -44,20 +45,16 @@ class Launcher:
         settings, cores = planned.settings, self.cores(planned.settings.threads)
         assert cores
         xla, env = settings.backend in XLA_BACKENDS, tuple(planned.options.env.items())
-        return Launch(self._what.device, cores, xla, settings.allocator, env, planned.imports_compiler)
+        compiler = len(COMPILER) if is_compiled(settings) else int(planned.imports_compiler)
+        return Launch(self._what.device, cores, xla, settings.allocator, env, compiler)
 
-    def grouped(self, cases: list[Planned]) -> list[tuple[Launch, list[Planned]]]:
-        """Cases that can share a fork server."""
-        groups: list[tuple[Launch, list[Planned]]] = []
-        for one in cases:
-            launch = self.launch(one)
-            if not any(launch == known for known, _ in groups):
-                groups.append((launch, []))
-            next(members for known, members in groups if known == launch).append(one)
-        return [
-            (dataclasses.replace(launch, compiler=any(one.imports_compiler for one in members)), members)
-            for launch, members in groups
-        ]
+    def grouped(self, cases: list[Planned], compiling: bool = False) -> list[tuple[Launch, list[Planned]]]:
+        """Cases that can share a fork server. `compiling` says that some have been seen to compile their own code."""
+        groups = []
+        for launch, members in grouped(cases, self.launch).items():
+            compiler = max(compiling * len(COMPILER), *(self.launch(one).compiler for one in members))
+            groups.append((dataclasses.replace(launch, compiler=compiler), members))
+        return groups
 
     def _survey(self, side: Side, launch: Launch, request: protocol.Request[protocol.Reply]) -> protocol.Reply:
         with side.worker(launch, max(self.timeout(), DEFAULT_TIMEOUT)) as worker:

@@ -13,6 +13,7 @@ from bench_ci.model.results import OperatorChange
 from bench_ci.protocol import FindSites, Operators, Profile, Site, WriteTrace
 
 PROFILE_SECONDS, PROFILE_TRIES, MOST_CALLS = 0.002, 3, 20
+PROFILE_BUDGET = 0.1
 OPERATORS_SHOWN = 3
 
 
@@ -29,7 +30,7 @@ def profile(arms: list[Arm], traces: list[Path]) -> list[Explanation]:
         calls = min(math.ceil(PROFILE_SECONDS / cost), MOST_CALLS)
         running = list(zip(arms, workers, strict=True))
         tries: list[list[Operators]] = []
-        until = time.monotonic() + 1
+        until = time.monotonic() + PROFILE_BUDGET
         while len(tries) < PROFILE_TRIES and time.monotonic() < until:
             tries.append([arm.ask(worker, Profile(calls)) for arm, worker in running])
         for (arm, worker), trace in zip(running, traces, strict=True):

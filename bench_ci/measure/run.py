@@ -65,7 +65,7 @@ class Measuring:
                 self.side.next_round()
                 again = f"{len(due)} that miss a target" if doubted else f"{len(due)} cases"
                 self.say(f"round {number}{'' if doubted else f' of {rounds}'}: {again}")
-            for launch, cases in self.launcher.grouped(due):
+            for launch, cases in self.launcher.grouped(due, any(one.compiled for one in self.samples.values())):
                 with contextlib.ExitStack() as self._probing:
                     self._prober = None
                     for planned in by_template(cases):

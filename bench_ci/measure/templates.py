@@ -29,7 +29,7 @@ class Templates:
         self._sides = sides
         self._current: tuple[Launch, Hashable] | None = None
         self._templates: list[Template] = []
-        self._unsafe: list[tuple[Launch, Hashable]] = []
+        self._unsafe: set[tuple[Launch, Hashable]] = set()
 
     def of(self, side: Side) -> Template | None:
         """For the case that was prepared last."""
@@ -50,7 +50,7 @@ class Templates:
                 if self._start(launch, planned, fixtures, timeout):
                     self._current = wanted
                     return True
-                self._unsafe.append(wanted)
+                self._unsafe.add(wanted)
         self.close()
         return False
 

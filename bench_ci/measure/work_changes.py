@@ -29,7 +29,7 @@ def work_changes(base: WorkProfile, head: WorkProfile, sites: tuple[Sites, Sites
 
 
 def _named(function: Function) -> str:
-    return f"`{function.name}`" if function.file else function.name.strip("<>")
+    return f"`{function.name.replace('.<locals>', '')}`" if function.file else function.name.strip("<>")
 
 
 def _place(function: Function) -> str:
@@ -46,6 +46,8 @@ def _python_calls(base: WorkProfile, head: WorkProfile) -> Iterator[str]:
     old, new = (Counter({key: one.calls for key, one in side.functions.items()}) for side in (base, head))
     known = base.functions | head.functions
     moved = [key for key in known if old[key] != new[key]]
+    # Built-in functions nearly always repeat what another line says, so they are named only as a last resort.
+    moved = [key for key in moved if known[key].file] or moved
     for key in sorted(moved, key=lambda key: (not known[key].own, not known[key].file, -abs(new[key] - old[key]))):
         yield f"{_named(known[key])} {old[key]:,} → {new[key]:,} calls{_place(known[key])}"
 

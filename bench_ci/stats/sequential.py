@@ -32,7 +32,8 @@ TYPICAL_ERROR = 0.007
 # Rounds whose luck is either good or bad, with little between, can agree by chance far more often than a t test allows
 # for. So no change is believed on the ground that rounds agree more closely than this, or than half the threshold.
 LEAST_SPREAD = 0.015
-# A case with the same work may pass after any round, if it looks slower by less than this share of the threshold,
+# A case with the same work may pass after any round, if it looks slower by less than the threshold (this share of it
+# after the first),
 GUARD_SHARE = 2 / 3
 # and a LARGE slowdown is ruled out at this level, though rounds may differ by this much and few cannot show that.
 GUARD_LEVEL, GUARD_SPREAD = 0.005, 0.05
@@ -177,8 +178,11 @@ def guard(rounds: Sequence[Ratios], threshold: float) -> Decision | None:
     values, count = [one.typical for one in rounds], len(rounds)
     found = estimate(values) if count > 1 else Estimate(values[0], 0.0, 1)
     typical = Estimate(found.center, max(found.error, GUARD_SPREAD / math.sqrt(count)), _MANY_DEGREES)
-    totals, limit, large = _Totals(rounds, typical, threshold), math.log1p(threshold), max(threshold, LARGE)
-    unremarkable = -limit < typical.center < GUARD_SHARE * limit
+    # A stall of base's says nothing about head, and would widen the interval for good.
+    last = max(index for index, one in enumerate(rounds) if one.total is not None)
+    kept = [one for index, one in enumerate(rounds) if index >= last or (one.total or 0) > one.typical or not one.brief]
+    totals, limit, large = _Totals(kept, typical, threshold), math.log1p(threshold), max(threshold, LARGE)
+    unremarkable = -max(limit, GUARD_SPREAD) < typical.center < limit * (GUARD_SHARE if count == 1 else 1)
     unremarkable &= totals.passes or totals.pooled.center < math.log1p(max(threshold, UNEVEN_RESOLUTION))
     bounded = typical.below(math.log1p(large), GUARD_LEVEL) and totals.below(math.log1p(large), LARGE_LEVEL)
     if not (unremarkable and bounded):

@@ -94,6 +94,15 @@ def skipped_cuda_graphs() -> int:
     return _counter("inductor").get("cudagraph_skips", 0)
 
 
+def end_compile_workers() -> None:
+    """Inductor starts them again when it next needs them."""
+    if module := sys.modules.get("torch._inductor.async_compile"):
+        module.shutdown_compile_workers()
+        if module.AsyncCompile.pool.cache_info().currsize:
+            module.AsyncCompile.pool().shutdown()
+            module.AsyncCompile.pool.cache_clear()
+
+
 def eagerly() -> contextlib.AbstractContextManager[Any]:
     """Inside, functions that were compiled run as written."""
     return torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else contextlib.nullcontext()

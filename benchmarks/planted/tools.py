@@ -18,7 +18,9 @@ def harmless(draw: random.Random) -> str:
 
 
 def run(repository: Repository, threads: int, *command: str) -> subprocess.CompletedProcess[str]:
-    env = os.environ | {"OMP_NUM_THREADS": str(threads), "HOME": str(repository.folder.parent), "XDG_CACHE_HOME": ""}
+    """No tool is told a number of threads, unless one is given."""
+    env = os.environ | {"HOME": str(repository.folder.parent), "XDG_CACHE_HOME": ""}
+    env |= {"OMP_NUM_THREADS": str(threads)} if threads else {}
     return subprocess.run(
         [sys.executable, "-m", *command], cwd=repository.folder, env=env, capture_output=True, text=True
     )
@@ -27,7 +29,8 @@ def run(repository: Repository, threads: int, *command: str) -> subprocess.Compl
 def bench_ci(repository: Repository, head: str, threads: int, *arguments: str) -> dict[str, str]:
     """A failing row of any other metric is listed too, since it would turn the comparison red."""
     commits = ["--base", repository.base, "--head", head]
-    done = run(repository, threads, "bench_ci", "compare", *arguments, *commits, "--threads", str(threads), "--json")
+    chosen = ["--threads", str(threads)] if threads else []
+    done = run(repository, threads, "bench_ci", "compare", *arguments, *commits, *chosen, "--json")
     assert done.stdout, done.stderr
     verdicts = {}
     for row in json.loads(done.stdout)["rows"]:

@@ -16,8 +16,8 @@ from bench_ci.measure.versions import Versions, check_out
 
 PLAIN = "def f(x):\n    y = x + 1\n    return y"
 HELPER = "def check(x): return x\ndef f(x):\n    for _ in range(len(x) // {}): check(x)\n    return x + 1"
-RARE = "n = [0]\ndef wait(): time.sleep({})\ndef flush(): wait()\ndef f(x):\n    if n[0] > 10**9: flush()\n    return x + 1"
-HELD = "class F:\n    def __init__(self): self.pause = {}\n    def __call__(self, x): return time.sleep(self.pause) or x\nf = F()"
+RARE = "def wait(): time.sleep({})\ndef flush(): wait()\ndef f(x):\n    if x is None: flush()\n    return x + 1"
+HELD = "class F:\n    def __call__(self, x): return time.sleep(self.pause) or x\nf = F()\nf.pause = {}"
 THREAD = "import threading\ndef f(x):\n    t = threading.Thread(target=int)\n    t.start(), t.join()\n    return x + 1"
 SAME = {
     "untouched": (PLAIN, PLAIN),

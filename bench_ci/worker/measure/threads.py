@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sys
+import threading
 from pathlib import Path
 
 from bench_ci.worker import linux
@@ -12,8 +13,9 @@ _MOST_WATCHED = 8
 
 
 def has_company() -> bool:
-    """Whether a subprocess or another Python thread is there."""
-    return linux.has_children() or len(sys._current_frames()) > 1
+    """Whether a subprocess or another Python thread is there, besides the idle one that tqdm leaves behind."""
+    monitors = {thread.ident for thread in threading.enumerate() if type(thread).__module__ == "tqdm._monitor"}
+    return linux.has_children() or len(sys._current_frames().keys() - monitors) > 1
 
 
 class Threads:

@@ -13,7 +13,7 @@ from types import CodeType
 from typing import Any
 
 from bench_ci.protocol import Function, Inspection, WorkProfile
-from bench_ci.worker import linux, tensors
+from bench_ci.worker import compiler, linux, tensors
 from bench_ci.worker.devices.base import Call
 from bench_ci.worker.errors import describe
 from bench_ci.worker.fingerprint import short_hash
@@ -58,6 +58,7 @@ class _Recorder:
         with step.context():
             for shape in range(len(step.shapes)):
                 self._observe(step.bind(step.arguments(shape)))
+        compiler.end_compile_workers()
         profile.concurrent |= threads.has_company()
         profile.values = dict(self._held_values()) | dict(self._named_values())
         profile.libraries = dict(map(self._library, linux.libraries()))

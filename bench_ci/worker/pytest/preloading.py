@@ -3,7 +3,7 @@
 import socket
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pytest
 
@@ -43,7 +43,7 @@ class Preloaded(Serving):
                 state.setup(item.getparent(pytest.Module))
                 for name in self._shared:
                     item._request.getfixturevalue(name)
-                item._initrequest()
+                cast(Any, item)._initrequest()
             # Files that a conftest.py or a fixture has put there would be gone after the first test.
             self._served = not Path(self.temporary, "tmp").exists() and self._serve()
         return True
