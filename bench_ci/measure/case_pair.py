@@ -102,6 +102,11 @@ class CasePair:
     def profiles(self) -> list[protocol.WorkProfile]:
         return [one.inspection.profile for one in (self.base, self.head) if one.inspection and one.inspection.profile]
 
+    def forget_profiles(self) -> None:
+        """They are most of the memory that a case takes here."""
+        for inspection in filter(None, (self.base.inspection, self.head.inspection)):
+            inspection.profile = None
+
     @property
     def parallel(self) -> bool:
         """Whether it may need all of its cores."""

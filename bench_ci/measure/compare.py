@@ -1,7 +1,6 @@
 """`compare`: paired rounds, until each case is decided or the time is up."""
 
 import contextlib
-import math
 import statistics
 import time
 from collections.abc import Callable
@@ -43,8 +42,8 @@ SCATTERED, MANY_ROUNDS, SCATTERED_SECONDS = 0.025, 10, 0.6
 LAST_PART = 0.7
 # A first call or a leak that looks worse keeps its case open for up to this many rounds.
 PATIENCE = 14
-# The seconds of each side's long batches in the first round: for all cases together, and the least for one.
-FIRST_TOTALS, BRIEF_TOTALS = 2.05, 0.08
+# With more cases than this, each side's long batches last only so many seconds in the first round.
+FEW_CASES, BRIEF_TOTALS = 4, 0.08
 SAME_WORK_WEIGHT = 0.2
 # A waiting fork server takes about a tenth of this.
 MEMORY_FOR_A_SERVER = 3 * 2**30
@@ -177,6 +176,8 @@ class Comparing:
             with contextlib.suppress(Failure):
                 self._round(pair, spare_seconds)
         pair.closed = pair.closed or not (pair.base.ok and pair.head.ok)
+        if pair.closed:
+            pair.forget_profiles()
         pair.head.duration += time.monotonic() - started
         pair.derive()
         if first:
@@ -185,8 +186,8 @@ class Comparing:
     @property
     def _first_totals(self) -> float:
         """A few cases get the whole second at once. Of many, only those get it that would pass with changed work."""
-        share = math.inf if self.exact_rounds else max(FIRST_TOTALS / len(self.pairs), BRIEF_TOTALS)
-        return min(share, interleave.TOTAL_SECONDS)
+        few = self.exact_rounds or len(self.pairs) <= FEW_CASES
+        return interleave.TOTAL_SECONDS if few else min(BRIEF_TOTALS, interleave.TOTAL_SECONDS)
 
     def _round(self, pair: CasePair, spare_seconds: float) -> None:
         pairing, started = pair.pairing, time.monotonic()

@@ -63,6 +63,7 @@ class Samples:
         """Those after the first are further readings of the repeated metrics."""
         if not self.inspection:
             self.inspection = inspection
+            inspection.profile = inspection.profile if self.compared else None
             if inspection.failed_assertion:
                 self.accuracy = as_check(inspection.failed_assertion)
             self.note(*inspection.notes)

@@ -82,10 +82,7 @@ def build(case: Build, definition: Definition, device: Device, compiler: Compile
     declared = definition.full_params if settings.size == "full" else definition.params
     # A label that the benchmark does not declare came from the user, and is the value itself.
     arguments = {
-        name: dict(zip(map(str, discovery.labels(name, values)), values, strict=True)).get(
-            str(params[name]), params[name]
-        )
-        for name, values in declared.items()
+        name: discovery.by_label(name, values).get(str(params[name]), params[name]) for name, values in declared.items()
     }
     # With no dtype asked for, a benchmark that cannot run in float32 gets the first dtype that it declares.
     fallback = "float32" if "float32" in definition.dtypes else definition.dtypes[0]

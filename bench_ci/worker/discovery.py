@@ -15,6 +15,8 @@ from bench_ci.worker import imports
 from bench_ci.worker.errors import CaseError
 from bench_ci.worker.fingerprint import fingerprint
 
+_BY_LABEL: dict[int, tuple[list[Any], dict[str, Any]]] = {}
+
 
 def load(file: Path) -> list[Definition]:
     """Imports the file, and returns the benchmarks that it defines itself."""
@@ -71,6 +73,13 @@ def labels(name: str, values: list[Any]) -> list[Scalar]:
     if all(isinstance(value, Scalar) for value in values):
         raise CaseError(f"the parameter '{name}' has the same value twice: {values}")
     return [f"{one}#{index}" for index, one in enumerate(named)]
+
+
+def by_label(name: str, values: list[Any]) -> dict[str, Any]:
+    """Kept, so that the forks of a template do not each label every value."""
+    if id(values) not in _BY_LABEL:
+        _BY_LABEL[id(values)] = values, dict(zip(map(str, labels(name, values)), values, strict=True))
+    return _BY_LABEL[id(values)][1]
 
 
 def label(value: Any) -> Scalar | None:

@@ -117,7 +117,9 @@ class Handlers:
         template, self._preloaded = Template(lambda: self.checkout.imported(request.file)), True
         if request.test is None:
             building.seed()
-            discovery.load(request.file)
+            for definition in discovery.load(request.file):
+                for name, values in (*definition.params.items(), *definition.full_params.items()):
+                    discovery.by_label(name, values)
             served = template.serve(self._channel, self.serve)
         else:
             pytest.require_pytest()

@@ -17,6 +17,10 @@ from bench_ci.measure.versions import Versions, check_out
 PLAIN = "def f(x):\n    y = x + 1\n    return y"
 HELPER = "def check(x): return x\ndef f(x):\n    for _ in range(len(x) // {}): check(x)\n    return x + 1"
 RARE = "def wait(): time.sleep({})\ndef flush(): wait()\ndef f(x):\n    if x is None: flush()\n    return x + 1"
+METHODS = (
+    "class F:\n    def wait(self): time.sleep({})\n    def flush(self): self.wait()\n"
+    "    def __call__(self, x): return self.flush() if x is None else -x\nf = F()"
+)
 HELD = "class F:\n    def __call__(self, x): return time.sleep(self.pause) or x\nf = F()\nf.pause = {}"
 THREAD = "import threading\ndef f(x):\n    t = threading.Thread(target=int)\n    t.start(), t.join()\n    return x + 1"
 SAME = {
@@ -34,6 +38,7 @@ CHANGED = {
     "constant": tuple(f"N = {n}\ndef f(x):\n    for _ in range(N): pass\n    return x + 1" for n in (1, 2)),
     "secret": tuple(f"KEY = 'hunter{n}'\ndef f(x): return x + 0 * len(KEY)" for n in (1, 2)),
     "rare_branch": (RARE.format(0), RARE.format(1)),
+    "rare_method": (METHODS.format(0), METHODS.format(1)),
     "attribute": (HELD.format(0), HELD.format(1e-6)),
     "thread": (THREAD, THREAD),
     "data": (PLAIN, PLAIN, "open('table.bin').close()\n" + comparisons.USUAL),

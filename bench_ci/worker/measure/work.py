@@ -126,7 +126,7 @@ class _Recorder:
     def _named_values(self) -> Iterator[tuple[str, str]]:
         """The checkout's constants and functions that the code names, which a rare branch or a compiler may use.
 
-        Names are followed through functions but not through methods, by which nearly all of a library is reached.
+        What a method names is followed only within its class, or nearly all of a library would be reached.
         """
         by_name: dict[str, list[tuple[str, str, Any]]] = {}
         for file, module in self.checkout.modules().items():
@@ -134,14 +134,17 @@ class _Recorder:
                 for owner, name, value in code.members(module):
                     by_name.setdefault(name, []).append((file, owner, value))
         own = [one for one in self._ran if one.co_filename.startswith(self.origins.own)]
-        waiting = [name for one in own for name in one.co_names if not name.startswith("__")]
+        waiting = [(name, "") for one in own for name in one.co_names]
         while waiting:
-            for file, owner, value in by_name.pop(name := waiting.pop(), ()):
+            name, within = waiting.pop()
+            found = [] if name.startswith("__") else by_name.get(name, [])
+            by_name[name] = [one for one in found if within and one[1] not in ("", within)]
+            for file, owner, value in (one for one in found if not within or one[1] in ("", within)):
                 text = code.constant(value)
                 if (function := code.function_in(value)) and function.__code__.co_filename == file:
                     text = f"#{code.code_hash(function.__code__)}{code.constant(function.__defaults__)}"
-                    waiting += () if owner else code.names_in(function.__code__)
-                if text and not name.startswith("__"):
+                    waiting += [(named, owner or within) for named in code.names_in(function.__code__)]
+                if text:
                     yield f"{self.place(file)}:{owner}{'.' * bool(owner)}{name}", text
 
     def _library(self, file: str) -> tuple[str, str]:

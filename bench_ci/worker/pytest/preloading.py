@@ -3,7 +3,7 @@
 import socket
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import pytest
 
@@ -18,7 +18,8 @@ class Preloaded(Serving):
     ) -> bool:
         """Returns when the session has ended, and tells whether it has served."""
         self._template, self._shared = template, list(self.test.shared) if fixtures else []
-        self._serve, self._served = lambda: template.serve(channel, serve_fork), False
+        self._serve: Callable[[], bool] = lambda: template.serve(channel, serve_fork)
+        self._served = False
         self.run()
         return self._served
 
@@ -43,7 +44,7 @@ class Preloaded(Serving):
                 state.setup(item.getparent(pytest.Module))
                 for name in self._shared:
                     item._request.getfixturevalue(name)
-                cast(Any, item)._initrequest()
+                item._initrequest()
             # Files that a conftest.py or a fixture has put there would be gone after the first test.
             self._served = not Path(self.temporary, "tmp").exists() and self._serve()
         return True
