@@ -1,4 +1,7 @@
-"""How the cost of `compare` grows with the number of cases, on a tiny kernel and an edit that changes no work."""
+"""How the cost of `compare` grows with the number of cases, on a tiny kernel and an edit that changes no work.
+
+Batches are cut short, since they cost each case the same. What is left could grow faster than the cases do.
+"""
 
 import argparse
 import json
@@ -19,6 +22,13 @@ from bench_ci import Workload, benchmark
 def one_of_many(index):
     return Workload(kernels.fusable, args=(torch.rand(8),))
 """
+HURRIED = """
+import runpy
+from bench_ci.measure import interleave
+interleave.SHORT_SECONDS = interleave.LONG_SECONDS = interleave.TOTAL_SECONDS = interleave.WARM_UP_SECONDS = 1e-4
+interleave.MOST_SHORT_PAIRS = 8
+runpy.run_module("bench_ci", run_name="__main__")
+"""
 
 
 def main() -> None:
@@ -29,9 +39,11 @@ def main() -> None:
             repository = Repository(Path(scratch, "repository"), "")
             (repository.folder / "many.py").write_text(MANY.format(count))
             repository.commit("# a comment\n")
-            command = [sys.executable, "-m", "bench_ci", "compare", "many.py", "--base", repository.base, "--json"]
-            started, limits = time.monotonic(), ["--budget", "24h", "--out", f"{scratch}/out"]
-            with subprocess.Popen([*command, *limits], cwd=repository.folder, stdout=report) as process:
+            command = [sys.executable, "-c", HURRIED, "compare", "many.py", "--base", repository.base, "--json"]
+            started, limits = time.monotonic(), ["--threshold", "1000%", "--budget", "24h", "--out", f"{scratch}/out"]
+            with subprocess.Popen(
+                [*command, *limits], cwd=repository.folder, stdout=report, stderr=subprocess.DEVNULL
+            ) as process:
                 memory = 0
                 while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
                     status = Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()

@@ -50,6 +50,7 @@ def hurry(patch):
 
     patch(interleave, "TOTAL_SECONDS", 0.05)
     patch(interleave, "PRECISE_ENOUGH", math.inf)
+    patch(interleave, "PRECISE_TOTAL", math.inf)
     patch(compare, "ROUND_SECONDS", 0)
     patch(compare, "SCATTERED_SECONDS", 0)
     # So all rounds fork from one fork server, and torch is imported once.

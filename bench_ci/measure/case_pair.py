@@ -112,7 +112,7 @@ class CasePair:
         """Whether it may need all of its cores."""
         return len(self.profiles) < 2 or any(one.parallel or one.concurrent for one in self.profiles)
 
-    def compare_work(self, opened: set[str], same_software: bool) -> None:
+    def compare_work(self, opened: set[str], may_be_same: bool) -> None:
         """`opened` has the files that differ between the sides, and that its processes have opened."""
         self._files = [f"it opens {name}, which differs" for name in sorted(opened)[:MOST_OF_A_KIND]]
         if len(self.profiles) == 2:
@@ -120,7 +120,7 @@ class CasePair:
             self.pairing.work_changes = [*work_changes(old, new), *self._files]
             unseen = any(one.concurrent for one in self.profiles) or self._on_base
             self.pairing.same_kernels = self.launch.device == "cpu" and old.generated == new.generated != []
-            self.pairing.same_work = same_software and not (unseen or self.pairing.work_changes)
+            self.pairing.same_work = may_be_same and not (unseen or self.pairing.work_changes)
 
     def inspect_again(self) -> None:
         for arm in self.arms(flip=self.inspections, cache=self.inspections):

@@ -8,27 +8,17 @@ from pathlib import Path
 
 from bench_ci.execute.changed_files import ChangedFiles
 from bench_ci.execute.fork_server import Failure
-from bench_ci.gate import paired
 from bench_ci.measure import interleave
 from bench_ci.measure.case_pair import CasePair
 from bench_ci.measure.context import RunContext
 from bench_ci.measure.next_server import NextServers
 from bench_ci.measure.recording import new_results
+from bench_ci.measure.stopping import Stopping, weigh
 from bench_ci.measure.templates import Templates, by_template
 from bench_ci.measure.versions import Sides
 from bench_ci.model.device import Device
-from bench_ci.model.metrics import METRICS
 from bench_ci.model.results import Comparison, PairedRound
 from bench_ci.stats.sequential import (
-    CHECKPOINTS,
-    FEWEST_ROUNDS,
-    PASS_LEVEL,
-    REPEATS,
-    Decision,
-    Ratios,
-    decide,
-    doubts_the_total,
-    guard,
     ratios,
 )
 from bench_ci.util.errors import InputError
@@ -38,17 +28,10 @@ from bench_ci.util.progress import Say
 ROUND_SECONDS = 1.5
 # and they go to a case whose rounds still differ by this much after many, lest it use them all up.
 SCATTERED, MANY_ROUNDS, SCATTERED_SECONDS = 0.025, 10, 0.6
-# From this share of the budget on, cases that would fail for lack of rounds go before those that are only unsure.
-LAST_PART = 0.7
-# A first call or a leak that looks worse keeps its case open for up to this many rounds.
-PATIENCE = 14
-# With more cases than this, each side's long batches last only so many seconds in the first round.
-FEW_CASES, BRIEF_TOTALS = 4, 0.08
-SAME_WORK_WEIGHT = 0.2
 # A waiting fork server takes about a tenth of this.
 MEMORY_FOR_A_SERVER = 3 * 2**30
-# Once a comparison is red, a case that is not heading for red itself gets no more rounds than this.
-MOOT_ROUNDS = 8
+# About how many rounds a comparison takes if some work has changed, and if none has.
+ROUNDS_IF_CHANGED, ROUNDS_IF_SAME = 8, 3
 
 
 class Comparing:
@@ -56,7 +39,6 @@ class Comparing:
         self, context: RunContext, sides: Sides, threshold: float, compile_threshold: float, say: Say | None = None
     ) -> None:
         self.launcher, self.sides, self.say = context.launcher, sides, say or context.say
-        self.threshold = threshold
         self.both, cases = (sides.base, sides.head), sides.chosen.runnable
         for side in self.both:
             side.start(self.launcher.survey_launch())
@@ -77,7 +59,6 @@ class Comparing:
         self.pairs = {one.case.id: CasePair(self.launcher, sides, self.templates, one, self.described) for one in cases}
         pinned = any(side.pinned for side in self.both)
         self._same_software = not pinned and len({(one.python, one.image and one.image.name) for one in self.both}) == 1
-        self._red = False
         self._opened_on_import: set[str] = set()
 
     def run(
@@ -92,24 +73,24 @@ class Comparing:
 
         The traces of regressed cases are kept under `traces`.
         """
-        self.deadline, self.exact_rounds, self.always_totals = time.monotonic() + budget, exact_rounds, totals
-        self._last_part, self._traces, (base, head) = time.monotonic() + LAST_PART * budget, traces, self.both
+        self._stopping = stopping = Stopping(self.results, len(self.pairs), budget, exact_rounds, self.say)
+        self.exact_rounds, self.always_totals, self._traces, (base, head) = exact_rounds, totals, traces, self.both
         save()
         self.launcher.prepare_compiler(head, self.sides.chosen.runnable, self.say)
         if base.forks_from:
             base.toolchain = head.toolchain
         else:
             self.launcher.prepare_compiler(base, self.sides.chosen.runnable, self.say)
-        self._number, self._likely_rounds = 0, FEWEST_ROUNDS - 1
+        self._number, self._likely_rounds = 0, ROUNDS_IF_SAME
         with contextlib.closing(ChangedFiles(base, head)) as self._changed_files:
-            while (due := [pair for pair in self.pairs.values() if not pair.closed]) and not self._late:
+            while (due := [pair for pair in self.pairs.values() if not pair.closed]) and not stopping.late:
                 self._number += 1
                 self.say(f"round {self._number}: {len(due)} of {len(self.pairs)} cases undecided")
-                if time.monotonic() > self._last_part:
+                if stopping.in_last_part:
                     due = [pair for pair in due if not pair.bounded] or due
                 self._round_of_all(due, save)
                 if self._number == 1:
-                    self._weigh()
+                    weigh(self.pairs.values())
         for side in self.both:
             side.close()
         if due:
@@ -119,21 +100,16 @@ class Comparing:
         self.results.finished = True
         save()
 
-    @property
-    def _late(self) -> bool:
-        return time.monotonic() > self.deadline
-
     def _round_of_all(self, due: list[CasePair], save: Callable[[], None]) -> None:
         groups = self.launcher.grouped([pair.planned for pair in due], any(pair.pairing.compiled for pair in due))
         for launch, cases in groups:
             servers = [side.start(launch) for side in self.both]
-            self._next = NextServers(
-                self.both, self.launcher.topology, launch, self._rounds_ahead if len(groups) == 1 else int
-            )
+            ahead = self._rounds_ahead if len(groups) == 1 else lambda: 0
+            self._next = NextServers(self.both, self.launcher.topology, launch, ahead)
             with self._next.while_waiting():
                 for server in servers:
                     server.wait()
-            for pair in (self.pairs[planned.case.id] for planned in by_template(cases) if not self._late):
+            for pair in (self.pairs[planned.case.id] for planned in by_template(cases) if not self._stopping.late):
                 pair.launch = launch
                 self._advance(pair, ROUND_SECONDS / len(due))
                 save()
@@ -142,16 +118,8 @@ class Comparing:
             side.next_round()
 
     def _rounds_ahead(self) -> int:
-        """Changed work takes about so many rounds, and a guard seldom more than two further ones."""
         wanted = (self.exact_rounds or max(self._likely_rounds, self._number + 1)) - self._number
         return min(wanted, max(self.described.free_memory // MEMORY_FOR_A_SERVER, 1))
-
-    def _weigh(self) -> None:
-        """The false-alarm rate goes where the work changed. No timing has a say in that."""
-        pairings = [pair.pairing for pair in self.pairs.values()]
-        changed = sum(not one.same_work for one in pairings)
-        for one in pairings if 0 < changed < len(pairings) else ():
-            one.weight = SAME_WORK_WEIGHT + (not one.same_work) * (1 - SAME_WORK_WEIGHT) * len(pairings) / changed
 
     def _advance(self, pair: CasePair, spare_seconds: float) -> None:
         started, first = time.monotonic(), not pair.inspections
@@ -163,15 +131,10 @@ class Comparing:
         # The failing side has recorded the cause.
         with contextlib.suppress(Failure):
             if first:
-                pair.check_first()
-                imported = self._opened_on_import if self.templates.of(self.sides.head) else set()
-                pair.compare_work(
-                    imported | self._changed_files.opened(), self._same_software and not self.exact_rounds
-                )
-                pair.totals = self._first_totals
-                self._likely_rounds = self._likely_rounds if pair.pairing.same_work else MOOT_ROUNDS
+                self._check_first(pair)
             self._round(pair, spare_seconds)
-            self._checkpoint(pair)
+            if pair.base.ok and self._stopping.after_round(pair):
+                pair.explain(self._traces)
         if pair.head.ok and not pair.base.ok and not pair.head.latencies:
             with contextlib.suppress(Failure):
                 self._round(pair, spare_seconds)
@@ -183,11 +146,14 @@ class Comparing:
         if first:
             self.results.cases.append(pair.record)
 
-    @property
-    def _first_totals(self) -> float:
-        """A few cases get the whole second at once. Of many, only those get it that would pass with changed work."""
-        few = self.exact_rounds or len(self.pairs) <= FEW_CASES
-        return interleave.TOTAL_SECONDS if few else min(BRIEF_TOTALS, interleave.TOTAL_SECONDS)
+    def _check_first(self, pair: CasePair) -> None:
+        pair.check_first()
+        opened = self._changed_files.opened() | (
+            self._opened_on_import if self.templates.of(self.sides.head) else set()
+        )
+        pair.compare_work(opened, may_be_same=self._same_software and not self.exact_rounds)
+        pair.totals = self._stopping.first_totals
+        self._likely_rounds = self._likely_rounds if pair.pairing.same_work else ROUNDS_IF_CHANGED
 
     def _round(self, pair: CasePair, spare_seconds: float) -> None:
         pairing, started = pair.pairing, time.monotonic()
@@ -211,61 +177,6 @@ class Comparing:
             pairing.rounds.append(PairedRound(base=base, head=head, build=int(pair.cache > 0), brief=brief))
             pair.totals = interleave.TOTAL_SECONDS * self.always_totals
             pair.follow_up_findings()
-
-    def _checkpoint(self, pair: CasePair) -> None:
-        """The error rate allows for a decision at these counts of rounds only. Before them, only the guard can pass."""
-        if not pair.base.ok:
-            return
-        pairing, whole = pair.pairing, interleave.TOTAL_SECONDS
-        rounds = [ratios(one) for one in pairing.rounds if one.build == pairing.rounds[-1].build]
-        count, threshold = len(rounds), self.threshold
-        guarded = pairing.same_work and guard(rounds, threshold)
-        if self.exact_rounds or not (count in CHECKPOINTS or guarded):
-            pair.closed = count == self.exact_rounds
-            pair.totals = max(pair.totals, whole * pair.needs_totals)
-            if count < FEWEST_ROUNDS and not self.exact_rounds:
-                pair.totals = max(pair.totals, self._early_totals(pair, rounds))
-            return
-        decided = self._decide_after_inspections(pair)
-        timing, doubted = decided["latency"], [name for name in _open(decided) if METRICS[name].each_round]
-        last_chance = timing.verdict == "missing" and time.monotonic() > self._last_part
-        pair.needs_totals = timing.needs_totals or last_chance or "leaked_memory" in doubted
-        pair.totals, pair.bounded = whole * (timing.recompile or pair.needs_totals), timing.verdict != "missing"
-        # Its verdict would change nothing, and a case that lies at the threshold takes the most rounds of all.
-        moot = self._red and count >= MOOT_ROUNDS and pair.bounded and (timing.change or 0) < threshold
-        if timing.recompile:
-            self.say(f"{pair.planned.case.id} looks slower; recompiling both sides")
-            pair.cache = pair.inspections
-            pair.inspect_again()
-        elif not ((timing.open and not moot) or (doubted and count < PATIENCE)) or count == CHECKPOINTS[-1]:
-            pair.closed = True
-            if timing.verdict == "regressed":
-                self._red = True
-                pair.explain(self._traces)
-
-    def _early_totals(self, pair: CasePair, rounds: list[Ratios]) -> float:
-        """The long batches of a round up to the first checkpoint."""
-        if pair.pairing.same_work and doubts_the_total(rounds, self.threshold):
-            return interleave.TOTAL_SECONDS if len(rounds) > 1 else self._first_totals
-        due = len(rounds) == FEWEST_ROUNDS - 1 and not pair.pairing.same_work
-        return interleave.TOTAL_SECONDS * (due and decide(rounds, self.threshold, PASS_LEVEL).needs_totals)
-
-    def _decide_after_inspections(self, pair: CasePair) -> dict[str, Decision]:
-        # A warm compile time is read in every round, so inspections add nothing to it.
-        warm = {"compilation_time"} if pair.planned.settings.compile_cache == "warm" else set()
-        for readings in REPEATS:
-            while pair.inspections < readings and not self._late:
-                pair.inspect_again()
-            pair.derive()
-            decided = paired.decisions(pair.record, self.results)
-            if all(METRICS[name].each_round for name in _open(decided) - warm):
-                break
-        return decided
-
-
-def _open(decided: dict[str, Decision]) -> set[str]:
-    """The repeated metrics that need more readings."""
-    return {name for name, decision in decided.items() if decision.open and METRICS[name].kind == "repeated"}
 
 
 def _scattered(rounds: list[PairedRound]) -> bool:

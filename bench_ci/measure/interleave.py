@@ -10,6 +10,7 @@ from bench_ci.execute.fork_server import Worker
 from bench_ci.measure.arm import Arm
 from bench_ci.model.results import Batches
 from bench_ci.protocol import Finish, FirstCall, PairedBatch, ReadLeak, Timing, WarmUp
+from bench_ci.stats.sequential import total_ratio
 
 # The shortest batches are the quietest, but blind to cost that is not in every call, which the long ones catch.
 SHORT_SECONDS, LONG_SECONDS = 0.001, 0.025
@@ -18,6 +19,7 @@ FEWEST_SHORT_PAIRS, MOST_SHORT_PAIRS = 8, 32
 TOTAL_SECONDS = 1.02
 # Short pairs go on until their median is this precise, which is about what separates one process from the next.
 PRECISE_ENOUGH = 0.007
+PRECISE_TOTAL = 0.04
 # A call that follows the other side's batch finds cold caches. Where that costs little, and both sides alike, it is
 # timed as it is: a warm-up call would double the cost of a batch, and the time between the two halves of a pair.
 HARMLESS_COLD, ALIKE_COLD = 1.08, 0.015
@@ -123,25 +125,35 @@ def _long_batches(running: list[Running], cost: float, fewest: int, seconds: flo
     calls = max(round(LONG_SECONDS / cost), 1)
     readings: list[list[Timing]] = [[] for _ in running]
     spent, leaks = [0.0] * len(running), [math.inf] * len(running)
+
+    def add_pair() -> None:
+        for index, (arm, worker) in enumerate(running):
+            readings[index].append(one := arm.ask(worker, PairedBatch(calls)))
+            spent[index] += max(one.wall - one.preempted, one.wall / 2)
+
+    def totals() -> list[list[float]]:
+        # Time that the core spent on other processes is other load, unless those may be the side's own.
+        alone = all(one.alone for some in readings for one in some)
+        return [_undisturbed(some, alone) for some in readings]
+
     for arm, worker in running if seconds else ():
         arm.ask(worker, ReadLeak())
     for share in (0.5, 1.0):
         pairs = 0
         while not pairs or len(readings[0]) < share * fewest or max(spent) < share * seconds:
             pairs += 1
-            for index, (arm, worker) in enumerate(running):
-                readings[index].append(one := arm.ask(worker, PairedBatch(calls)))
-                spent[index] += max(one.wall - one.preempted, one.wall / 2)
+            add_pair()
         # A cache that fills up, or a buffer that grows once, is in only one of the halves.
         for index, (arm, worker) in enumerate(running) if seconds else ():
             leaks[index] = min(leaks[index], arm.ask(worker, ReadLeak()) / (pairs * calls))
     for (arm, _), leak in zip(running, leaks, strict=True):
         arm.samples.readings["leaked_memory"] += [leak] if seconds else []
-    # Time that the core spent on other processes is other load, unless those may be the side's own.
-    alone = all(one.alone for some in readings for one in some)
+    # One stall spoils a brief total. It goes on until that has been averaged out, or has shown that it recurs.
+    while seconds and len(running) == 2 and max(spent) < TOTAL_SECONDS and total_ratio(*totals())[1] > PRECISE_TOTAL:
+        add_pair()
     return [
-        Batches(short=[one.seconds for one in some], long=_undisturbed(some, alone), calls=calls * len(some))
-        for some in readings
+        Batches(short=[one.seconds for one in some], long=long, calls=calls * len(some))
+        for some, long in zip(readings, totals(), strict=True)
     ]
 
 

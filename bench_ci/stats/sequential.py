@@ -87,11 +87,15 @@ def ratios(one: PairedRound) -> Ratios:
     typical = statistics.median(map(_log_ratio, one.head.short, one.base.short))
     if not (one.head.long and one.base.long):
         return Ratios(typical, None)
-    old, new = (max(statistics.fmean(side.long), _TINY) for side in (one.base, one.head))
-    apart = [ours / new - theirs / old for ours, theirs in zip(one.head.long, one.base.long, strict=False)]
+    return Ratios(typical, *total_ratio(one.base.long, one.head.long), one.brief)
+
+
+def total_ratio(base: Sequence[float], head: Sequence[float]) -> tuple[float, float]:
+    """With its standard error."""
+    old, new = (max(statistics.fmean(side), _TINY) for side in (base, head))
+    apart = [ours / new - theirs / old for ours, theirs in zip(head, base, strict=False)]
     count = len(apart)  # few pairs tell little of their own scatter
-    error = math.hypot(*apart) / count * (count + 2) / (count - 1) if count > 1 else math.inf
-    return Ratios(typical, _log_ratio(new, old), error, one.brief)
+    return _log_ratio(new, old), math.hypot(*apart) / count * (count + 2) / (count - 1) if count > 1 else math.inf
 
 
 def _decision(verdict: Verdict, found: Estimate, reason: str = "") -> Decision:
@@ -178,10 +182,7 @@ def guard(rounds: Sequence[Ratios], threshold: float) -> Decision | None:
     values, count = [one.typical for one in rounds], len(rounds)
     found = estimate(values) if count > 1 else Estimate(values[0], 0.0, 1)
     typical = Estimate(found.center, max(found.error, GUARD_SPREAD / math.sqrt(count)), _MANY_DEGREES)
-    # A stall of base's says nothing about head, and would widen the interval for good.
-    last = max(index for index, one in enumerate(rounds) if one.total is not None)
-    kept = [one for index, one in enumerate(rounds) if index >= last or (one.total or 0) > one.typical or not one.brief]
-    totals, limit, large = _Totals(kept, typical, threshold), math.log1p(threshold), max(threshold, LARGE)
+    totals, limit, large = _Totals(rounds, typical, threshold), math.log1p(threshold), max(threshold, LARGE)
     unremarkable = -max(limit, GUARD_SPREAD) < typical.center < limit * (GUARD_SHARE if count == 1 else 1)
     unremarkable &= totals.passes or totals.pooled.center < math.log1p(max(threshold, UNEVEN_RESOLUTION))
     bounded = typical.below(math.log1p(large), GUARD_LEVEL) and totals.below(math.log1p(large), LARGE_LEVEL)

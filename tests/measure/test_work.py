@@ -12,6 +12,7 @@ from helpers import write
 from bench_ci.cli.options import build_request
 from bench_ci.measure.compare import Comparing
 from bench_ci.measure.context import RunContext
+from bench_ci.measure.stopping import Stopping
 from bench_ci.measure.versions import Versions, check_out
 
 PLAIN = "def f(x):\n    y = x + 1\n    return y"
@@ -49,7 +50,7 @@ def compare(file, first_round=False, traces=None):
     with pytest.MonkeyPatch.context() as patches:
         hurry(patches.setattr)
         if first_round:
-            patches.setattr(Comparing, "_checkpoint", lambda self, pair: setattr(pair, "closed", True))
+            patches.setattr(Stopping, "after_round", lambda self, pair: setattr(pair, "closed", True))
         with RunContext(build_request([str(file)], device="cpu", threads=["1"]), print) as context:
             comparing = Comparing(context, check_out(context, Versions(base="HEAD")), 1.0, 1.0)
             comparing.run(math.inf, save=lambda: None, traces=traces)
