@@ -7,15 +7,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from bench_ci.formats import dynamo
 from bench_ci.formats.cells import unprotect
 from bench_ci.formats.collect import given
 from bench_ci.formats.table import Row, Table, possible_tables
 from bench_ci.formats.text import read_text
-from bench_ci.model.target import TargetFile, TargetsDocument
+from bench_ci.model.target import Target, TargetFile, TargetsDocument
 from bench_ci.protocol import DEVICE_KINDS
 from bench_ci.targets.reading import read_targets
 from bench_ci.util.errors import InputError, suggestion
+from bench_ci.util.yaml_file import explain
 
 _SETTINGS = {"data_type": "dtype", "shape": "shapes", "wrapper": "wrapper", "backend": "backend"}
 
@@ -46,7 +49,7 @@ class _DynamoTargets:
     def __init__(self, table: Table) -> None:
         self.table = table
         self.kind: str | None = None
-        self.targets: list[dict[str, Any]] = []
+        self.targets: list[Target] = []
         self.places: list[str] = []
         self.expected: dict[str, str] = {}
 
@@ -77,7 +80,10 @@ class _DynamoTargets:
         value = self.table.number(cell)
         if not 0 <= value < math.inf or (value == 0 and metric != "graph_breaks"):
             raise InputError(f"'{cell.strip()}' cannot be a target for {metric}")
-        self.targets.append({"benchmark": benchmark, "metric": metric, "value": value, **more})
+        try:
+            self.targets.append(Target(benchmark=benchmark, metric=metric, value=value, **more))
+        except ValidationError as error:
+            raise InputError(explain(error.errors(), Target)) from error
         self.places.append(self.table.where)
 
     def _read_accuracy(self) -> None:

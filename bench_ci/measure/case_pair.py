@@ -61,11 +61,11 @@ class CasePair:
 
         def arm(samples: Samples, side: Side, planned: Planned) -> Arm:
             @contextlib.contextmanager
-            def start(seed: int | None = None) -> Iterator[Worker]:
+            def start(seed: int | None = None, own_import: bool = False) -> Iterator[Worker]:
                 if sides.definitions and side is sides.base:
                     sides.definitions.use(own=self._on_base is not None)
                 # Base's template has imported head's file.
-                template = None if self._on_base else self._templates.of(side)
+                template = None if self._on_base or own_import else self._templates.of(side)
                 with self._launcher.case_worker(side, self.launch, planned, template, build, seed) as worker:
                     yield worker
 

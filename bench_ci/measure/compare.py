@@ -148,9 +148,8 @@ class Comparing:
 
     def _check_first(self, pair: CasePair) -> None:
         pair.check_first()
-        opened = self._changed_files.opened() | (
-            self._opened_on_import if self.templates.of(self.sides.head) else set()
-        )
+        opened = self._changed_files.opened()
+        opened |= self._opened_on_import if self.templates.of(self.sides.head) else set()
         pair.compare_work(opened, may_be_same=self._same_software and not self.exact_rounds)
         pair.totals = self._stopping.first_totals
         self._likely_rounds = self._likely_rounds if pair.pairing.same_work else ROUNDS_IF_CHANGED

@@ -54,8 +54,8 @@ def against_base(base: Arm, head: Arm, folders: list[Path], judge: Judge, after:
     later = {name: folders[0] / f"{name}.pt" for name in ("base", "head", "float64", "again")}
     given = folders[0] / "given.pt"
 
-    def record(arm: Arm, file: Path, seed: int = 0, **options: Any) -> None:
-        with arm.start(seed=seed) as worker:
+    def record(arm: Arm, file: Path, seed: int = 0, own_import: bool = False, **options: Any) -> None:
+        with arm.start(seed, own_import) as worker:
             worker.ask(protocol.RecordOutputs(file, after=after, **options))
 
     try:
@@ -73,7 +73,8 @@ def against_base(base: Arm, head: Arm, folders: list[Path], judge: Judge, after:
             if handed or found.random:
                 record(base, later["base"], unlike=first[0] if handed else None, **alike)
                 record(head, later["head"], **alike)
-            record(base, later["again"], **alike)
+            # Forks of one template agree even on what the import drew without a seed.
+            record(base, later["again"], own_import=True, **alike)
             if not after:
                 with contextlib.suppress(Failure):  # without float64, the sides are compared directly
                     record(base, later["float64"], float64=True, **alike)

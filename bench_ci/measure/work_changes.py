@@ -47,7 +47,7 @@ def _python_calls(base: WorkProfile, head: WorkProfile) -> Iterator[str]:
     known = base.functions | head.functions
     moved = [key for key in known if old[key] != new[key]]
     # Built-in functions nearly always repeat what another line says, so they are named only as a last resort.
-    moved = [key for key in moved if known[key].file] or moved
+    moved = [key for key in moved if known[key].file] or moved * (base.operators == head.operators)
     for key in sorted(moved, key=lambda key: (not known[key].own, not known[key].file, -abs(new[key] - old[key]))):
         yield f"{_named(known[key])} {old[key]:,} → {new[key]:,} calls{_place(known[key])}"
 

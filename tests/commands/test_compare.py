@@ -80,7 +80,7 @@ class TestAPullRequest:
         row = done.row(case="call[name=slowed,threads=1]", metric="latency")
         assert (done.code, row["verdict"]) == (1, "regressed")
         assert row["low"] < row["change"] < row["high"]
-        assert any(line.startswith("aten::neg") and line.endswith("0 → 2 calls") for line in row["details"])
+        assert "`aten::neg` 0 → 2 calls, from library.py:5" in row["details"]
 
     def test_memory_is_compared(self, pull_request):
         assert pull_request[1].row(case="call[name=hungry,threads=1]", metric="peak_memory")["verdict"] == "regressed"

@@ -79,7 +79,7 @@ class TestFailuresBesideAGoodCase:
         values = {row["metric"]: row["value"] for row in done.rows(case="good[width=64,dtype=float32,threads=1]")}
         assert values.keys() == {
             *("latency", "speedup", "token_per_sec", "memory_bandwidth", "flops_utilization", "peak_memory"),
-            *("duration", "accuracy"),
+            *("duration", "accuracy", "python_calls", "operator_calls", "allocated_bytes"),
         }
         assert values["memory_bandwidth"] == pytest.approx(64 * 64 * 4 / values["latency"] / 1e9)
         assert done.row(benchmark="wrong", metric="accuracy")["verdict"] == "wrong"

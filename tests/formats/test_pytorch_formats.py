@@ -86,6 +86,11 @@ def test_a_performance_file_gives_only_ratios_as_targets(save):
     assert [(t.metric, t.value, t.case) for t in document.targets] == [("speedup", 1.5, {"batch_size": "8"})]
 
 
+def test_a_row_that_is_no_valid_target_is_refused_with_its_line(save):
+    with pytest.raises(InputError, match=r":2: accuracy takes no target"):
+        read_imported_targets(save("a,compile_time_instruction_count,1,0.1\nb,accuracy,1,0.1\n"))
+
+
 def test_expected_instruction_counts_have_no_header(save):
     path = save("a,compile_time_instruction_count,1000,0.015\n\nb,compile_time_instruction_count,2000,0.2\n")
     [file] = read_imported_targets(path)

@@ -147,7 +147,7 @@ def test_a_slowed_pull_request_fails_until_a_maintainer_accepts_it(consumer, run
     outcome = run(PR, "pull_request", consumer.propose({"kernels.py": KERNEL.format(12)}))
     assert outcome.jobs[:3] == [("plan", "success"), ("shard", "success"), ("gate", "failure")]
     (comment,) = github.bodies()
-    assert "bench-ci: fail" in comment and "| **regressed** | `square[width=96,threads=1]` | latency |" in comment
+    assert "bench-ci: fail" in comment and "| **regressed** | `square[width=96]` | latency |" in comment
     assert f"--base {consumer.base[:12]}" in comment and "--plan" not in comment
     assert_workers_had_no_credentials(outcome)
 

@@ -41,6 +41,7 @@ CHANGED = {
     "rare_branch": (RARE.format(0), RARE.format(1)),
     "rare_method": (METHODS.format(0), METHODS.format(1)),
     "attribute": (HELD.format(0), HELD.format(1e-6)),
+    "threads": (PLAIN, PLAIN + "\ntorch.set_num_threads(2)"),
     "thread": (THREAD, THREAD),
     "data": (PLAIN, PLAIN, "open('table.bin').close()\n" + comparisons.USUAL),
 }
@@ -83,6 +84,7 @@ class TestProfiles:
             ("secret", "`KEY` has changed, in lib_secret.py"),
             ("rare_branch", "`wait` has changed, in lib_rare_branch.py"),
             ("attribute", "`fn.pause` 0 → 1e-06"),
+            ("threads", "`torch.get_num_threads()` 1 → 2"),
             ("data", "it opens table.bin, which differs"),
         ],
     )

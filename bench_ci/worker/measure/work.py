@@ -12,6 +12,8 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
+import torch
+
 from bench_ci.protocol import Function, Inspection, WorkProfile
 from bench_ci.worker import compiler, linux, tensors
 from bench_ci.worker.devices.base import Call
@@ -60,7 +62,7 @@ class _Recorder:
                 self._observe(step.bind(step.arguments(shape)))
         compiler.end_compile_workers()
         profile.concurrent |= threads.has_company()
-        profile.values = dict(self._held_values()) | dict(self._named_values())
+        profile.values = dict(self._held_values()) | dict(self._named_values()) | _global_settings()
         profile.libraries = dict(map(self._library, linux.libraries()))
         generated = {one.co_filename for one in self._ran if one.co_filename.startswith(self._cache)}
         profile.generated = sorted(map(self._generated_hash, generated))
@@ -157,6 +159,20 @@ class _Recorder:
         """Its comments name the lines that it came from."""
         tree = ast.dump(ast.parse(Path(file).read_bytes()))
         return short_hash(code.steady(tree.replace(self._cache, "").replace(self.origins.scratch, "")))
+
+
+def _global_settings() -> dict[str, str]:
+    """Those that change a call's time and none of its steps."""
+    mkldnn: Any = torch.backends.mkldnn
+    settings = {
+        "torch.get_num_threads()": torch.get_num_threads(),
+        "torch.are_deterministic_algorithms_enabled()": torch.are_deterministic_algorithms_enabled(),
+        "torch.backends.mkldnn.enabled": mkldnn.enabled,
+        "torch.backends.cudnn.benchmark": torch.backends.cudnn.benchmark,
+        "gc.isenabled()": gc.isenabled(),
+        "gc.get_threshold()": gc.get_threshold(),
+    }
+    return {f":{name}": str(value) for name, value in settings.items()}
 
 
 def _signature(dtypes: list[str], shapes: list[list[int]], strides: list[Any]) -> str:
