@@ -13,7 +13,7 @@ from bench_ci.gate.paired import TIMING_SHARE
 from bench_ci.model.metrics import THRESHOLD
 from bench_ci.model.verdict import FAILING
 from bench_ci.stats.intervals import FALSE_ALARM_RATE
-from bench_ci.stats.sequential import CHECKPOINTS, Ratios, decide, ratios
+from bench_ci.stats.sequential import CHECKPOINTS, Ratios, decide, guard, ratios
 
 RECORDINGS = Path(__file__).with_name("noise")
 
@@ -36,7 +36,7 @@ def record(name: str, rounds: int, load: int) -> None:
             comparing.run(math.inf, save=lambda: None, exact_rounds=rounds, totals=True)
     lines = []
     for case in comparing.results.cases:
-        rounded = [[round(value, 4) for value in ratios(one)] for one in case.pairing.rounds]
+        rounded = [[round(value, 4) for value in ratios(one)[:3]] for one in case.pairing.rounds]
         lines.append(f'"{case.case.settings["kernel"]}": {rounded}')
     RECORDINGS.mkdir(exist_ok=True)
     (RECORDINGS / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
@@ -49,7 +49,12 @@ def read(name: str) -> list[list[Ratios]]:
 
 
 def one_case(
-    noise: list[Ratios], cases: int, draw: random.Random, slowdown: float = 0.0, periodic: float = 0.0
+    noise: list[Ratios],
+    cases: float,
+    draw: random.Random,
+    slowdown: float = 0.0,
+    periodic: float = 0.0,
+    same_work: bool = False,
 ) -> tuple[str, int]:
     """The verdict, and the rounds that it took. `periodic` is a slowdown that is in no typical call.
 
@@ -57,7 +62,7 @@ def one_case(
     or drawing one round several times would look like perfect agreement.
     """
     shifts, rounds, totals = (math.log1p(slowdown), math.log1p(slowdown + periodic)), [], False
-    blur = [math.hypot(*column) / math.sqrt(len(column)) / 10 for column in zip(*noise, strict=True)]
+    blur = [math.hypot(*column) / math.sqrt(len(column)) / 10 for column in zip(*noise, strict=True)][:2]
     for look in CHECKPOINTS:
         while len(rounds) < look:
             sign, drawn = draw.choice((-1, 1)), draw.choice(noise)
@@ -65,6 +70,8 @@ def one_case(
                 shift + draw.gauss(sign * x, by) for shift, x, by in zip(shifts, drawn, blur, strict=False)
             )
             rounds.append(Ratios(typical, total, drawn.error) if totals or not rounds else Ratios(typical, None))
+            if same_work and guard(rounds, THRESHOLD):
+                return "pass", len(rounds)
         decision = decide(rounds, THRESHOLD, FALSE_ALARM_RATE / cases * TIMING_SHARE / len(CHECKPOINTS))
         totals = decision.needs_totals
         if not decision.open:
@@ -74,9 +81,10 @@ def one_case(
 
 def simulate(name: str) -> None:
     draw, noises = random.Random(0), read(name)
-    for cases, comparisons in ((12, 2000), (500, 400)):
+    for cases, comparisons in ((1, 2000), (12, 2000), (500, 400)):
         runs = [
-            [one_case(noises[case % len(noises)], cases, draw)[0] for case in range(cases)] for _ in range(comparisons)
+            [one_case(noises[(first + case) % len(noises)], cases, draw)[0] for case in range(cases)]
+            for first in range(comparisons)
         ]
         red = sum(not set(FAILING).isdisjoint(run) for run in runs)
         unsure = sum(run.count("inconclusive") for run in runs) / (cases * comparisons)
@@ -86,6 +94,12 @@ def simulate(name: str) -> None:
             shares = collections.Counter(verdict for verdict, _ in ends)
             said = ", ".join(f"{count / len(ends):.1%} {verdict}" for verdict, count in shares.most_common())
             print(f"  {kind} of {size:.0%}: {said}; {statistics.fmean(n for _, n in ends):.1f} rounds")
+    for size in (0.0, 0.05, 0.10, 0.20):
+        ends = [one_case(noise, 500, draw, size, same_work=True) for noise in noises for _ in range(200)]
+        passed = sum(verdict == "pass" for verdict, _ in ends) / len(ends)
+        print(
+            f"{name}, same work and {size:.0%} slower: {passed:.1%} pass; {statistics.fmean(n for _, n in ends):.1f} rounds"
+        )
 
 
 if __name__ == "__main__":

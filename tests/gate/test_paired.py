@@ -15,9 +15,9 @@ RATE = 0.01 / 12
 seeded = settings(derandomize=True, deadline=None)
 
 
-def one_round(typical, total=None, build=0, unit=1e-3):
+def one_round(typical, total=None, build=0, unit=1e-3, brief=False):
     head = Batches(short=[unit * typical], long=[unit * (total or typical)] * 9)
-    return PairedRound(base=Batches(short=[unit], long=[unit] * 9), head=head, build=build)
+    return PairedRound(base=Batches(short=[unit], long=[unit] * 9), head=head, build=build, brief=brief)
 
 
 def noisy(count, ratio=1.0, spread=0.005, seed=0, **fields):
@@ -46,6 +46,25 @@ def decide(rounds, compiled=False):
 )
 def test_verdicts(rounds, verdict):
     assert decide(rounds).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("rounds", "same_work", "verdict"),
+    [
+        ([one_round(1.01, brief=True)], True, "pass"),
+        ([one_round(1.01, brief=True)], False, "missing"),
+        ([one_round(1.025, brief=True)], True, "missing"),  # it needs another look
+        ([one_round(1.025, brief=True)] * 2, True, "pass"),
+        ([one_round(1.0, total=1.1, brief=True)], True, "missing"),
+        ([one_round(0.5, brief=True)], True, "missing"),  # an improvement is worth showing
+        (noisy(10, 1.05, brief=True), True, "regressed"),
+        (noisy(8, brief=True), False, "missing"),  # changed work passes only after a whole second
+        ([*noisy(3, brief=True), one_round(1.0)], False, "pass"),
+        ([*noisy(20, brief=True), *noisy(6, total=1.2)], False, "regressed"),
+    ],
+)
+def test_only_the_same_work_passes_on_brief_rounds(rounds, same_work, verdict):
+    assert decide_timing(rounds, 0.03, RATE, False, same_work).verdict == verdict
 
 
 def test_inconclusive_says_what_could_have_been_seen():

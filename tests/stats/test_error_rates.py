@@ -31,6 +31,12 @@ def test_a_slowdown_of_five_percent_is_caught(recording):
     assert verdicts(recording, 360, slowdown=0.05).count("regressed") >= 0.95 * 360
 
 
+def test_the_guard_passes_unchanged_code_and_seldom_a_slowdown_that_the_profile_misses(recording):
+    assert set(verdicts(recording, 360, same_work=True)) == {"pass"}
+    assert verdicts(recording, 360, slowdown=0.05, same_work=True).count("pass") <= 0.1 * 360
+    assert "pass" not in verdicts(recording, 360, slowdown=0.2, same_work=True)
+
+
 def test_a_periodic_one_seldom_passes(recording):
     assert verdicts(recording, 360, periodic=0.05).count("pass") <= 0.1 * 360
 
