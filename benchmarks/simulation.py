@@ -97,9 +97,8 @@ def simulate(name: str) -> None:
     for size in (0.0, 0.05, 0.10, 0.20):
         ends = [one_case(noise, 500, draw, size, same_work=True) for noise in noises for _ in range(200)]
         passed = sum(verdict == "pass" for verdict, _ in ends) / len(ends)
-        print(
-            f"{name}, same work and {size:.0%} slower: {passed:.1%} pass; {statistics.fmean(n for _, n in ends):.1f} rounds"
-        )
+        rounds = statistics.fmean(count for _, count in ends)
+        print(f"{name}, same work and {size:.0%} slower: {passed:.1%} pass; {rounds:.1f} rounds")
 
 
 if __name__ == "__main__":
