@@ -114,19 +114,18 @@ class Step:
         roots = [leaf for leaf in flatten(source).values() if isinstance(leaf, Tensor) and leaf.requires_grad]
         if not roots:
             raise CaseError("no output depends on a weight or argument, so there is no backward pass; limit its modes")
-        return output, (roots, [None if self.workload.loss else self._cotangent(root) for root in roots])
+        return output, (roots, [None if self.workload.loss else self._cotangent(*one) for one in enumerate(roots)])
 
-    def _cotangent(self, root: Tensor) -> Tensor:
-        """Fixed and irregular: the gradient of a plain sum vanishes behind a norm or a softmax, and checks nothing."""
-        key = (root.shape, root.dtype)
+    def _cotangent(self, position: int, root: Tensor) -> Tensor:
+        key = (position, root.shape, root.dtype)
         if key not in self._cotangents:
-            eighths = torch.randint(-8, 9, root.shape, generator=torch.Generator().manual_seed(0), dtype=torch.int8)
-            # Powers of two, so the values are the same in every dtype.
-            scale = 2.0 ** -min(3 + root.numel().bit_length() // 2, 10)
-            self._cotangents[key] = (
-                (eighths.to(root.dtype) * scale).to(root.device) if root.dim() else torch.ones_like(root)
-            )
+            self._cotangents[key] = _irregular_like(root)
         return self._cotangents[key]
+
+    def restore_cotangents(self) -> None:
+        """A backward kernel may save memory by writing its result over the gradient that it is given."""
+        for cotangent in self._cotangents.values():
+            cotangent.copy_(_irregular_like(cotangent))
 
     def _train(self, forward: Call, trained: list[Tensor]) -> Any:
         _clear_gradients(trained)
@@ -146,6 +145,16 @@ def require_work(output: Any) -> None:
         raise CaseError(
             "returns a generator or coroutine, whose work would never run; consume it, as with list() or asyncio.run()"
         )
+
+
+def _irregular_like(root: Tensor) -> Tensor:
+    """The same each time. The gradient of a plain sum vanishes behind a norm or a softmax, and checks nothing."""
+    if not root.dim():
+        return torch.ones_like(root)
+    eighths = torch.randint(-8, 9, root.shape, generator=torch.Generator().manual_seed(0), dtype=torch.int8)
+    # Powers of two, so the values are the same in every dtype.
+    scale = 2.0 ** -min(3 + root.numel().bit_length() // 2, 10)
+    return (eighths.to(root.dtype) * scale).to(root.device)
 
 
 def _backward(output: Any, roots: list[Tensor], cotangents: list[Tensor | None]) -> Any:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from bench_ci.protocol import Check
 from bench_ci.worker.accuracy import initial_values
-from bench_ci.worker.accuracy.rule import CHANGED, GRADIENT, OUTPUT, Allowance, judge, scatter, worst
+from bench_ci.worker.accuracy.rule import CHANGED, GRADIENT, OUTPUT, Allowance, judge, narrowed, scatter, worst
 from bench_ci.worker.leaves import Leaf, Leaves
 from bench_ci.worker.state import is_argument
 
@@ -72,6 +72,7 @@ class Alignment:
         self._settle_what_head_lacks(result, expected, theirs)
         if _has_data(theirs["leaves"]) and not _has_data(expected):
             return Check("incomparable", None, _OTHER_WAY)
+        result = narrowed(result, expected)
         erratic = [name for name, needed in allowance.scatter.items() if math.isinf(needed)]
         for name in erratic:
             leaf, other = result.pop(name, None), expected.pop(name, None)

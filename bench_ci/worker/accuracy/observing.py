@@ -16,7 +16,7 @@ from torch import Tensor
 from bench_ci.protocol import Check
 from bench_ci.worker import building, compiler, linux, tensors
 from bench_ci.worker.accuracy import modes
-from bench_ci.worker.accuracy.rule import CHANGED, GRADIENT, OUTPUT, VARIABLE, Allowance
+from bench_ci.worker.accuracy.rule import CHANGED, GRADIENT, OUTPUT, VARIABLE, Allowance, narrowed
 from bench_ci.worker.devices.base import Call, Device
 from bench_ci.worker.leaves import LARGEST, Leaves, digest, record, shrunk
 from bench_ci.worker.state import Inventory, Snapshot, is_argument
@@ -94,6 +94,7 @@ class Observer:
             arguments = step.arguments(conditions.shape)
             trained = step.trained(arguments) if step.mode != "inference" else {}
             with torch._C.DisableTorchFunction():
+                step.restore_cotangents()
                 held = step.inventory(arguments)
                 if conditions.prepare:
                     conditions.prepare(held)
@@ -123,7 +124,7 @@ class Observer:
                 if output is None and frames and not step.workload.check:
                     seen.leaves |= self._variables(frames.pop())
                 self._add_gradients(seen, held, trained)
-                self._add_writes(seen, held, held if self.watched == [] else step.inventory(arguments), before)
+                self._add_writes(seen, held, held if self.watched == [] else step.inventory(arguments), before, trained)
         written = (
             {name: text for name, text in _plain_arguments(arguments).items() if text != lists.get(name)}
             if lists
@@ -154,7 +155,9 @@ class Observer:
                 gradient = torch.zeros_like(tensor) if tensor.grad is None else tensor.grad
                 seen.leaves |= record(gradient, GRADIENT + name, self.most)
 
-    def _add_writes(self, seen: Observation, held: Inventory, after: Inventory, before: Snapshot) -> None:
+    def _add_writes(
+        self, seen: Observation, held: Inventory, after: Inventory, before: Snapshot, trained: Collection[str]
+    ) -> None:
         if self.watched is not None:
             changed = list(after.only(self.watched))
         else:
@@ -165,7 +168,9 @@ class Observer:
                 if (after.roles[name] == "input" or is_argument(name))
                 and (name not in held.tensors or not _same_memory(tensor, held.tensors[name]))
             ]
-            changed = list(dict.fromkeys([*before.changed(), *stored]))
+            # An update that is rounded away now may not be in a later call, so these must be put back too.
+            updated = [name for name in trained if self.step.mode == "training" and name in before.values]
+            changed = list(dict.fromkeys([*before.changed(), *stored, *updated]))
         known = held.tensors | after.tensors
         for name in changed:
             seen.leaves |= record(known[name], name + CHANGED, self.most)
@@ -274,7 +279,8 @@ def aligned(result: Observation, reference: Observation, same_code: bool) -> tup
         return isinstance(ours, Tensor) and isinstance(theirs, Tensor) and ours.shape == theirs.shape
 
     expected = {name: leaf for name, leaf in reference.leaves.items() if name.startswith(OUTPUT) or shared(name)}
-    return {name: leaf for name, leaf in known.items() if name.startswith(OUTPUT) or name in expected}, expected
+    compared = {name: leaf for name, leaf in known.items() if name.startswith(OUTPUT) or name in expected}
+    return narrowed(compared, expected), expected
 
 
 def unmatched_gradients(result: Observation, compared: Leaves) -> list[Check]:

@@ -22,6 +22,10 @@ DIRECT_FLOOR = 10.0
 MEANINGLESS = 0.3
 # A gradient that is zero in exact arithmetic is rounding noise at the scale of the other gradients.
 SHARE_OF_LARGEST_GRADIENT = 0.01
+# A gradient is a sum over the batch. Chunked kernels, like micro-batches, add it up in its own dtype in many pieces.
+PIECES = 64
+# The root mean square of one rounding's relative error, in units of eps: 1/√12 of a step, which is 0.5 to 1 eps.
+ONE_ROUNDING = 0.21
 # Masks fill with values this large, which say nothing about the scale of the rest.
 SENTINEL = 1e8
 # How the names of values begin or end.
@@ -53,11 +57,12 @@ def judge(result: Leaves, reference: Leaves, truth: Leaves | None, allowance: Al
             if (exact is None or exact is expected) and _same_and_finite(actual, expected):
                 checks.append(Check("pass", 0.0))
                 continue
-            if name.startswith(GRADIENT) and gradient_scale is None:
+            is_gradient = name.startswith(GRADIENT)
+            if is_gradient and gradient_scale is None:
                 gradient_scale = _gradient_scale(reference)
-            least_scale = gradient_scale if gradient_scale and name.startswith(GRADIENT) else 0.0
+            least_scale = gradient_scale if gradient_scale and is_gradient else 0.0
             allowed = replace(allowance, tolerance=allowance.tolerance + allowance.scatter.get(name, 0.0))
-            check = _judge_tensor(actual, expected, exact, allowed, least_scale)
+            check = _judge_tensor(actual, expected, exact, allowed, least_scale, is_gradient)
             if check.status == "wrong" and actual.is_floating_point() and actual.numel() and actual.isnan().all():
                 return Check("wrong", None, f"{name} is all NaN")
             if check.reason == _NOTHING_FINITE:
@@ -77,6 +82,18 @@ def judge(result: Leaves, reference: Leaves, truth: Leaves | None, allowance: Al
         elif check.status == "pass":
             checks.append(check)
     return Check("wrong", None, f"{void[0]} {_NOTHING_FINITE}") if void and not checks else worst(checks)
+
+
+def narrowed(result: Leaves, reference: Leaves) -> Leaves:
+    """Other code may give a value in a wider floating type, which is then judged as the reference's would hold it."""
+
+    def narrow(actual: Leaf, expected: Leaf) -> Leaf:
+        if not (isinstance(actual, Tensor) and isinstance(expected, Tensor)):
+            return actual
+        alike = any(kind(actual) and kind(expected) for kind in (torch.is_floating_point, torch.is_complex))
+        return actual.to(expected.dtype) if alike and actual.itemsize > expected.itemsize else actual
+
+    return {name: narrow(leaf, reference.get(name)) for name, leaf in result.items()}
 
 
 def _same_and_finite(actual: Tensor, expected: Tensor) -> bool:
@@ -140,7 +157,7 @@ def _sketch(leaf: Tensor | str | None) -> str:
 
 
 def _judge_tensor(
-    actual: Tensor, expected: Tensor, exact: Tensor | None, allowance: Allowance, least_scale: float
+    actual: Tensor, expected: Tensor, exact: Tensor | None, allowance: Allowance, least_scale: float, is_sum: bool
 ) -> Check:
     if actual.shape != expected.shape:
         return Check("wrong", None, f"has the shape {list(actual.shape)}, and should have {list(expected.shape)}")
@@ -182,8 +199,17 @@ def _judge_tensor(
     error, own = (result - truth).abs_().div_(scale), (reference - truth).abs_().div_(scale)
     multiple = MULTIPLE if len(truth) > FEW else MULTIPLE_FOR_FEW
     allowed = multiple * _rms(own) + floor
-    overall = _rms(error) / allowed
-    single = float(error.max()) / (multiple * float(own.max()) + WORST_ELEMENT * max(floor, allowed / 2))
+    element_limit = multiple * float(own.max()) + WORST_ELEMENT * max(floor, allowed / 2)
+    # Rounding has no direction, so it does not explain a result that is too large or too small as a whole.
+    if is_sum and exact is not expected and _rms_along((result - truth) / scale, truth / scale) <= allowed:
+        noise = _noise_of_accumulating(actual.dtype)
+        # Independent errors add as squares.
+        allowed = math.hypot(allowed, noise)
+        # Where large terms cancel, a small element was rounded at their size, which the largest element stands for.
+        excess = error / (2 * noise * truth.abs().max() / scale).hypot_(error.new_tensor(element_limit))
+    else:
+        excess = error / element_limit
+    overall, single = _rms(error) / allowed, float(excess.max())
     share = min(max(overall, single), 1e300)
     in_float64 = exact is not None and exact is not expected
     against = "float64" if in_float64 else "the reference"
@@ -195,7 +221,7 @@ def _judge_tensor(
             f"is off from {against} by {_rms(error):.1e} of its scale, and {allowed:.1e} is allowed{own_error}",
         )
     if single > 1:
-        at = int(error.argmax())
+        at = int(excess.argmax())
         values = f"has {result[at]:.6g} where {against} has {truth[at]:.6g}"
         return Check("wrong", share, f"{values}, {single:.3g} times the error allowed")
     if allowed - allowance.tolerance > MEANINGLESS and _rms((result - reference) / scale) > direct_floor:
@@ -203,6 +229,17 @@ def _judge_tensor(
             "incomparable", None, f"cannot be judged: the reference itself is off from float64 by {_rms(own):.0%}"
         )
     return Check("pass", share)
+
+
+def _noise_of_accumulating(dtype: torch.dtype) -> float:
+    """Each piece rounds the running sum, whose square is on average half that of the whole."""
+    return ONE_ROUNDING * torch.finfo(dtype).eps * math.sqrt(PIECES / 2)
+
+
+def _rms_along(error: Tensor, direction: Tensor) -> float:
+    """Of the part of the error that is a multiple of `direction`."""
+    size = _rms(direction)
+    return abs(float(error @ direction)) / len(error) / size if size else 0.0
 
 
 def _judge_exact(actual: Tensor, expected: Tensor, exact: Tensor) -> Check:
