@@ -124,7 +124,7 @@ class Observer:
                 if output is None and frames and not step.workload.check:
                     seen.leaves |= self._variables(frames.pop())
                 self._add_gradients(seen, held, trained)
-                self._add_writes(seen, held, held if self.watched == [] else step.inventory(arguments), before, trained)
+                self._add_writes(seen, held, held if self.watched == [] else step.inventory(arguments), before)
         written = (
             {name: text for name, text in _plain_arguments(arguments).items() if text != lists.get(name)}
             if lists
@@ -155,9 +155,7 @@ class Observer:
                 gradient = torch.zeros_like(tensor) if tensor.grad is None else tensor.grad
                 seen.leaves |= record(gradient, GRADIENT + name, self.most)
 
-    def _add_writes(
-        self, seen: Observation, held: Inventory, after: Inventory, before: Snapshot, trained: Collection[str]
-    ) -> None:
+    def _add_writes(self, seen: Observation, held: Inventory, after: Inventory, before: Snapshot) -> None:
         if self.watched is not None:
             changed = list(after.only(self.watched))
         else:
@@ -169,7 +167,11 @@ class Observer:
                 and (name not in held.tensors or not _same_memory(tensor, held.tensors[name]))
             ]
             # An update that is rounded away now may not be in a later call, so these must be put back too.
-            updated = [name for name in trained if self.step.mode == "training" and name in before.values]
+            updated = [
+                name
+                for name, tensor in held.trainable.items()
+                if self.step.mode == "training" and tensor.grad is not None and name in before.values
+            ]
             changed = list(dict.fromkeys([*before.changed(), *stored, *updated]))
         known = held.tensors | after.tensors
         for name in changed:
