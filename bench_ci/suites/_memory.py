@@ -24,6 +24,7 @@ def require_room(ctx: Any, what: str, weight_bytes: int, *, built_on_host: bool 
 
 
 def free_bytes(device: torch.device) -> int | None:
+    """None where it is not known."""
     if device.type == "cuda":
         return int(torch.cuda.mem_get_info(device)[0])
     if device.type == "xla":
@@ -32,7 +33,7 @@ def free_bytes(device: torch.device) -> int | None:
         if torch_xla.runtime.device_type() != "CPU":
             memory = torch_xla.core.xla_model.get_memory_info(device)
             return int(memory["bytes_limit"] - memory["bytes_used"])
-    return _free_on_host()
+    return _free_on_host() if device.type in ("cpu", "xla") else None
 
 
 def _free_on_host() -> int | None:

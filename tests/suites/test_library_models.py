@@ -9,6 +9,7 @@ from helpers import bench_ci
 
 from bench_ci.suites import _memory, _models, huggingface, timm, torchbench
 from bench_ci.worker import tensors
+from bench_ci.worker.errors import Skip
 
 
 @pytest.fixture
@@ -122,7 +123,7 @@ def test_torchbench_runs_every_model_of_the_checkout(torchbench_checkout):
         "torchbench[model=perceptron]": "",
         "torchbench[model=perceptron,mode=training]": "checked with dropout off",
     }
-    assert done.row(verdict="skipped")["reason"] == "the model declines: no train test"
+    assert done.row(verdict="skipped")["reason"] == "the model does not implement training"
     assert [(one["suite"], one["passed"], one["models"]) for one in done.json["suites"]] == [("torchbench", 2, 2)]
 
 
@@ -140,6 +141,24 @@ def importable_checkout(torchbench_checkout, monkeypatch):
 )
 def test_torchbench_batch_sizes(context, importable_checkout, changes, rows):
     assert len(call(torchbench.torchbench(context(**changes), "perceptron"))) == rows
+
+
+def test_torchbench_s_small_size_leaves_a_grid_its_interior(context, importable_checkout):
+    assert len(call(torchbench.torchbench(context(), "grid"))) == 2**14
+
+
+@pytest.mark.parametrize("changes", [{}, {"size": "full"}, {"batch_size": 9}])
+@pytest.mark.parametrize("mode", ["backward", "training"])
+def test_a_torchbench_model_without_training_is_skipped_at_any_size(context, importable_checkout, changes, mode):
+    with pytest.raises(Skip, match="does not implement training"):
+        torchbench.torchbench(context(mode=mode, **changes), "grid")
+
+
+def test_the_checkout_does_not_choose_the_dtype(context, importable_checkout):
+    assert call(torchbench.torchbench(context(), "perceptron")).dtype == torch.float32
+    assert call(torchbench.torchbench(context(dtype=torch.float16), "half")).dtype == torch.float16
+    with pytest.raises(Skip, match="the model declines: no fp32"):
+        torchbench.torchbench(context(), "half")
 
 
 @pytest.mark.parametrize(
