@@ -13,8 +13,11 @@ WORKDIR /work
 ARG TORCH=2.14.1
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cu130
 COPY images/install-torch /images/
-RUN /images/install-torch "$TORCH" "$TORCH_INDEX"
-ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# nvidia-ml-py reads the GPU's clocks.
+RUN /images/install-torch "$TORCH" "$TORCH_INDEX" nvidia-ml-py
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility CUDA_HOME=/usr/local/cuda
+COPY images/install-cuda-home /images/
+RUN /images/install-cuda-home
 
 ARG MODELS=""
 COPY images/install-requirements images/models.txt /images/

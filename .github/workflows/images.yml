@@ -26,12 +26,16 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - {kind: cpu, arch: amd64, runner: ubuntu-24.04, backends: "eager,inductor"}
-          - {kind: cpu, arch: arm64, runner: ubuntu-24.04-arm, backends: "eager,inductor"}
-          - {kind: cuda, arch: amd64, runner: ubuntu-24.04, backends: "eager,inductor"}
-          - {kind: tpu, arch: amd64, runner: ubuntu-24.04, backends: "xla-lazy,openxla"}
+          - {kind: cpu, file: cpu, arch: amd64, runner: ubuntu-24.04, backends: "eager,inductor"}
+          - {kind: cpu, file: cpu, arch: arm64, runner: ubuntu-24.04-arm, backends: "eager,inductor"}
+          - {kind: cuda, file: cuda, arch: amd64, runner: ubuntu-24.04, backends: "eager,inductor"}
+          - {kind: tpu, file: tpu, arch: amd64, runner: ubuntu-24.04, backends: "xla-lazy,openxla"}
+          # torch-tpu has no CPU device, so the smoke test shows only that torch works beside it.
+          - {kind: torch-tpu, file: tpu, argument: STACK=torch-tpu, arch: amd64, runner: ubuntu-24.04, backends: eager}
     env:
       KIND: ${{ matrix.kind }}
+      FILE: ${{ matrix.file }}
+      ARGUMENT: ${{ matrix.argument }}
       ARCH: ${{ matrix.arch }}
       BACKENDS: ${{ matrix.backends }}
     steps:
@@ -45,7 +49,8 @@ jobs:
 
       - name: Build, without and with the model libraries
         run: |
-          options=(--file "images/$KIND.Dockerfile" --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY")
+          options=(--file "images/$FILE.Dockerfile" --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY")
+          if [[ -n "$ARGUMENT" ]]; then options+=(--build-arg "$ARGUMENT"); fi
           docker build "${options[@]}" --tag "bench-ci-$KIND" .
           docker build "${options[@]}" --tag "bench-ci-$KIND-models" --build-arg MODELS="-r /images/models.txt" .
 
@@ -88,7 +93,7 @@ jobs:
         run: |
           version="$(sed -n 's/^__version__ = "\(.*\)"$/\1/p' bench_ci/__init__.py)"
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"
-          for image in {cpu,cuda,tpu}{,-models}; do
+          for image in {cpu,cuda,tpu,torch-tpu}{,-models}; do
             name="ghcr.io/${GITHUB_REPOSITORY_OWNER,,}/bench-ci-$image"
             parts=("$name:$version-amd64")
             if [[ "$image" == cpu* ]]; then parts+=("$name:$version-arm64"); fi

@@ -149,7 +149,7 @@ class Runner(Config):
     arch: Literal["x86_64", "arm64"] | None = None
     """The host's architecture, to tell apart runners with the same device."""
     image: str | None = None
-    """A Docker image to measure in: cpu, cuda or tpu for ours, or any with Python and torch."""
+    """A Docker image to measure in: cpu, cuda, tpu or torch-tpu for ours, or any with Python and torch."""
     mounts: Names = []
     """Files or folders that the image's containers may read, at the same paths. Relative to this file."""
     memory: Annotated[ByteSize, Field(ge=2**26), BeforeValidator(resolved)] | None = None

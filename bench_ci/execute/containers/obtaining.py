@@ -21,7 +21,13 @@ from bench_ci.util.errors import BenchError, InputError, ServiceError
 from bench_ci.util.progress import Say
 from bench_ci.util.secrets import redact
 
-OWN_IMAGES = [f"{file.stem}{models}" for file in IMAGES.glob("*.Dockerfile") for models in ("", "-models")]
+_PLAIN: dict[str, tuple[str, dict[str, str]]] = {file.stem: (file.name, {}) for file in IMAGES.glob("*.Dockerfile")}
+_PLAIN["torch-tpu"] = ("tpu.Dockerfile", {"STACK": "torch-tpu"})
+OWN_IMAGES = _PLAIN | {
+    f"{name}-models": (dockerfile, arguments | {"MODELS": "-r /images/models.txt"})
+    for name, (dockerfile, arguments) in _PLAIN.items()
+}
+"""The Dockerfile and the build arguments of each."""
 PROGRESS_SECONDS = 5.0
 
 _ABSENT = re.compile(r"not found|manifest unknown|name unknown|does not exist|denied|unauthorized|no matching", re.I)
@@ -96,8 +102,8 @@ def _pull_error(name: str, cause: str) -> BenchError:
 
 def _build(engine: docker.APIClient, name: str, say: Say) -> dict[str, Any]:
     """Leaves bench-ci itself out of the image, since the worker is handed over."""
-    kind, _, with_models = name.partition("-")
-    arguments = ({"MODELS": "-r /images/models.txt"} if with_models else {}) | _build_arguments()
+    dockerfile, own_arguments = OWN_IMAGES[name]
+    arguments = own_arguments | _build_arguments()
     context = _context()
     recipe = hashlib.sha256(context + repr(sorted(arguments.items())).encode()).hexdigest()[:12]
     tag = f"bench-ci-{name}:{recipe}"
@@ -109,7 +115,7 @@ def _build(engine: docker.APIClient, name: str, say: Say) -> dict[str, Any]:
         for event in engine.build(
             fileobj=io.BytesIO(context),
             custom_context=True,
-            dockerfile=f"images/{kind}.Dockerfile",
+            dockerfile=f"images/{dockerfile}",
             target="worker",
             tag=tag,
             buildargs=arguments,

@@ -5,13 +5,14 @@ import re
 from pathlib import Path
 
 import pytest
+import yaml
 from helpers import bench_ci, write, write_benchmarks
 
 from bench_ci.execute.containers import access
 from bench_ci.execute.containers.access import Access
+from bench_ci.execute.containers.obtaining import OWN_IMAGES
 from bench_ci.execute.topology import Cores
 from bench_ci.model.places import IMAGES
-from bench_ci.protocol import DEVICE_KINDS
 
 
 @pytest.fixture
@@ -79,9 +80,20 @@ def test_the_engine_accepts_each_devices_options(engine, image, tmp_path, device
     assert [request["Count"] for request in kept["DeviceRequests"] or []] == [-1] * (device == "cuda")
 
 
-@pytest.mark.parametrize("kind", DEVICE_KINDS)
-def test_a_change_to_bench_ci_does_not_reinstall_torch(kind):
-    worker, _ = (IMAGES / f"{kind}.Dockerfile").read_text().split("\nFROM worker\n")
-    assert "RUN /images/install-torch" in worker
+def test_the_workflow_publishes_each_of_our_images_as_we_would_build_it():
+    workflow = (IMAGES.parent / ".github/workflows/images.yml").read_text()
+    legs = yaml.safe_load(workflow)["jobs"]["build"]["strategy"]["matrix"]["include"]
+    built = {leg["kind"]: (f"{leg['file']}.Dockerfile", leg.get("argument", "")) for leg in legs}
+    assert OWN_IMAGES.keys() == {name + models for name in built for models in ("", "-models")}
+    assert f"{{{','.join(built)}}}{{,-models}}" in workflow
+    for name in built:
+        dockerfile, arguments = OWN_IMAGES[name]
+        assert built[name] == (dockerfile, " ".join(map("=".join, arguments.items())))
+
+
+@pytest.mark.parametrize("dockerfile", sorted({dockerfile for dockerfile, _ in OWN_IMAGES.values()}))
+def test_a_change_to_bench_ci_does_not_reinstall_torch(dockerfile):
+    worker, _ = (IMAGES / dockerfile).read_text().split("\nFROM worker\n")
+    assert ' /images/install-torch "' in worker
     copied = [word for line in re.findall(r"^COPY (.*) \S+$", worker, re.M) for word in line.split()]
     assert {Path(word).parent.name for word in copied} == {"images"}
