@@ -107,6 +107,8 @@ class Side:
     """Of the distributions whose pins differ between the sides."""
     runs_pytest: bool = False
     toolchain: dict[str, bool] = field(default_factory=dict)
+    broken_wrappers: dict[str, Failure] = field(default_factory=dict)
+    """Those of Inductor's wrappers that cannot compile here."""
     hash_seed: int = field(default_factory=lambda: random.randrange(2**31))
     _description: Path | None = None
     _server: tuple[Launch, ForkServer] | None = None

@@ -78,7 +78,7 @@ class Comparing:
         save()
         self.launcher.prepare_compiler(head, self.sides.chosen.runnable, self.say)
         if base.forks_from:
-            base.toolchain = head.toolchain
+            base.toolchain, base.broken_wrappers = head.toolchain, head.broken_wrappers
         else:
             self.launcher.prepare_compiler(base, self.sides.chosen.runnable, self.say)
         self._number, self._likely_rounds = 0, ROUNDS_IF_SAME

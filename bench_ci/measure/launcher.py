@@ -72,10 +72,15 @@ class Launcher:
         return described
 
     def prepare_compiler(self, side: Side, cases: list[Planned], say: Say) -> None:
-        if compiled := [one for one in cases if one.settings.backend == "inductor"]:
+        """Each wrapper has a worker of its own, so that one which fails, or crashes, costs only its own cases."""
+        if wrappers := grouped(filter(_wrapper, cases), _wrapper):
             say("preparing the compiler")
-            wrappers = sorted({str(one.settings.wrapper) for one in compiled})
-            side.toolchain = self._survey(side, self.launch(compiled[0]), protocol.PrepareCompiler(wrappers))
+        for wrapper, (first, *_) in wrappers.items():
+            try:
+                with side.worker(self.launch(first), max(self.timeout(), DEFAULT_TIMEOUT)) as worker:
+                    side.toolchain = worker.ask(protocol.PrepareCompiler([wrapper]))
+            except Failure as failure:
+                side.broken_wrappers[wrapper] = failure
 
     @contextlib.contextmanager
     def case_worker(
@@ -88,6 +93,8 @@ class Launcher:
         seed: int | None = None,
     ) -> Iterator[Worker]:
         """One that is building the case. Each `build` of a case has a compiler cache of its own."""
+        if broken := side.broken_wrappers.get(_wrapper(planned)):
+            raise Failure(broken.reason, broken.log)
         benchmark, options = planned.benchmark, planned.options
         file, compile = side.locate(benchmark.file), options.compile.model_dump(exclude_none=True)
         case = protocol.Build(
@@ -117,3 +124,8 @@ class Launcher:
         """None for a case whose outputs are not to be checked."""
         checked = self._request.accuracy and planned.checks_accuracy
         return side.scratch / "outputs" / digest(planned.case.id) if checked else None
+
+
+def _wrapper(planned: Planned) -> str:
+    """Empty for a case that does not use Inductor."""
+    return planned.settings.wrapper if planned.settings.backend == "inductor" else ""

@@ -117,10 +117,10 @@ def forget_graphs() -> None:
         config.fallback_random = True
 
 
-def prepare_toolchain(device: "Device", wrappers: list[str]) -> dict[str, bool]:
+def prepare_toolchain(device: "Device", wrappers: list[str], known: dict[str, bool]) -> dict[str, bool]:
     """Pays what Inductor costs once on a machine, so that no case's compile time depends on its place in the run.
 
-    That is the precompiled headers, and a trial build for each instruction set, whose outcomes are returned.
+    That is the precompiled headers, and a trial build for each instruction set, whose outcomes are added to `known`.
     """
     from torch._inductor import config
 
@@ -130,7 +130,7 @@ def prepare_toolchain(device: "Device", wrappers: list[str]) -> dict[str, bool]:
             f"Inductor needs a C++ compiler, and '{candidates[-1]}' was not found; "
             "install g++ or set CXX, or use --backend eager"
         )
-    outcomes: dict[str, bool] = {}
+    outcomes = dict(known)
     _remember_trial_builds(outcomes)
     for wrapper in wrappers:
         torch.compiler.reset()

@@ -95,7 +95,7 @@ class Handlers:
 
     @handles(protocol.PrepareCompiler)
     def prepare_compiler(self, request: protocol.PrepareCompiler) -> dict[str, bool]:
-        return compiler.prepare_toolchain(self.device, request.wrappers)
+        return compiler.prepare_toolchain(self.device, request.wrappers, self.toolchain)
 
     @handles(protocol.Discover)
     def discover(self, request: protocol.Discover) -> list[protocol.Benchmark]:

@@ -178,6 +178,21 @@ def test_a_failed_upload_is_no_pass(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_wrapper_that_cannot_compile_costs_only_its_own_cases(tmp_path):
+    write_benchmarks(tmp_path / "b.py", GOOD)
+    matrix = """
+        benchmarks:
+          - {what: b.py, axes: {backend: inductor, wrapper: cpp}, env: {CXX: no-such-compiler}}
+          - {what: b.py, axes: {backend: inductor}}
+    """
+    done = bench_ci("run", write(tmp_path / "m.yaml", matrix), *QUICK, cwd=tmp_path)
+    failed = done.row(verdict="error")
+    assert "wrapper=cpp" in failed["case"]
+    assert "install g++ or set CXX" in failed["reason"]
+    assert done.row(metric="accuracy")["verdict"] == "pass"
+
+
+@pytest.mark.slow
 def test_inductor_compiles_into_fresh_caches(tmp_path):
     matrix = """
         benchmarks:
@@ -236,7 +251,6 @@ def test_a_parallel_operation_on_import_does_not_hang_the_forks(tmp_path):
         (["micro", "--shard", "0/2"], {}, "I from 1 to N"),
         (["micro", "--python", "/no/python"], {}, "no interpreter at /no/python"),
         (["micro", "--python", "bare/bin/python"], {}, "has no torch; install it there, or pass --python"),
-        (["micro", "--backend", "inductor"], {"CXX": "no-such-compiler"}, "install g++ or set CXX"),
         (["micro", "--device", "cuda"], {"CUDA_VISIBLE_DEVICES": ""}, "the device cuda was asked for, but"),
         (["micro", "--device", "tpu"], {}, "XLA"),
         (["micro", "--targets", "nowhere"], {}, "there are no targets at nowhere"),
