@@ -34,16 +34,25 @@ class Placement:
         return pytree.tree_map_only(Tensor, self._leaf, arguments)
 
     def workload(self, workload: Workload) -> Workload:
+        placed: dict[Tensor, Tensor] = {}
         # Modules are found wherever they are held: `lambda x: model(x)` is as common as `model`.
         for _, held in tensors.reachable(
             fn=workload.fn, reference=workload.reference, loss=workload.loss, args=(workload.args, workload.kwargs)
         ):
             if isinstance(held, nn.Module):
-                held._apply(self.tensor, recurse=False)
+                self._module(held, placed)
         place = functools.partial(pytree.tree_map_only, Tensor, functools.cache(self._in_place))
         return dataclasses.replace(
             workload, args=place(workload.args), kwargs=place(workload.kwargs), inputs=place(workload.inputs)
         )
+
+    def _module(self, module: nn.Module, placed: dict[Tensor, Tensor]) -> None:
+        """Tied tensors stay tied. torch gives each holder its own copy of a buffer, and on XLA of a weight too."""
+        before = [*module._parameters.items(), *module._buffers.items()]
+        module._apply(self.tensor, recurse=False)
+        for name, old in before:
+            if old is not None and placed.setdefault(old, new := getattr(module, name)) is not new:
+                setattr(module, name, placed[old])
 
     def _leaf(self, tensor: Tensor) -> Tensor:
         with torch.no_grad():

@@ -36,6 +36,20 @@ def test_place_false_is_left_alone(session):
     assert session(source, dtype="float16").built.workload.args[0].dtype == torch.float32
 
 
+def test_a_cast_leaves_tied_tensors_tied(session):
+    source = """
+        @benchmark
+        def case():
+            first, second = nn.BatchNorm1d(4), nn.BatchNorm1d(4)
+            second.weight, second.running_mean = first.weight, first.running_mean
+            return Workload(nn.Sequential(first, second), (torch.randn(2, 4),))
+    """
+    first, second = session(source, dtype="bfloat16").built.workload.fn
+    assert second.weight is first.weight
+    assert second.running_mean is first.running_mean
+    assert first.running_mean.dtype == torch.bfloat16
+
+
 def test_channels_last(session):
     source = "@benchmark\ndef case(): return Workload(nn.Conv2d(3, 4, 3), args=(torch.ones(2, 3, 8, 8),))"
     held = session(source, channels_last=True).built.tensors()

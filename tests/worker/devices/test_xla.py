@@ -16,7 +16,8 @@ BENCHMARKS = """
 
     @benchmark
     def mlp():
-        model = nn.Sequential(nn.Linear(32, 64), nn.GELU(), nn.Dropout(), nn.Linear(64, 8))
+        model = nn.Sequential(nn.Linear(32, 32), nn.GELU(), nn.Dropout(), nn.Linear(32, 32))
+        model[3].weight = model[0].weight  # torch's own move to XLA would untie them
         return Workload(model, (torch.randn(16, 32),))
 
     @benchmark
