@@ -54,7 +54,7 @@ schema: .venv/installed
 	touch $@
 
 # torch_xla ends at 2.9, and timm needs a torchvision that matches torch.
-.venv-xla/installed:
+.venv-xla/installed: Makefile
 	$(PYTHON) -m venv .venv-xla
-	.venv-xla/bin/$(PIP_INSTALL) --no-cache-dir torch==2.9.0 torch_xla==2.9.0 torchvision==0.24.0 numpy timm
+	.venv-xla/bin/$(PIP_INSTALL) --no-cache-dir torch==2.9.0 torch_xla==2.9.0 torchvision==0.24.0 numpy timm transformers
 	touch $@

@@ -69,6 +69,14 @@ def require_room_for(ctx: Any, name: str, build: Callable[[], nn.Module]) -> Non
     require_room(ctx, name, weights * ctx.dtype.itemsize, built_on_host=True)
 
 
+@torch.no_grad()
+def randomise_zeros(network: nn.Module) -> None:
+    """A weight that starts at zero hides a wrong kernel, and after a step it may hold nothing but rounding error."""
+    for weight in network.parameters():
+        if weight.numel() and weight.abs().max() < 1e-4:
+            weight.normal_(std=0.1 if weight.dim() < 2 else 0.02)
+
+
 @contextlib.contextmanager
 def default_dtype(dtype: torch.dtype) -> Iterator[None]:
     """A model built inside needs no float32 copy."""

@@ -105,7 +105,9 @@ def _build(ctx: Any, name: str, listed: Listed, pretrained: bool) -> Any:
     if pretrained:
         return kind.from_pretrained(name, config=config, dtype=ctx.dtype)
     with _models.default_dtype(ctx.dtype):
-        return kind(config)
+        network = kind(config)
+    _models.randomise_zeros(network)
+    return network
 
 
 def _model_class(transformers: Any, name: str) -> Any:

@@ -81,10 +81,8 @@ def _drop_repeated_blocks(network: nn.Module) -> None:
 
 @torch.no_grad()
 def _make_lifelike(network: nn.Module, image: tuple[int, ...]) -> None:
-    """As initialised, residual branches are scaled by zero and activations fade, so a wrong kernel would not show."""
-    for weight in network.parameters():
-        if weight.abs().max() < 1e-4:
-            weight.normal_(std=0.1 if weight.dim() < 2 else 0.02)
+    """As initialised, activations fade, so a wrong kernel would not show."""
+    _models.randomise_zeros(network)
     norms = {norm: norm.momentum for norm in network.modules() if isinstance(norm, nn.BatchNorm2d)}
     if norms:
         network.eval()

@@ -69,7 +69,7 @@ def _build(ctx: Any, name: str) -> tuple[Any, Any]:
 def _batch_size(ctx: Any, kind: Any, test: str) -> int | None:
     """None leaves the size to the model, which has one on record for each test and device."""
     # A model marks a test as absent by having no size for it. The checkout notices that only if it is given none.
-    if not (recorded := getattr(kind, f"DEFAULT_{test.upper()}_BSIZE", None)):
+    if not (recorded := getattr(kind, f"DEFAULT_{test.upper()}_BSIZE", 0)):
         ctx.skip(f"the model does not implement {'inference' if test == 'eval' else 'training'}")
     small = ctx.size == "small" and getattr(kind, "ALLOW_CUSTOMIZE_BSIZE", True)
     return ctx.batch_size or (max(recorded // SMALL_DIVISOR, _models.SMALL_BATCH) if small else None)

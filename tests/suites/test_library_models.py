@@ -47,7 +47,9 @@ def test_a_missing_library_names_its_extra(context, monkeypatch, suite, library,
 
 @pytest.mark.parametrize("model", [*huggingface.LISTED, "ViTModel", "ElectraForMultipleChoice"])
 def test_huggingface_models_build_and_run(context, transformers, model):
-    first, *_ = call(huggingface.huggingface(context(), model, False))
+    workload = huggingface.huggingface(context(), model, False)
+    assert all(held.any() for held in tensors.named(fn=workload.fn).values() if held.requires_grad)
+    first, *_ = call(workload)
     assert len(first) == 2
     assert first.isfinite().all()
     assert first.std() > 0
