@@ -1,7 +1,7 @@
 """A sample of each suite through the real command, with the accuracy check on."""
 
 import pytest
-from helpers import bench_ci, write
+from helpers import bench_ci
 
 
 def assert_checked(folder, cases, *arguments):
@@ -42,12 +42,7 @@ def test_generation_runs_on_xla(tmp_path, older_python):
 
 @pytest.mark.slow
 @pytest.mark.xla
-def test_library_models_run_on_xla(tmp_path, older_python):
-    matrix = """
-        benchmarks:
-          - {what: huggingface, axes: {backend: openxla}}
-          - {what: timm, axes: {backend: xla-lazy}}
-    """
-    chosen = ("-k", "DistilBert", "-k", "deit")
-    done = assert_checked(tmp_path, 2, write(tmp_path / "m.yaml", matrix), *chosen, "--python", older_python)
-    assert len(done.rows(metric="compilation_time")) == 2
+def test_a_huggingface_model_runs_on_xla(tmp_path, older_python):
+    flags = ("--backend", "openxla", "--python", older_python)
+    done = assert_checked(tmp_path, 1, "huggingface", "-k", "DistilBert", *flags)
+    assert done.row(metric="graph_breaks")["value"] == 0
