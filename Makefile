@@ -5,7 +5,7 @@ BIN := .venv/bin
 PIP_INSTALL := pip install --quiet --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: bench test test-slow test-xla test-cuda test-install test-act test-browser test-docker lint lint-workflows schema
+.PHONY: bench test test-slow test-xla test-cuda gpu-wheels gpu-check test-install test-act test-browser test-docker lint lint-workflows schema
 
 bench: .venv/installed
 	$(BIN)/bench-ci run matrices/quickstart.yaml --store .bench-ci/store
@@ -22,6 +22,16 @@ test-xla: .venv/installed .venv-xla/installed
 test-cuda: .venv/installed
 	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'there is no GPU'"
 	$(BIN)/pytest --tier=cuda $(PYTEST_FLAGS) --numprocesses=0
+
+# What gpu-check needs besides torch and Triton, for the Python of the machine with the GPU.
+GPU_PYTHON ?= $(shell $(PYTHON) -c 'import sys; print("%d.%d" % sys.version_info[:2])')
+gpu-wheels:
+	rm -rf .gpu-wheels
+	$(PYTHON) -m pip download --quiet --dest .gpu-wheels --only-binary=:all: --python-version $(GPU_PYTHON) \
+		numpy nvidia-ml-py packaging pydantic pytest pytest-xdist pyyaml rich ruamel.yaml tenacity transformers typer
+
+gpu-check:
+	$(PYTHON) benchmarks/gpu_check.py $(GPU_CHECK_FLAGS)
 
 test-install: .venv/installed
 	.ci/install-tier $(PYTEST_FLAGS)

@@ -11,7 +11,7 @@ inputs:
   targets:
     description: A targets file or folder.
   device:
-    description: cpu, cuda or tpu.
+    description: cpu, cuda, rocm, xpu or tpu.
   image:
     description: A Docker image to measure in.
   python:

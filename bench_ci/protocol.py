@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, Literal, TypeVar, get_args
 
-DeviceKind = Literal["cpu", "cuda", "tpu"]
+DeviceKind = Literal["cpu", "cuda", "rocm", "xpu", "tpu"]
 DEVICE_KINDS: tuple[str, ...] = get_args(DeviceKind)
+GPU_KINDS = ("cuda", "rocm", "xpu")
 Scalar = bool | int | float | str
 Operators = dict[str, list[float]]
 """Each operator's own seconds and count in one call."""
@@ -101,6 +102,8 @@ class Description:
     free_memory: int
     software: dict[str, str]
     machine: dict[str, Any]
+    timer: int = 1
+    """The version of the way in which this device is timed."""
 
 
 @dataclass
@@ -108,9 +111,22 @@ class Describe(Request[Description]): ...
 
 
 @dataclass
-class Probe(Request[dict[str, float]]):
+class Rates:
+    probes: dict[str, float]
+    bandwidth: float
+    """In GB/s."""
+    peak: float = 0.0
+    """GFLOP/s in the type of the case's work; 0 where that is not known."""
+    fastest: float = 0.0
+    """The same, or that of 16 bits if it is more."""
+
+
+@dataclass
+class Probe(Request[Rates]):
     dtype: str
     tf32: bool
+    work_type: str = ""
+    work_tf32: bool = False
 
 
 @dataclass
@@ -195,6 +211,7 @@ class Settings:
     channels_last: bool
     tf32: bool
     cuda_graphs: bool
+    cold_cache: bool
 
 
 @dataclass
@@ -264,6 +281,11 @@ class Inspection:
     meta: dict[str, str] = field(default_factory=dict)
     failed_assertion: Check | None = None
     profile: WorkProfile | None = None
+    work_type: str = ""
+    """The dtype of its arithmetic, where it declares flops."""
+    work_tf32: bool = False
+    from_memory: bool = False
+    """Whether no cache can hold the bytes that it declares."""
 
 
 @dataclass
@@ -336,6 +358,8 @@ class Warm:
     """The wall time of one call, with its setup."""
     settled: bool
     reference_cost: float | None = None
+    traced: bool = False
+    """Whether its device has a time of its own."""
 
 
 @dataclass
@@ -370,6 +394,16 @@ class PairedBatch(Request[Timing]):
 
     calls: int
     warm_up: bool = False
+
+
+@dataclass
+class DeviceTime(Request[float | None]):
+    """Gives the seconds for which one call keeps the device busy, or None if its kernels cannot be traced.
+
+    It follows all batches, since launches stay slower once a process has been traced.
+    """
+
+    calls: int
 
 
 @dataclass

@@ -69,10 +69,6 @@ def agreement() -> None:
 
 def their_latency(session: WorkloadSession, calls: int) -> float:
     fn, args = session.built.workload.fn, session.built.workload.args
-    if session.timer.cold_cache and DEVICE == "cuda":
-        from triton.testing import do_bench  # clears L2 too
-
-        return do_bench(lambda: fn(*args), warmup=1, rep=25) / 1e3
     return Timer("fn(*args)", globals={"fn": fn, "args": args}).timeit(calls).median
 
 

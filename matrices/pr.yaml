@@ -33,7 +33,7 @@ benchmarks:
 
   - what: micro
     runners: cuda
-    axes: {backend: [eager, inductor], dtype: bfloat16}
+    axes: {backend: [eager, inductor], dtype: bfloat16, cold_cache: true}
   - what: llm
     runners: cuda
     select: [llama, mixtral]

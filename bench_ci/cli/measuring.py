@@ -167,7 +167,7 @@ def list_cases(request: "Request", as_json: Json = False) -> None:
 
 
 def doctor(
-    device: Annotated[str | None, typer.Option(metavar="KIND", help="cpu, cuda or tpu.")] = None,
+    device: Annotated[str | None, typer.Option(metavar="KIND", help="cpu, cuda, rocm, xpu or tpu.")] = None,
     threads: Annotated[str | None, typer.Option(metavar="N", help="A number, or all.")] = None,
     python: Annotated[str | None, typer.Option(metavar="PATH", help="The interpreter to measure with.")] = None,
     image: Annotated[str | None, typer.Option(metavar="NAME", help="The Docker image to measure in.")] = None,

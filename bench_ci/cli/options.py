@@ -58,9 +58,11 @@ def build_request(
         list[str] | None, _text("ID", "Only the case with exactly this id, or a report's @HASH,...")
     ] = None,
     device: Annotated[
-        str | None, _text("KIND", "cpu, cuda or tpu. By default the runner's, or a GPU if present.")
+        str | None, _text("KIND", "cpu, cuda, rocm, xpu or tpu. By default the runner's, or a GPU if present.")
     ] = None,
-    backend: Annotated[list[str] | None, _text("NAME", "eager, xla-lazy, or a backend of torch.compile.")] = None,
+    backend: Annotated[
+        list[str] | None, _text("NAME", "eager, xla-lazy, tpu-eager, or a backend of torch.compile.")
+    ] = None,
     dtype: Annotated[list[str] | None, _text("NAME", "float32, bfloat16, float16, float64, amp or int8.")] = None,
     mode: Annotated[list[str] | None, _text("NAME", "inference, backward or training.")] = None,
     size: Annotated[list[str] | None, _text("NAME", "small or full.")] = None,
@@ -76,6 +78,7 @@ def build_request(
     ] = False,
     tf32: Annotated[bool, typer.Option("--tf32", help="Allow TF32 for float32 products.")] = False,
     cuda_graphs: Annotated[bool, typer.Option("--cuda-graphs", help="Replay calls as CUDA graphs.")] = False,
+    cold_cache: Annotated[bool, typer.Option("--cold-cache", help="Clear the data caches before each call.")] = False,
     param: Annotated[list[str] | None, _text("NAME=VALUE", "Use this value for a benchmark's parameter.")] = None,
     pytest_args: Annotated[list[str] | None, _text("WORDS", "Further arguments of pytest, for its files.")] = None,
     pin: Annotated[bool, typer.Option("--pin", help="Keep to one NUMA node's physical cores and memory.")] = False,

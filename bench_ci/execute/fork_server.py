@@ -2,11 +2,14 @@
 
 import abc
 import contextlib
+import ctypes
+import functools
 import os
 import select
 import signal
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -128,6 +131,14 @@ class ForkServer(abc.ABC):
         return value
 
 
+def _wake_without_parent() -> Callable[[], object] | None:
+    """A server may be paused before its first line has run, and must still clear up if we are killed."""
+    set_parent_death_signal = 1
+    if sys.platform != "linux":
+        return None
+    return functools.partial(ctypes.CDLL(None).prctl, set_parent_death_signal, int(signal.SIGCONT), 0, 0, 0)
+
+
 class LocalForkServer(ForkServer):
     """A process of this machine, outside any container."""
 
@@ -146,6 +157,7 @@ class LocalForkServer(ForkServer):
                     stderr=output,
                     env=env,
                     start_new_session=True,
+                    preexec_fn=_wake_without_parent(),
                 )
             except OSError as error:
                 raise InputError(f"cannot run the interpreter {python}: {error.strerror}") from error

@@ -57,10 +57,15 @@ def idle_load_advice(seconds: float = 0.5) -> list[str]:
 
 
 def gpu_advice(reading: dict[str, Any]) -> list[str]:
-    """`reading` was taken before we held the GPU."""
-    found = [f"{warning[0].upper()}{warning[1:]}." for warning in reading.get("warnings", [])]
-    if reading.get("throttled_by"):
-        found.append("Lock the GPU's clock below where it throttles: `nvidia-smi --lock-gpu-clocks`.")
-    if reading.get("processes"):
-        found.append(f"{reading['processes']} other processes use the GPU: stop them.")
+    """`reading` was taken by one process of ours, before any had given the GPU work."""
+    found = [f"This machine {warning}." for warning in reading.get("warnings", [])]
+    if causes := reading.get("throttled_by"):
+        advice = "lock its clock below where that happens, with `nvidia-smi --lock-gpu-clocks`"
+        found.append(f"The GPU is throttled by {' and '.join(causes)}: {advice}.")
+    if (others := (reading.get("processes") or 1) - 1) > 0:
+        found.append(f"{others} other processes use the GPU: stop them.")
+    elif (busy := reading.get("busy_percent") or 0) > 100 * BUSY:
+        found.append(f"Other work keeps the GPU {busy}% busy: stop it.")
+    elif reading.get("processes", 1) is None:
+        found.append("Other users of the GPU cannot be seen from here, as in a container: check on the host.")
     return found

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import random
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -55,7 +54,8 @@ class Launch:
     @property
     def variables(self) -> dict[str, str]:
         ours = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(len(self.cores.cpus)))
-        ours |= {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"} if self.xla else {}  # the worker imports torch_xla itself
+        if self.xla or self.device == "tpu":
+            ours["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"  # the worker imports torch_xla or torch-tpu itself
         # Paths cross the channel as text, so both ends must read their bytes alike.
         return ours | {"PYTHONUTF8": "1"} | _QUIET_PROFILER | _LOCAL_CACHES_ONLY | dict(self.env) | self.hiding_gpus
 
@@ -109,7 +109,8 @@ class Side:
     toolchain: dict[str, bool] = field(default_factory=dict)
     broken_wrappers: dict[str, Failure] = field(default_factory=dict)
     """Those of Inductor's wrappers that cannot compile here."""
-    hash_seed: int = field(default_factory=lambda: random.randrange(2**31))
+    hash_seed: int = 1
+    """Each round has its own. The first is always the same, since the order of a set can sway the counts of work."""
     _description: Path | None = None
     _server: tuple[Launch, ForkServer] | None = None
     _ahead: list[tuple[Launch, LocalForkServer]] = field(default_factory=list)

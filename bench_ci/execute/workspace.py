@@ -71,6 +71,8 @@ class Workspace(contextlib.ExitStack):
             # Built-in suites need nothing of the folder in which the command happens to run.
             repository, folders = self.scratch / "empty", []
             repository.mkdir(exist_ok=True)
+        if self.what.device == "auto" and image in ("cpu", "cpu-models"):
+            self.what.device = "cpu"  # to name that image is to choose, also beside a GPU
         access = Access(
             self.scratch, readable(folders, self.what), runner.env, self.what.device, runner.pin, runner.memory
         )

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from bench_ci.gate import paired, selection
-from bench_ci.gate.rows import RowMaker, excuse_known_failure
+from bench_ci.gate.rows import RowMaker, excuse_known_failure, withhold_credit
 from bench_ci.gate.selection import Slot
 from bench_ci.gate.suite_summary import summarise_suites
 from bench_ci.gate.unpaired import hold
@@ -119,6 +119,7 @@ class _DeviceJudge:
         for slot in self.slots:
             make = RowMaker(slot.case, self.device)
             rows = self._rows(slot, make)
+            withhold_credit(rows)
             if reason := (slot.record and slot.record.known_failure) or self.expected.get(slot.case.benchmark):
                 rows = excuse_known_failure(rows, reason, make)
             rerun = Command.parse(text) if (text := slot.results.reruns.get(make.id)) else None

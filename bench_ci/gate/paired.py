@@ -7,7 +7,7 @@ from bench_ci.gate.rows import RowMaker
 from bench_ci.model.metrics import COUNTED, METRICS, ONLY_COMPARED, UNJUDGED, of_kind
 from bench_ci.model.results import CaseResult, Check, Comparison, Measurement, OperatorChange, Pairing, Results
 from bench_ci.model.units import show
-from bench_ci.model.verdict import GeometricMean, Report, Row, Verdict
+from bench_ci.model.verdict import WORST_FIRST, GeometricMean, Report, Row, Verdict
 from bench_ci.stats import intervals
 from bench_ci.stats.intervals import FALSE_ALARM_RATE, Estimate, as_change
 from bench_ci.stats.sequential import (
@@ -29,6 +29,7 @@ TIMING_SHARE = 0.8
 # Two copies of the same code may differ by this much in every round.
 _LASTING_BIAS = 0.01
 REMOVED = "is removed, so a slowdown of what it measured is not ruled out"
+_TIMED = of_kind("timed")
 _RATES = [name for name in of_kind("derived") if METRICS[name].follows_machine]
 
 
@@ -38,8 +39,12 @@ def decisions(record: CaseResult, results: Results) -> dict[str, Decision]:
     assert pairing and rule
     rate = FALSE_ALARM_RATE / max(results.shard.cases, len(results.cases), 1) * (pairing.weight or 1)
     lucky_build = pairing.compiled and not pairing.same_kernels
-    timing = decide_timing(pairing.rounds, rule.threshold, rate * TIMING_SHARE, lucky_build, pairing.same_work)
-    decided = {"latency": timing}
+    timed = ["latency", *(["device_time"] if _has_device_time(record, pairing) else [])]
+    share = rate * TIMING_SHARE / len(timed)
+    decided = {
+        name: decide_timing(pairing.timed(name), rule.threshold, share, lucky_build, pairing.same_work)
+        for name in timed
+    }
     calls = min(((one.brief, one.head.calls) for one in pairing.rounds if one.head.calls), default=(False, 1))[1]
     repeated = of_kind("repeated")
     limits = {name: (max(rule.threshold, METRICS[name].threshold), METRICS[name].negligible) for name in repeated}
@@ -54,6 +59,10 @@ def decisions(record: CaseResult, results: Results) -> dict[str, Decision]:
             level = rate * (1 - TIMING_SHARE) / len(repeated) / checkpoints
             decided[name] = decide_repeats(old.rounds, new.rounds, *limits[name], level)
     return decided
+
+
+def _has_device_time(record: CaseResult, pairing: Pairing) -> bool:
+    return not pairing.untraced and any(side.measurement("device_time") for side in (record, pairing.base))
 
 
 def case_rows(record: CaseResult, results: Results, make: RowMaker, against_targets: dict[str, Row]) -> list[Row]:
@@ -81,13 +90,13 @@ def case_rows(record: CaseResult, results: Results, make: RowMaker, against_targ
     for row in rows:
         if row.metric in ONLY_COMPARED and row.reason:
             row.reason = f"{METRICS[row.metric].meaning} {row.reason}"
-    rows[0].same_work = pairing.same_work and rows[0].verdict == "pass"
-    if rows[0].verdict != "pass":
-        rows[0].details = [
-            *pairing.work_changes,
-            *(_describe(one, bool(pairing.work_changes)) for one in pairing.operators),
-        ]
-        rows[0].traces = pairing.traces
+    rows[0].same_work = pairing.same_work and all(row.verdict == "pass" for row in rows if row.metric in _TIMED)
+    if pairing.untraced:
+        rows.append(make("device_time", "inconclusive", reason="the profiler may not trace this device's kernels"))
+    if moved := [row for row in rows if row.metric in _TIMED and row.verdict != "pass"]:
+        first = min(moved, key=lambda row: WORST_FIRST.index(row.verdict))
+        operators = (_describe(one, bool(pairing.work_changes)) for one in pairing.operators)
+        first.details, first.traces = [*pairing.work_changes, *operators], pairing.traces
     for name in of_kind("exact"):
         if (new := record.measurement(name)) and (old := pairing.base.measurement(name)):
             rows.append(_exact_row(make, new, old))
@@ -127,10 +136,10 @@ def _decided_row(make: RowMaker, metric: str, decision: Decision, record: CaseRe
     if new and old:
         row.value, row.unit, row.baseline = new.value, new.unit, old.value
         if decision.in_total:
-            totals = [one.head.long for one in record.pairing.rounds if one.head.long]
+            totals = [one.head.long for one in record.pairing.timed(metric) if one.head.long]
             row.value = statistics.median(map(statistics.fmean, totals))
         # Each side's own median moves with the machine, so the two could contradict the paired change.
-        if metric == "latency" and row.change is not None and row.change > -1:
+        if metric in _TIMED and row.change is not None and row.change > -1:
             row.baseline = row.value / (1 + row.change)
     return row
 

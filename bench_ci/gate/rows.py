@@ -32,6 +32,13 @@ class RowMaker:
         return self("accuracy", check.status, value=check.value, unit="ratio", reason=check.reason)
 
 
+def withhold_credit(rows: list[Row]) -> None:
+    """Leaving work undone is the easiest way to be quick."""
+    if any(row.verdict == "wrong" for row in rows):
+        for row in (row for row in rows if row.verdict == "improved"):
+            row.verdict, row.reason = "pass", "is better, which counts for nothing while the output is wrong"
+
+
 def excuse_known_failure(rows: list[Row], reason: str, make: RowMaker) -> list[Row]:
     """A listed case may crash or be wrong. Its timings then count for nothing."""
     failed = [row for row in rows if row.verdict in ("error", "wrong") or _cannot_be_checked(row)]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from bench_ci.gate.judge import Standards, judge
 from bench_ci.measure.bisect_steps import Steps, Unusable
 from bench_ci.model.command import Command
-from bench_ci.model.metrics import ONLY_COMPARED
+from bench_ci.model.metrics import ONLY_COMPARED, of_kind
 from bench_ci.model.results import CaseResult, Results
 from bench_ci.model.verdict import WORST_FIRST, Report, Row
 from bench_ci.stats.bisection import CERTAIN, MOST_FOR_A_ROUND, Posterior, needs_totals, timing_evidence
@@ -68,7 +68,7 @@ class Bisecting:
         return others
 
     def _visit(self, symptom: Row, step: int, posterior: Posterior) -> None:
-        timed = symptom.metric == "latency" and symptom.verdict == "regressed"
+        timed = symptom.metric in of_kind("timed") and symptom.verdict == "regressed"
         try:
             results = self.steps.compare(0, step, {symptom.case}, self.threshold, ROUNDS_A_VISIT if timed else 1)
             evidence = self._evidence(symptom, results)
@@ -100,14 +100,14 @@ class Bisecting:
             if row and row.verdict == "incomparable":
                 raise Unusable(row.reason)
             return CERTAIN if row and row.verdict == symptom.verdict else -CERTAIN
-        if symptom.metric == "latency":
-            ends = [ratios(one) for one in at_the_end.pairing.rounds]
+        if symptom.metric in of_kind("timed"):
+            ends = [ratios(one) for one in at_the_end.pairing.timed(symptom.metric)]
             typical = [one.typical for one in ends]
             total = [one.total for one in ends if one.total is not None and not one.brief]
             uneven = len(total) >= FEWEST_ROUNDS and needs_totals(typical, total, self.threshold)
             readings = [
                 ratio
-                for one in record.pairing.rounds
+                for one in record.pairing.timed(symptom.metric)
                 if (ratio := (ratios(one).total if uneven else ratios(one).typical)) is not None
             ]
             return timing_evidence(readings, total if uneven else typical)

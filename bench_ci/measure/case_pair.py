@@ -36,7 +36,7 @@ class CasePair:
         self._launcher, self._sides, self.planned, self._device = launcher, sides, planned, device
         self._templates = templates
         self.launch = launcher.launch(planned)
-        self.record = new_case_result(planned, self.launch.cores)
+        self.record = new_case_result(planned, self.launch.cores, device.timer)
         self.pairing = self.record.pairing = Pairing(base=Outcome(), compiled=is_compiled(planned.settings))
         self.base, self.head = (Samples(planned, one, compared=True) for one in (self.pairing.base, self.record))
         self.inspections = 0

@@ -174,6 +174,8 @@ class Comparing:
             base, head = timed if arms[0].samples is pair.base else timed[::-1]
             brief = interleave.is_brief(timed, pair.totals)
             pairing.rounds.append(PairedRound(base=base, head=head, build=int(pair.cache > 0), brief=brief))
+            if pair.base.untraced or pair.head.untraced:
+                pairing.untraced = True
             pair.totals = interleave.TOTAL_SECONDS * self.always_totals
             pair.follow_up_findings()
 

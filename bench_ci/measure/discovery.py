@@ -9,9 +9,9 @@ from bench_ci.execute.fork_server import Failure, Worker
 from bench_ci.execute.side import Side
 from bench_ci.measure.context import RunContext
 from bench_ci.plan.cases import require_unique_names
-from bench_ci.plan.support import XLA_BACKENDS
+from bench_ci.plan.support import TORCH_TPU_BACKENDS, XLA_BACKENDS
 from bench_ci.plan.what import Selection, benchmark_files
-from bench_ci.protocol import Benchmark, Discover, DiscoverTests, ListBackends
+from bench_ci.protocol import GPU_KINDS, Benchmark, Discover, DiscoverTests, ListBackends
 from bench_ci.util.grouping import grouped
 
 
@@ -37,7 +37,7 @@ def files_of(side: Side | None, selection: Selection) -> list[Path]:
 
 def _worker(context: RunContext, side: Side) -> contextlib.AbstractContextManager[Worker]:
     launch = context.launcher.survey_launch()
-    launch = dataclasses.replace(launch, device="auto") if launch.device == "cuda" else launch
+    launch = dataclasses.replace(launch, device="auto") if launch.device in GPU_KINDS else launch
     return side.worker(launch, context.launcher.timeout())
 
 
@@ -71,7 +71,7 @@ def discover(context: RunContext, side: Side, file: Path, selection: Selection) 
         else:
             found = worker.ask(Discover(copy))
             # Listing backends imports Dynamo, so it is done only for a name that we do not know.
-            if asked_backends(context) - {"eager", "inductor", *XLA_BACKENDS}:
+            if asked_backends(context) - {"eager", "inductor", *XLA_BACKENDS, *TORCH_TPU_BACKENDS}:
                 backends = worker.ask(ListBackends())
     return [dataclasses.replace(benchmark, file=file) for benchmark in found], backends
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from bench_ci.execute.fork_server import Worker
 from bench_ci.measure.arm import Arm
 from bench_ci.model.results import Batches
-from bench_ci.protocol import Finish, FirstCall, PairedBatch, ReadLeak, Timing, WarmUp
+from bench_ci.protocol import DeviceTime, Finish, FirstCall, PairedBatch, ReadLeak, Timing, WarmUp
 from bench_ci.stats.sequential import total_ratio
 
 # The shortest batches are the quietest, but blind to cost that is not in every call, which the long ones catch.
@@ -29,14 +29,19 @@ SLOW_ROUND_SECONDS, SLOW_PAIRS = 4.0, 4
 DISTURBED, RETAKE_SECONDS = 0.2, 1.2
 WARM_UP_SECONDS = 0.015
 MOST_FORKS = 4
+# Reading a trace takes longer than small kernels do. A call with less device time than LEAST_BUSY counts as that.
+TRACED_SECONDS, MOST_TRACED_CALLS, LEAST_BUSY = 0.005, 50, 1e-7
 
 
 Running = tuple[Arm, Worker]
 
 
 @contextlib.contextmanager
-def ready(arms: list[Arm]) -> Iterator[tuple[list[Worker], float]]:
-    """Built side by side, then warmed up one at a time, and stopped. Also gives the slowest one's time for a call."""
+def ready(arms: list[Arm]) -> Iterator[tuple[list[Worker], float, bool]]:
+    """Built side by side, then warmed up one at a time, and stopped.
+
+    Also gives the slowest one's time for a call, and whether the device has a time of its own.
+    """
     with contextlib.ExitStack() as stack:
         workers, first_calls, costs = [], [], []
         # Two pools of threads on the same cores spin away each other's time. Loading compiled code needs no pool.
@@ -58,7 +63,7 @@ def ready(arms: list[Arm]) -> Iterator[tuple[list[Worker], float]]:
             warm = arm.ask(worker, WarmUp(WARM_UP_SECONDS))
             arm.samples.add_warm_up(first_call, warm)
             costs.append(warm.cost)
-        yield workers, max(costs)
+        yield workers, max(costs), warm.traced
 
 
 def interleave(arms: list[Arm], totals: float) -> list[Batches]:
@@ -66,7 +71,7 @@ def interleave(arms: list[Arm], totals: float) -> list[Batches]:
 
     Nobody goes twice in a row, or that batch would find its data in the caches. Rounds swap who starts.
     """
-    with ready(arms) as (workers, cost):
+    with ready(arms) as (workers, cost, traced):
         running = list(zip(arms, workers, strict=True))
         if cost < LONG_SECONDS:
             short = _short_batches(running, cost, needs_warm_up([arm.samples.cold for arm in arms]))
@@ -79,9 +84,25 @@ def interleave(arms: list[Arm], totals: float) -> list[Batches]:
             totals = TOTAL_SECONDS if pairs * cost >= TOTAL_SECONDS else totals
             timed = _long_batches(running, cost, pairs, totals)
             timed = timed if totals else [Batches(short=batches.short, long=[]) for batches in timed]
+        if traced:
+            _add_device_times(running, cost, timed)
         for arm, worker in running:
             arm.samples.add_finish(arm.ask(worker, Finish()), our_processes=len(arms))
     return timed
+
+
+def traced_calls(cost: float) -> int:
+    return min(math.ceil(TRACED_SECONDS / cost), MOST_TRACED_CALLS)
+
+
+def _add_device_times(running: list[Running], cost: float, timed: list[Batches]) -> None:
+    asked = DeviceTime(traced_calls(cost))
+    count = FEWEST_SHORT_PAIRS if 2 * FEWEST_SHORT_PAIRS * cost < SLOW_ROUND_SECONDS else SLOW_PAIRS
+    pairs = [[arm.ask(worker, asked) for arm, worker in running] for _ in range(count)]
+    for (arm, _), batches, readings in zip(running, timed, zip(*pairs, strict=True), strict=True):
+        arm.samples.add_device_times(list(readings))
+        if None not in readings:
+            batches.device = [max(one, LEAST_BUSY) for one in readings]
 
 
 def is_brief(timed: list[Batches], totals: float) -> bool:
@@ -173,6 +194,8 @@ def interleave_again(arms: list[Arm], timed: list[Batches], until: float) -> Non
             return
         for readings, more in zip(timed, interleave(arms, totals=0), strict=True):
             readings.short = [*readings.short, *more.short]
+            if more.device:
+                readings.device = [*readings.device, *more.device]
 
 
 def _precise(pairs: list[list[float]]) -> bool:

@@ -11,7 +11,7 @@ from bench_ci.execute.fork_server import Failure, ForkServer, Worker
 from bench_ci.execute.side import COMPILER, Launch, Side
 from bench_ci.measure.request import Request
 from bench_ci.plan.cases import Planned
-from bench_ci.plan.support import XLA_BACKENDS, is_compiled
+from bench_ci.plan.support import TORCH_TPU_BACKENDS, XLA_BACKENDS, is_compiled
 from bench_ci.plan.what import What
 from bench_ci.util.digest import digest
 from bench_ci.util.errors import InputError
@@ -34,12 +34,12 @@ class Launcher:
     def timeout(self, planned: Planned | None = None) -> float:
         return self._request.timeout or (planned and planned.options.timeout) or DEFAULT_TIMEOUT
 
-    def survey_launch(self, xla: bool = False) -> Launch:
+    def survey_launch(self) -> Launch:
         """For the questions before measuring. Like the cases' own where possible, so that its fork server can stay."""
         cores = self.cores(self._request.axes.get("threads", ["all"])[0]) or self.cores("all")
         assert cores
-        device = "cpu" if self._what.device == "tpu" and not xla else self._what.device
-        return Launch(device, cores, xla, env=tuple(self._what.runner.env.items()))
+        device = "cpu" if self._what.device == "tpu" else self._what.device
+        return Launch(device, cores, env=tuple(self._what.runner.env.items()))
 
     def launch(self, planned: Planned) -> Launch:
         settings, cores = planned.settings, self.cores(planned.settings.threads)
@@ -64,8 +64,11 @@ class Launcher:
                 raise InputError(failure.reason) from failure
 
     def describe(self, side: Side, cases: list[Planned]) -> protocol.Description:
-        xla = self._what.device == "tpu" or any(self.launch(one).xla for one in cases)
-        described = self._survey(side, self.survey_launch(xla), protocol.Describe())
+        backends = {one.settings.backend for one in cases}
+        by_default = self._what.device == "tpu" and backends.isdisjoint(TORCH_TPU_BACKENDS)
+        xla = by_default or not backends.isdisjoint(XLA_BACKENDS)
+        launch = dataclasses.replace(self.survey_launch(), device=self._what.device, xla=xla)
+        described = self._survey(side, launch, protocol.Describe())
         described.software |= {"bench_ci": __version__} | (side.image.software if side.image else {})
         described.software = side.versions | described.software
         described.machine |= {"cpu_quota": self.topology.quota, "pinned": self._what.runner.pin}

@@ -25,7 +25,7 @@ class Explanation:
 
 def profile(arms: list[Arm], traces: list[Path]) -> list[Explanation]:
     """An operator's time is the least of a few tries, as other load only adds time."""
-    with ready(arms) as (workers, cost):
+    with ready(arms) as (workers, cost, _):
         # Reading a profile takes far longer than running small operators.
         calls = min(math.ceil(PROFILE_SECONDS / cost), MOST_CALLS)
         running = list(zip(arms, workers, strict=True))

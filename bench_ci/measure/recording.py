@@ -11,6 +11,7 @@ from bench_ci.model.results import CaseResult, Results, Revision
 from bench_ci.plan.cases import Planned
 from bench_ci.plan.what import suite_of
 from bench_ci.protocol import Description
+from bench_ci.util.digest import digest
 from bench_ci.util.secrets import HIDDEN, is_secret
 
 
@@ -44,14 +45,18 @@ def new_results(workspace: Workspace, chosen: CaseSet, described: Description, r
     )
 
 
-def new_case_result(planned: Planned, cores: Cores) -> CaseResult:
+def new_case_result(planned: Planned, cores: Cores, timer: int) -> CaseResult:
+    def timed_by(definition: str) -> str:
+        """Numbers from another timer belong to another series."""
+        return definition if timer == 1 else digest(definition, f"timer {timer}")
+
     options = planned.recorded_options
     if "env" in options:
         options["env"] = {name: HIDDEN if is_secret(name) else value for name, value in options["env"].items()}
     return CaseResult(
         case=planned.case,
-        definition=planned.definition,
-        former_definition=planned.former_definition,
+        definition=timed_by(planned.definition),
+        former_definition=timed_by(planned.former_definition),
         options=options,
         state={"threads": len(cores.cpus), "cpus": [*cores.cpus], "memory_node": cores.memory_node},
         known_failure=planned.options.known_failure or "",

@@ -10,8 +10,10 @@ from collections.abc import Callable
 from bench_ci.execute.fork_server import Failure, Worker
 from bench_ci.execute.repository import working_revision
 from bench_ci.execute.side import Launch
+from bench_ci.measure import peaks
 from bench_ci.measure.arm import Arm
 from bench_ci.measure.context import RunContext
+from bench_ci.measure.interleave import traced_calls
 from bench_ci.measure.output_checks import check_outputs, record_changed_values
 from bench_ci.measure.recording import new_case_result, new_results
 from bench_ci.measure.samples import Samples
@@ -20,7 +22,7 @@ from bench_ci.measure.templates import Templates, by_template
 from bench_ci.model.results import CaseResult
 from bench_ci.model.units import show
 from bench_ci.plan.cases import Planned
-from bench_ci.protocol import Batch, Finish, FirstCall, Probe, WarmUp
+from bench_ci.protocol import Batch, DeviceTime, Finish, FirstCall, Probe, Rates, WarmUp
 
 # Long enough to average over cost that is not in every call.
 BATCH_SECONDS = 0.025
@@ -43,7 +45,9 @@ class Measuring:
         described = self.launcher.describe(self.side, cases)
         self.exclusive = described.exclusive
         self.results = new_results(context.workspace, chosen, described, working_revision(self.side.repository))
-        self.records = {one.case.id: new_case_result(one, self.launcher.launch(one).cores) for one in cases}
+        self.records = {
+            one.case.id: new_case_result(one, self.launcher.launch(one).cores, described.timer) for one in cases
+        }
         self.samples = {one.case.id: Samples(one, self.records[one.case.id]) for one in cases}
         self._prober: Worker | None = None
         self._templates = Templates([self.side])
@@ -71,6 +75,7 @@ class Measuring:
                     for planned in by_template(cases):
                         self._case_round(launch, planned, "compilation_time" in doubted.get(planned.case.id, ()))
                         save()
+        self._templates.close()
         self.results.finished = True
         save()
 
@@ -103,7 +108,7 @@ class Measuring:
         return self.launcher.case_worker(self.side, launch, planned, self._templates.of(self.side), build, seed)
 
     def _time(self, launch: Launch, samples: Samples, record: CaseResult) -> None:
-        readings = [self._probe(launch, samples.planned)]
+        readings = [self._probe(launch, samples)]
         latencies, speedups = [], []
         with self._worker(launch, samples.planned) as worker:
             first_call = worker.ask(FirstCall(samples.expected))
@@ -115,27 +120,36 @@ class Measuring:
                 seconds = {which: worker.ask(Batch(math.ceil(BATCH_SECONDS / costs[which]), which)) for which in order}
                 latencies.append(seconds[False])
                 speedups += [seconds[True] / seconds[False]] if True in seconds else []
+            traced = DeviceTime(traced_calls(warm.cost))
+            samples.add_device_times([worker.ask(traced) for _ in range(batches * warm.traced)])
             finished = worker.ask(Finish())
-        readings.append(self._probe(launch, samples.planned))
+        readings.append(self._probe(launch, samples))
         samples.add_warm_up(first_call, warm)
         samples.add_finish(finished, our_processes=2)
         samples.latencies.append(latencies)
         samples.speedups += [speedups] if speedups else []
-        for name in readings[0]:
-            record.probes.setdefault(name, []).append(statistics.fmean(reading[name] for reading in readings))
-        samples.peak_gflops += [
-            rate for reading in readings for name, rate in reading.items() if name.startswith("matmul")
-        ]
+        for name in readings[0].probes:
+            record.probes.setdefault(name, []).append(statistics.fmean(reading.probes[name] for reading in readings))
+        samples.rates += readings
+        assert samples.inspection
+        if reason := peaks.impossible(samples.inspection, samples.rates, statistics.median(latencies)):
+            samples.latencies.clear()
+            raise Failure(reason)
+        work_type = samples.inspection.work_type
+        if work_type and not peaks.utilization(samples.inspection, samples.rates, latencies):
+            samples.note(f"has no flops_utilization, since the peak for its work in {work_type} is not known")
         if state := finished.device_state:
             record.state["device"] = [*record.state.get("device", []), state]  # type: ignore[misc]
 
-    def _probe(self, launch: Launch, planned: Planned) -> dict[str, float]:
+    def _probe(self, launch: Launch, samples: Samples) -> Rates:
         """In a process of its own: code that slowed the probes too would pass for a slow machine."""
+        settings, seen = samples.planned.settings, samples.inspection
+        assert seen
         try:
             if self._prober is None or not self._prober.server.alive:
                 self._prober = self._probing.enter_context(self.side.worker(launch, PROBES_TIMEOUT))
             with self._prober.running():
-                rates = self._prober.ask(Probe(planned.settings.dtype, planned.settings.tf32))
+                rates = self._prober.ask(Probe(settings.dtype, settings.tf32, seen.work_type, seen.work_tf32))
         except Failure as failure:
             self._prober = None
             raise Failure(f"the machine's probes failed: {failure.reason}", failure.log) from failure

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from bench_ci import protocol
 from bench_ci.execute.fork_server import Failure
+from bench_ci.measure import peaks
 from bench_ci.model.metrics import METRICS, ONLY_COMPARED
 from bench_ci.model.results import CaseResult, Check, Measurement, Outcome
 from bench_ci.plan.cases import Planned
 from bench_ci.util.secrets import redact
 
-GB = GFLOP = 1e9
+GB = 1e9
 _SWITCHED_OFF = Check(status="unchecked", reason="the check is switched off for this case")
 _HOW_TO_CHECK = "seed it or reset its state in a setup, or switch its accuracy check off"
 
@@ -27,7 +28,10 @@ class Samples:
     """Of the repeated and exact metrics, by name."""
     latencies: list[list[float]] = field(default_factory=list)
     speedups: list[list[float]] = field(default_factory=list)
-    peak_gflops: list[float] = field(default_factory=list)
+    device_times: list[list[float]] = field(default_factory=list)
+    untraced: bool = False
+    rates: list[protocol.Rates] = field(default_factory=list)
+    """Of the probes beside it."""
     cold_starts: list[float] = field(default_factory=list)
     cold: list[float] = field(default_factory=list)
     """The time of each warm-up call over that of the calls after it."""
@@ -107,10 +111,19 @@ class Samples:
         if not warm.settled:
             self.note("was still getting faster when warm-up ended")
 
+    def add_device_times(self, readings: list[float | None]) -> None:
+        """A call that launches no kernel has none."""
+        self.untraced |= None in readings
+        if any(readings):
+            self.device_times.append([one or 0.0 for one in readings])
+
     def add_finish(self, finished: protocol.Finished, our_processes: int) -> None:
         self.note(*finished.device_state.get("warnings", []))
-        if finished.device_state.get("processes", 0) > our_processes:
-            self.note("another process shares the GPU, so timings may be too slow")
+        processes = finished.device_state.get("processes", 0)
+        if processes is None:
+            self.note("may share the GPU with other processes, which cannot be seen from here")
+        elif processes > our_processes:
+            self.note("shares the GPU with another process, so timings may be too slow")
         self.add_findings(finished.findings)
         self.most_calls = max(self.most_calls, finished.calls)
 
@@ -124,18 +137,15 @@ class Samples:
         steady = statistics.median(rounds) if rounds else 0.0
         series = self.readings | {
             "latency": rounds,
+            "device_time": [statistics.median(samples) for samples in self.device_times],
             "speedup": [statistics.median(ratios) for ratios in self.speedups],
             "token_per_sec": [work["tokens"] / seconds for seconds in rounds if "tokens" in work],
             "memory_bandwidth": [work["bytes"] / seconds / GB for seconds in rounds if "bytes" in work],
-            "flops_utilization": [
-                work["flops"] / seconds / GFLOP / max(self.peak_gflops)
-                for seconds in rounds
-                if "flops" in work and self.peak_gflops
-            ],
+            "flops_utilization": peaks.utilization(self.inspection, self.rates, rounds) if self.inspection else [],
             "compilation_time": [max(seconds - steady, 0.0) for seconds in starts if self.cold_starts],
             "duration": [self.duration] if self.duration else [],
         }
-        raw = {"latency": self.latencies, "speedup": self.speedups}
+        raw = {"latency": self.latencies, "speedup": self.speedups, "device_time": self.device_times}
         self.outcome.measurements = [
             Measurement(
                 metric=name,

@@ -1,5 +1,6 @@
 """After each round of a case: whether it is decided, and else what its next round must measure."""
 
+import dataclasses
 import math
 import time
 from collections.abc import Collection
@@ -7,7 +8,7 @@ from collections.abc import Collection
 from bench_ci.gate import paired
 from bench_ci.measure import interleave
 from bench_ci.measure.case_pair import CasePair
-from bench_ci.model.metrics import METRICS
+from bench_ci.model.metrics import METRICS, of_kind
 from bench_ci.model.results import Results
 from bench_ci.stats import sequential
 from bench_ci.stats.sequential import CHECKPOINTS, FEWEST_ROUNDS, PASS_LEVEL, REPEATS, Decision, Ratios
@@ -58,7 +59,8 @@ class Stopping:
             pair.totals = max(pair.totals, whole * pair.needs_totals, self._early_totals(pair, rounds))
             return False
         decided = self._decide_after_inspections(pair)
-        timing, doubted = decided["latency"], [name for name in _open(decided) if METRICS[name].each_round]
+        timing = _together([decided.pop(name) for name in of_kind("timed") if name in decided])
+        doubted = [name for name in _open(decided) if METRICS[name].each_round]
         pair.bounded = timing.verdict != "missing"
         last_chance = self.in_last_part and not pair.bounded
         pair.needs_totals = timing.needs_totals or last_chance or "leaked_memory" in doubted
@@ -106,6 +108,16 @@ def weigh(pairs: Collection[CasePair]) -> None:
     for pair in pairs if 0 < changed < len(pairs) else ():
         extra = 0 if pair.pairing.same_work else (1 - SAME_WORK_WEIGHT) * len(pairs) / changed
         pair.pairing.weight = SAME_WORK_WEIGHT + extra
+
+
+def _together(timings: list[Decision]) -> Decision:
+    """The one of a case's times that says what to do next.
+
+    None may be left without a bound. Once one has regressed, the others would change nothing.
+    """
+    order = ("missing", "regressed", "inconclusive", "improved", "pass")
+    leading = min(timings, key=lambda one: (order.index(one.verdict), not one.recompile, -(one.change or 0)))
+    return dataclasses.replace(leading, needs_totals=timings[0].needs_totals)  # only latency has long batches
 
 
 def _open(decided: dict[str, Decision]) -> set[str]:

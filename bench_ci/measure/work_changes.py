@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from bench_ci.model.units import show
 from bench_ci.protocol import Function, Site, WorkProfile
+from bench_ci.util.secrets import redact
 
 MOST_OF_A_KIND, MOST_LINES = 3, 7
 Sites = Mapping[str, list[Site]]
@@ -87,11 +88,14 @@ def _operator_inputs(base: WorkProfile, head: WorkProfile, sites: Sites) -> Iter
 
 
 def _values(base: WorkProfile, head: WorkProfile) -> Iterator[str]:
+    lines = {}  # a global may be both held and named
     for key, new in head.values.items():
         if (old := base.values.get(key, new)) != new and not (key in head.functions and key in base.functions):
             file, _, name = key.partition(":")
             change = "has changed" if "#" in (old[0], new[0]) else f"{old} → {new}"
-            yield f"`{name}` {change}" + f", in {file}" * bool(file)
+            # A name holds the keys of the dictionaries on the way to the value.
+            lines[name, change] = f"`{redact(name)}` {change}" + f", in {file}" * bool(file)
+    yield from lines.values()
 
 
 def _native_code(base: WorkProfile, head: WorkProfile) -> Iterator[str]:

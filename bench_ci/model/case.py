@@ -19,7 +19,7 @@ class Settings(Config):
     """What the harness can vary for any benchmark."""
 
     backend: str = "eager"
-    """eager, xla-lazy, any name that torch.compile accepts, or module:function."""
+    """eager, xla-lazy, tpu-eager, any name that torch.compile accepts, or module:function."""
     dtype: Literal["default", "float32", "bfloat16", "float16", "float64", "amp", "int8"] = "default"
     """By default nothing is cast."""
     mode: Literal["inference", "backward", "training"] = "inference"
@@ -35,6 +35,8 @@ class Settings(Config):
     channels_last: bool = False
     tf32: bool = False
     cuda_graphs: bool = False
+    cold_cache: bool = False
+    """Clears the device's data caches before each call."""
     compile_cache: Literal["cold", "warm"] = "cold"
     allocator: Literal["default", "jemalloc", "tcmalloc"] = "default"
     """The malloc of the measured process. Its shared library must be installed."""

@@ -55,6 +55,7 @@ STANDARD = {
     "duration": Metric("s", "lower", "unjudged"),  # it depends on how many rounds the case needed
 }
 METRICS = STANDARD | {
+    "device_time": Metric("s", "lower", "timed", "device", follows_machine=True),
     "resident_memory": Metric(
         "B", "lower", "repeated", negligible=2**25, meaning="all memory that the process holds between calls"
     ),

@@ -86,7 +86,10 @@ class Batches(Record):
     calls: int = 0
     """In all of the long batches together."""
 
-    _added = left_out_while_unset("calls")
+    device: list[Amount] = []
+    """The time for which a GPU was busy, from batches of their own."""
+
+    _added = left_out_while_unset("calls", "device")
 
 
 class PairedRound(Record):
@@ -134,7 +137,19 @@ class Pairing(Record):
     weight: Annotated[float, Field(gt=0, le=1e6)] | None = None
     """Its share of the false-alarm rate, as a multiple of an equal share."""
 
-    _added = left_out_while_unset("new", "same_work", "work_changes", "same_kernels", "traces", "weight")
+    untraced: bool = False
+    """The device has a time of its own, which could not be read."""
+
+    _added = left_out_while_unset("new", "same_work", "work_changes", "same_kernels", "traces", "weight", "untraced")
+
+    def timed(self, metric: str) -> list[PairedRound]:
+        """The rounds of a timed metric. The device's batches serve as both kinds."""
+        if metric == "latency":
+            return self.rounds
+        sides = (
+            (one, [Batches(short=its.device, long=its.device) for its in (one.base, one.head)]) for one in self.rounds
+        )
+        return [PairedRound(base=base, head=head, build=one.build) for one, (base, head) in sides if head.short]
 
 
 class CaseResult(Outcome):

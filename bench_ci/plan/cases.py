@@ -210,7 +210,8 @@ def _matches(rule: Mapping[str, list[Scalar]], benchmark: str, facts: Mapping[st
 
 
 def _why_not(benchmark: Benchmark, settings: Settings, device: str) -> str:
-    if device not in benchmark.devices:
+    # To torch, and so to a benchmark, an AMD GPU is cuda.
+    if not {device, "cuda" if device == "rocm" else device} & set(benchmark.devices):
         return f"runs only on {', '.join(benchmark.devices)}"
     if settings.mode not in benchmark.modes:
         return f"runs only in the mode {', '.join(benchmark.modes)}"

@@ -115,6 +115,8 @@ def decide_timing(
         return Decision("missing", f"{len(rounds)} rounds are too few to judge; --budget allows more time")
     later = [ratios(one) for one in rounds if one.build]
     first = decide([ratios(one) for one in rounds if not one.build], threshold, error_rate / len(CHECKPOINTS))
+    if later and first.verdict != "regressed":  # another metric asked for the second builds
+        return decide([ratios(one) for one in rounds], threshold, error_rate / len(CHECKPOINTS))
     if not compiled or first.verdict != "regressed":
         return first
     if len(later) < FEWEST_ROUNDS:

@@ -18,7 +18,7 @@ from bench_ci.worker.errors import CaseError
 if TYPE_CHECKING:
     from bench_ci.worker.devices.base import Device
 
-UNCOMPILED = ("eager", "xla-lazy")
+UNCOMPILED = ("eager", "xla-lazy", "tpu-eager")
 
 
 def use_caches(folder: Path, others: dict[str, str]) -> None:

@@ -13,8 +13,9 @@ from bench_ci import protocol
 from bench_ci.protocol import Failed, Reply, Request, decode, encode
 from bench_ci.worker import building, compiler, devices, discovery, imports, linux, pytest
 from bench_ci.worker.accuracy import against_base
+from bench_ci.worker.devices import gpus
 from bench_ci.worker.errors import CaseError, Skip, describe, log
-from bench_ci.worker.measure import profiling
+from bench_ci.worker.measure import explaining
 from bench_ci.worker.measure.probes import Probes
 from bench_ci.worker.measure.threads import Threads
 from bench_ci.worker.session import Session
@@ -79,19 +80,22 @@ class Handlers:
         # The import may have chosen a number of its own.
         threads = torch.get_num_threads() if self._preloaded else len(request.cores)
         self.device = devices.open_device(request.device, request.xla, threads)
+        self.fell_back = request.device == "auto" and self.device.kind == "cpu"
         self.threads = Threads(request.cores)
         self.asynchronous = request.xla or self.device.kind != "cpu"
 
     @handles(protocol.Describe)
     def describe(self, _: protocol.Describe) -> protocol.Description:
+        if self.fell_back:
+            gpus.require_none_unused()
         return self.device.describe()
 
     @handles(protocol.Probe)
-    def probe(self, request: protocol.Probe) -> dict[str, float]:
+    def probe(self, request: protocol.Probe) -> protocol.Rates:
         if not self._probes:
             linux.pin(self.cores)
             self._probes = Probes(self.device)
-        return self._probes.measure(request.dtype, request.tf32)
+        return self._probes.measure(request)
 
     @handles(protocol.PrepareCompiler)
     def prepare_compiler(self, request: protocol.PrepareCompiler) -> dict[str, bool]:
@@ -203,21 +207,25 @@ class Handlers:
         timing.alone = not self.asynchronous
         return timing
 
+    @handles(protocol.DeviceTime)
+    def device_time(self, request: protocol.DeviceTime) -> float | None:
+        return self.session.device_time(request.calls)
+
     @handles(protocol.ReadLeak)
     def read_leak(self, _: protocol.ReadLeak) -> int:
         return self.session.leak.since_last()
 
     @handles(protocol.Profile)
     def profile(self, request: protocol.Profile) -> protocol.Operators:
-        return profiling.operators(self.session.timer, request.calls, self.device)
+        return explaining.operators(self.session.timer, request.calls, self.device)
 
     @handles(protocol.FindSites)
     def find_sites(self, _: protocol.FindSites) -> dict[str, list[protocol.Site]]:
-        return profiling.sites(self.session.step, self.checkout.origins.own)
+        return explaining.sites(self.session.step, self.checkout.origins.own)
 
     @handles(protocol.WriteTrace)
     def write_trace(self, request: protocol.WriteTrace) -> None:
-        profiling.write_trace(self.session.step, request.file)
+        explaining.write_trace(self.session.step, request.file)
 
     @handles(protocol.Finish)
     def finish(self, request: protocol.Finish) -> protocol.Finished:

@@ -15,8 +15,8 @@ _LIBC = ctypes.CDLL(None, use_errno=True) if sys.platform == "linux" else None
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _SET_MEMPOLICY = {"x86_64": 238, "aarch64": 237}
 _MPOL_BIND = 2
-# Fresh memory gets the complement of this byte, which as a float32 is 0.747.
-_M_PERTURB, _FREED_BYTE = -6, 0xC0
+_M_PERTURB = -6
+FRESH_BYTE = 0x3F  # as a float32, 0.747
 _marking = False
 
 
@@ -24,12 +24,6 @@ def die_with_parent() -> None:
     """SIGKILL reaches a stopped process too."""
     if _LIBC:
         _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
-
-
-def wake_without_parent() -> None:
-    """For a process that may be stopped when its parent dies, and has to clear up then."""
-    if _LIBC:
-        _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGCONT, 0, 0, 0)
 
 
 def be_killed_first() -> None:
@@ -142,7 +136,7 @@ def marking_fresh_memory() -> Iterator[None]:
         yield
         return
     _marking = True
-    _LIBC.mallopt(_M_PERTURB, _FREED_BYTE)
+    _LIBC.mallopt(_M_PERTURB, FRESH_BYTE ^ 0xFF)
     try:
         yield
     finally:

@@ -167,7 +167,6 @@ def _be_worker(channel: int, output: int, serve: Callable[[socket.socket], None]
 
 def main() -> NoReturn:
     """Arguments: the control socket's descriptor or path, then the modules to import before forking."""
-    linux.wake_without_parent()
     control = _connect(sys.argv[1])
     preload, sys.argv = sys.argv[2:], sys.argv[:1]
     gc.disable()  # importing makes little garbage, so looking for it only delays each round

@@ -3,6 +3,7 @@
 import abc
 import gc
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,8 @@ from bench_ci.worker.step import Step, require_work
 
 # How long a process goes on checking late calls, when it is asked for many.
 LATE_CALLS_SECONDS = 2.0
+# How long it spends on taking throttled batches again. Throttling that outlasts this is the device's steady state.
+RETAKE_SECONDS = 0.5
 
 
 class Session(abc.ABC):
@@ -31,6 +34,8 @@ class Session(abc.ABC):
         self.timer, self.reference_timer = timer, reference_timer
         self.step, self.device = timer.step, timer.step.device
         self.leak = memory.Leak(self.device)
+        self._retaking = 0.0
+        self._warnings: set[str] = set()
 
     @abc.abstractmethod
     def inspect(self, first: bool, checkout: Checkout | None = None) -> Inspection:
@@ -99,11 +104,29 @@ class Session(abc.ABC):
             reference_cost, _ = timing.warm_up(self.reference_timer, time.perf_counter, at_least / 2)
         cost, settled = timing.warm_up(self.timer, time.perf_counter, at_least)
         self._graphs = compiler.graphs_compiled()
-        return Warm(cost, settled, reference_cost)
+        return Warm(cost, settled, reference_cost, self.device.traced)
 
     def batch(self, calls: int, reference: bool = False) -> float:
-        with self.device.steady(calls):
-            seconds = (self.reference_timer if reference and self.reference_timer else self.timer)(calls)
+        return self._steady(self.reference_timer if reference and self.reference_timer else self.timer, calls)
+
+    def device_time(self, calls: int) -> float | None:
+        if not self.device.sees_kernels():
+            self._warnings.add("has no device_time, since the profiler may not trace this device's kernels")
+            return None
+        seconds = self._steady(self.timer.device_time, calls)
+        if self.timer.cuda_graph and not seconds:
+            raise CaseError("its CUDA graph is empty: a capture records only the current stream and those that join it")
+        return seconds
+
+    def _steady(self, read: Callable[[int], float], calls: int) -> float:
+        while True:
+            started = time.perf_counter()
+            with self.device.steady(calls):
+                seconds = read(calls)
+            if not (causes := self.device.throttled_by()) or self._retaking > RETAKE_SECONDS:
+                break
+            self._retaking += time.perf_counter() - started
+        self._warnings.update(f"was timed while the GPU was throttled by {cause}" for cause in causes)
         if compiler.graphs_compiled() != self._graphs:
             raise CaseError("recompiled during timing; run with TORCH_LOGS=recompiles to see which guard failed")
         return seconds
@@ -115,11 +138,12 @@ class Session(abc.ABC):
         seconds = self.batch(calls)
         wall, preempted = time.perf_counter() - started, max(threads.preempted() - before, 0.0)
         # What happened during an untimed setup cannot be told from the rest.
-        whole = self.step.repeatable and len(self.step.shapes) == 1
-        return Timing(seconds, seconds - whole * preempted / calls, wall, preempted, cold)
+        return Timing(seconds, seconds - self.timer.back_to_back * preempted / calls, wall, preempted, cold)
 
     def finish(self, after: int = 0, repeats: int = 1) -> Finished:
         state = self.device.state()
+        if self._warnings:
+            state["warnings"] = [*state.get("warnings", []), *sorted(self._warnings)]
         if after > self.timer.calls:
             self.timer(after - self.timer.calls)
         self._growth.require_none(lambda: self.timer(1), self.timer.slowdown())

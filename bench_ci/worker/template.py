@@ -31,23 +31,28 @@ class Template:
         """`look_at_imports` does once what each fork would."""
         self._look_at_imports = look_at_imports
         self._threads, self._files = set(linux.threads()), linux.shared_files() | _STATELESS
-        self._folders: list[str] = []
+        self._temporary: list[str] = []
         self._importing = contextlib.ExitStack()
         # As the workers that record outputs do, so that a module's `torch.empty` is the same on both sides.
         self._importing.enter_context(linux.marking_fresh_memory())
-        make = tempfile.mkdtemp
+        self._note("mkdtemp", lambda folder: folder)
+        self._note("_mkstemp_inner", lambda opened: opened[1])
+
+    def _note(self, name: str, path_of: Callable[[Any], str]) -> None:
+        """Keeps the paths that this function of `tempfile` makes."""
+        make = getattr(tempfile, name)
 
         def noted(*args: Any, **kwargs: Any) -> Any:
-            self._folders.append(folder := make(*args, **kwargs))
-            return folder
+            self._temporary.append(path_of(made := make(*args, **kwargs)))
+            return made
 
-        tempfile.mkdtemp = noted
-        self._importing.callback(setattr, tempfile, "mkdtemp", make)
+        setattr(tempfile, name, noted)
+        self._importing.callback(setattr, tempfile, name, make)
 
     def allow_what_is_open(self) -> None:
         """For pytest's own files and folders."""
         self._files |= linux.shared_files()
-        self._folders.clear()
+        self._temporary.clear()
 
     def serve(self, channel: socket.socket, serve_fork: Callable[[socket.socket], None]) -> bool:
         """Returns False at once where a fork is unsafe. Else it answers True, and forks until the channel closes."""
@@ -67,8 +72,8 @@ class Template:
         return True
 
     def _can_fork(self) -> bool:
-        """Forks would share open files, temporary folders and subprocesses, and would lack the threads."""
-        shares = linux.shared_files() - self._files or any(Path(one).exists() for one in self._folders)
+        """Forks would share open or temporary files and subprocesses, and would lack the threads."""
+        shares = linux.shared_files() - self._files or any(Path(one).exists() for one in self._temporary)
         if not self._threads or shares or linux.has_children() or compiler.graphs_compiled():
             return False
         # OpenMP starts its pool again when it is next needed. OpenBLAS ends its own at a fork.

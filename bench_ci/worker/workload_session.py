@@ -17,6 +17,7 @@ from bench_ci.worker.imports import Checkout
 from bench_ci.worker.measure import readings
 from bench_ci.worker.measure.timing import Timer
 from bench_ci.worker.measure.work import add_work_profile
+from bench_ci.worker.measure.work_type import work_type
 from bench_ci.worker.session import Session
 from bench_ci.worker.step import Step
 
@@ -36,7 +37,7 @@ class WorkloadSession(Session):
         own_graph = settings.cuda_graphs and settings.backend != "inductor"
         if own_graph and not built.step.repeatable:
             raise Skip("a CUDA graph replays one fixed call, so it cannot follow a setup or a separate forward pass")
-        cold_cache = built.workload.bytes is not None
+        cold_cache = settings.cold_cache
         has_baseline = self.compiler.active or own_graph or built.workload.reference is not None
         reference_timer = Timer(built.reference, cold_cache, cuda_graph=False) if has_baseline else None
         super().__init__(self._case, Timer(built.step, cold_cache, own_graph), reference_timer)
@@ -65,6 +66,15 @@ class WorkloadSession(Session):
         inspection = Inspection([*notes, *self.device.notes()], found, seconds if compiled else None, work)
         if first and checkout:
             add_work_profile(inspection, self.step, checkout)
+        if "flops" in work:
+            usual = self.device.usual_type(self.settings.dtype)
+            inspection.work_type = work_type(inspection.profile, self._measured_tensors().values(), usual)
+            inspection.work_tf32 = self.device.uses_tf32()
+        # What is declared may count the same bytes many times.
+        distinct = min(work.get("bytes", 0), sum(map(tensors.size, self._measured_tensors().values())))
+        inspection.from_memory = distinct >= self.device.beyond_cache_bytes() or (
+            self.settings.cold_cache and distinct >= work.get("bytes", 0) / 2
+        )
         return inspection
 
     def _against_reference(self, series: Series) -> Check:

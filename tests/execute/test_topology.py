@@ -87,4 +87,4 @@ def test_the_doctor_leaves_a_tuned_machine_alone(graviton):
 
 def test_the_doctor_sees_other_load_and_a_busy_gpu():
     assert "50% busy" in noise_advice.load_advice([0] * 8, [40, 0, 5, 50, 0, 0, 0, 5])[0]
-    assert "2 other processes" in noise_advice.gpu_advice({"processes": 2})[0]
+    assert "2 other processes" in noise_advice.gpu_advice({"processes": 3})[0]

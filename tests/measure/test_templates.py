@@ -12,6 +12,7 @@ UNSAFE = {
     "thread": "import threading; threading.Thread(target=time.sleep, args=(99,), daemon=True).start()",
     "open_file": "held = open(__file__)",
     "folder": "import tempfile; made = tempfile.TemporaryDirectory()",
+    "file": "import tempfile; tempfile.NamedTemporaryFile(delete=False, dir=os.path.dirname(__file__)).close()",
     "subprocess": "import subprocess; child = subprocess.Popen(['sleep', '99'])",
     "shared_memory": "import mmap; shared = mmap.mmap(-1, 4096)",
 }
@@ -66,6 +67,40 @@ def test_a_fixture_is_set_up_once_unless_it_has_something_to_clear_up(tmp_path):
     assert words.count("started") == words.count("stopped") > 1
     assert unshared.count("weights") > 4
     assert len({word for word in words + unshared if word.startswith("drew")}) == 1
+
+
+AS_PYTEST_WOULD = {
+    "hooked/conftest.py": "def pytest_runtest_setup(item): torch.set_default_dtype(torch.float64)",
+    "hooked/test_hook.py": """
+@pytest.fixture(scope="module")
+def weights(): return torch.ones(3)
+def test_it(benchmark, weights): assert benchmark(torch.neg, weights).dtype == torch.float64
+""",
+    "test_asked_for.py": """
+@pytest.fixture(scope="module")
+def file():
+    (path := pathlib.Path(__file__).with_suffix(".txt")).write_text("words")
+    yield path
+    path.unlink()
+@pytest.fixture(scope="module")
+def source(request): return request.getfixturevalue("file")
+def test_it(benchmark, source): benchmark(source.read_text)
+""",
+    "test_filters.py": """
+@pytest.fixture(scope="module", autouse=True)
+def quiet(): warnings.simplefilter("ignore")
+@pytest.mark.filterwarnings("error")
+def test_it(benchmark): benchmark(warnings.warn, "old")
+""",
+}
+
+
+@pytest.mark.slow
+def test_fixtures_are_not_shared_where_a_test_could_tell(tmp_path):
+    for name, text in AS_PYTEST_WOULD.items():
+        write(tmp_path / "tests" / name, text, "import pathlib, pytest, torch, warnings\n")
+    (tmp_path / "log").touch()
+    assert len(run(tmp_path, "tests")[0].rows(metric="latency", verdict="new")) == 3
 
 
 @pytest.mark.parametrize(("extra", "sessions"), [("", 1), ("raise OSError('broken')", 4)])

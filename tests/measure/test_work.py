@@ -14,6 +14,8 @@ from bench_ci.measure.compare import Comparing
 from bench_ci.measure.context import RunContext
 from bench_ci.measure.stopping import Stopping
 from bench_ci.measure.versions import Versions, check_out
+from bench_ci.measure.work_changes import work_changes
+from bench_ci.protocol import WorkProfile
 
 PLAIN = "def f(x):\n    y = x + 1\n    return y"
 HELPER = "def check(x): return x\ndef f(x):\n    for _ in range(len(x) // {}): check(x)\n    return x + 1"
@@ -22,10 +24,23 @@ METHODS = (
     "class F:\n    def wait(self): time.sleep({})\n    def flush(self): self.wait()\n"
     "    def __call__(self, x): return self.flush() if x is None else -x\nf = F()"
 )
+OBJECTS = (
+    "class Writer:\n    def write(self): time.sleep({})\nclass Saver:\n    def save(self): self.writer.write()\n"
+    "SAVER = Saver()\nSAVER.writer = Writer()\ndef f(x): return SAVER.save() if x is None else -x"
+)
+KEYWORD = "def wait(*, pause={}): time.sleep(pause)\ndef f(x): return wait() if x is None else -x"
+VARIABLE = "os.environ['PAUSE'] = '{}'\ndef f(x): return time.sleep(int(os.environ['PAUSE'])) if x is None else -x"
+UNRELATED = "class Other:\n    size = {}\ndef f(x): return x + x.size(0)"
+CLOCK = (
+    "class F:\n    def __call__(self, x):\n        self.last = time.perf_counter()\n        return -x\n"
+    "f = F()\nf.born = time.time()"
+)
 HELD = "class F:\n    def __call__(self, x): return time.sleep(self.pause) or x\nf = F()\nf.pause = {}"
 THREAD = "import threading\ndef f(x):\n    t = threading.Thread(target=int)\n    t.start(), t.join()\n    return x + 1"
 SAME = {
     "untouched": (PLAIN, PLAIN),
+    "other_class": (UNRELATED.format(1), UNRELATED.format(2)),
+    "clock": (CLOCK, CLOCK),
     "reworded": (PLAIN, '# a comment\ndef f(x):\n    """A docstring."""\n    total = x + 1\n    return total'),
     "other_function": (PLAIN + "\ndef g(): return 1", PLAIN + "\ndef g(): return 2"),
 }
@@ -40,6 +55,9 @@ CHANGED = {
     "secret": tuple(f"KEY = 'hunter{n}'\ndef f(x): return x + 0 * len(KEY)" for n in (1, 2)),
     "rare_branch": (RARE.format(0), RARE.format(1)),
     "rare_method": (METHODS.format(0), METHODS.format(1)),
+    "rare_object": (OBJECTS.format(0), OBJECTS.format(1)),
+    "rare_keyword": (KEYWORD.format(0), KEYWORD.format(1)),
+    "rare_variable": (VARIABLE.format(0), VARIABLE.format(1)),
     "attribute": (HELD.format(0), HELD.format(1e-6)),
     "threads": (PLAIN, PLAIN + "\ntorch.set_num_threads(2)"),
     "thread": (THREAD, THREAD),
@@ -83,6 +101,8 @@ class TestProfiles:
             ("constant", "`N` 1 → 2, in lib_constant.py"),
             ("secret", "`KEY` has changed, in lib_secret.py"),
             ("rare_branch", "`wait` has changed, in lib_rare_branch.py"),
+            ("rare_object", "`Writer.write` has changed, in lib_rare_object.py"),
+            ("rare_variable", "`$PAUSE` has changed"),
             ("attribute", "`fn.pause` 0 → 1e-06"),
             ("threads", "`torch.get_num_threads()` 1 → 2"),
             ("data", "it opens table.bin, which differs"),
@@ -105,9 +125,15 @@ class TestProfiles:
         assert weights["untouched"] < 1 < weights["calls"]
 
 
+def test_a_secret_that_serves_as_a_key_is_not_shown(monkeypatch):
+    monkeypatch.setenv("HUB_TOKEN", "hf_notarealtoken")
+    (line,) = work_changes(*(WorkProfile(values={":fn.quota['hf_notarealtoken']": count}) for count in "12"))
+    assert "hf_" not in line and line.endswith("1 → 2")
+
+
 def test_a_regression_says_why_and_a_slowdown_that_the_profile_misses_is_caught(tmp_path):
     copies = "def f(x):\n    y = x + 1\n    for _ in range(300):\n        y.copy_(x + 1)\n    return y"
-    hidden = "os.environ['PAUSE'] = '{}'\ndef f(x): return time.sleep(float(os.environ['PAUSE'])) or x + 1"
+    hidden = "time.pause = {}\ndef f(x): return time.sleep(time.pause) or x + 1"
     changes = {"same": (PLAIN, PLAIN), "copies": (PLAIN, copies), "hidden": (hidden.format(0), hidden.format(0.002))}
     results = compare(comparisons.lay_out(tmp_path / "r", changes), traces=tmp_path)
     rows = {name: found["latency"] for name, found in comparisons.rows_by_case(results).items()}

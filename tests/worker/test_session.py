@@ -183,7 +183,7 @@ LOGGED = """
 )
 def test_each_mode_times_its_own_part(session, mode, order, trains):
     class Logging(Device):
-        def time(self, call, calls, cold_cache=False):
+        def time(self, call, calls):
             log.append("start")
             call()
             log.append("stop")

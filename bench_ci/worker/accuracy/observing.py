@@ -103,6 +103,7 @@ class Observer:
                 origins = {GRADIENT + name: digest(one) for name, one in trained.items() if thorough}
                 building.seed(conditions.seed)
                 generators = random_state(step.device)
+                step.device.mark_free_memory()
             if conditions.float64:
                 stack.enter_context(compiler.eagerly())
                 stack.enter_context(modes.in_float64(held.tensors, self.stays_wide))

@@ -5,18 +5,19 @@ import pkgutil
 
 import torch
 
+from bench_ci.worker.devices import gpus
 from bench_ci.worker.devices.base import Device
 
 
 def open_device(kind: str, xla: bool, threads: int) -> Device:
-    """`auto` is CUDA where there is a GPU, and else the CPU."""
+    """`auto` is the GPU where torch can use one, and else the CPU."""
     torch.set_num_threads(threads)
-    if xla or kind == "tpu":
+    if xla:
         from bench_ci.worker.devices.xla import Xla
 
         return Xla(kind)
     if kind == "auto":
-        kind = "cuda" if torch.cuda.is_available() else "cpu"
+        kind = gpus.built_for() if gpus.built_for() and torch.accelerator.is_available() else "cpu"
     device: Device = Device() if kind == "cpu" else pkgutil.resolve_name(f"{__name__}.{kind}:{kind.capitalize()}")()
     return device
 

@@ -16,6 +16,7 @@ from torch.autograd import profiler_legacy
 from bench_ci.protocol import Description
 from bench_ci.worker import linux
 from bench_ci.worker.devices import processor
+from bench_ci.worker.placement import CASTS
 
 Call = Callable[[], Any]
 
@@ -37,16 +38,22 @@ class Device:
     """Whether only one process can hold it."""
     hosts_reference = True
     """Whether plain eager code runs here, to serve as the oracle."""
+    traced = False
+    """Whether the profiler tells when its kernels ran."""
+    timer = 1
+    """Goes up with any change to how the device is timed, which starts new series."""
 
     def __init__(self) -> None:
         self.torch = torch.device("cpu")
         self.tf32 = False
+        self._filler: torch.Tensor | None = None
 
     def describe(self) -> Description:
         name, features = processor.this_processor()
         return Description(
             device={"kind": self.kind, "arch": processor.arch(), "name": name},
             exclusive=self.exclusive,
+            timer=self.timer,
             free_memory=linux.memory_field("/proc/meminfo", "MemAvailable"),
             software={
                 "python": platform.python_version(),
@@ -54,6 +61,7 @@ class Device:
                 "torch_commit": torch.version.git_version,
             },
             machine={
+                "timer": self.timer,
                 "processor": name,
                 "host_arch": processor.arch(),
                 "features": features,
@@ -83,7 +91,7 @@ class Device:
     def synchronize(self) -> None:
         """Returns when the device has finished all that was submitted."""
 
-    def time(self, call: Call, calls: int, cold_cache: bool = False) -> float:
+    def time(self, call: Call, calls: int) -> float:
         """Seconds for all the calls, until the device has finished them."""
         repeats = itertools.repeat(None, calls)
         self.synchronize()
@@ -92,6 +100,30 @@ class Device:
             call()
         self.synchronize()
         return time.perf_counter() - started
+
+    def busy_time(self, call: Call, calls: int) -> float:
+        """Seconds in which the device ran a kernel of the calls, in any stream. Only a `traced` one can tell."""
+        raise NotImplementedError
+
+    def sees_kernels(self) -> bool:
+        return False
+
+    def throttled_by(self) -> list[str]:
+        """Why the device is now running below its speed."""
+        return []
+
+    def clear_cache(self) -> None:
+        """Only reads, so that no dirty line is left for the timed call to write back."""
+        if self._filler is None:
+            self._filler = torch.ones(self.beyond_cache_bytes() // 4, dtype=torch.float32, device=self.torch)
+        self._filler.sum()
+
+    def mark_free_memory(self) -> None:
+        """Overwrites what freed tensors left behind, which a kernel that writes nothing would otherwise return."""
+
+    def usual_type(self, dtype: str) -> torch.dtype:
+        """In which a case of that `dtype` multiplies. One of int8 has quantised weights, and unpacks them."""
+        return (CASTS | {"amp": self.amp_dtype, "int8": torch.bfloat16}).get(dtype, torch.float32)
 
     def begin_warm_up(self) -> None:
         """Comes before the first call."""

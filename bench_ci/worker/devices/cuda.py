@@ -1,47 +1,30 @@
-"""An NVIDIA GPU."""
+"""An NVIDIA GPU, and what AMD's have in common with it."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 
 from bench_ci.protocol import Description
-from bench_ci.worker.devices import nvidia_smi
-from bench_ci.worker.devices.base import Call, Device, versions
-from bench_ci.worker.errors import CaseError
+from bench_ci.worker import linux
+from bench_ci.worker.devices import nvml
+from bench_ci.worker.devices.accelerator import Accelerator
+from bench_ci.worker.devices.base import Call
 
-# Clearing this much also takes long enough for the host to queue the timed kernel behind it.
-_FLUSH_BYTES = 256 * 2**20
+_DEFAULT_POOL = (0, 0)
 
 
-class Cuda(Device):
-    kind = "cuda"
+class CudaRuntime(Accelerator):
     amp_dtype = torch.float16
 
-    def __init__(self) -> None:
-        if not torch.cuda.is_available():
-            cause = "no GPU is visible" if torch.backends.cuda.is_built() else f"torch {torch.__version__} has no CUDA"
-            raise CaseError(f"the device cuda was asked for, but {cause}; use --device cpu, or a machine with a GPU")
-        super().__init__()
-        self.torch = torch.device("cuda", 0)
-        self.properties = torch.cuda.get_device_properties(self.torch)
-        self._flush: torch.Tensor | None = None
+    def in_use(self) -> list[int]:
+        """To wait for any other would start a context there, which takes its memory."""
+        started = torch._C._cuda_hasPrimaryContext  # type: ignore[attr-defined]
+        return [index for index in range(self._count) if index == self.torch.index or started(index)]
 
     def describe(self) -> Description:
-        described, properties = super().describe(), self.properties
-        reading = nvidia_smi.read(f"GPU-{properties.uuid}")
-        described.device = {"kind": self.kind, "arch": properties.name, "name": properties.name}
+        described = super().describe()
         described.free_memory = torch.cuda.mem_get_info(self.torch)[0]
-        described.exclusive = reading.get("compute_mode", "Default") != "Default"
-        described.software |= {
-            "cuda": str(torch.version.cuda),
-            "cudnn": str(torch.backends.cudnn.version()),
-            "driver": reading.get("driver", "unknown"),
-        } | versions("triton")
-        described.machine |= {
-            "compute_capability": f"{properties.major}.{properties.minor}",
-            "gpu_memory_bytes": properties.total_memory,
-            "gpu": reading,
-        }
         return described
 
     def allow_tf32(self, allowed: bool) -> None:
@@ -59,11 +42,11 @@ class Cuda(Device):
     def capture(self, call: Call) -> Call:
         # Libraries set up workspaces on a stream's first use, which a capture does not allow.
         stream = torch.cuda.Stream()
-        stream.wait_stream(torch.cuda.current_stream())
+        self.synchronize()
         with torch.cuda.stream(stream):
             for _ in range(3):
                 call()
-        torch.cuda.current_stream().wait_stream(stream)
+        self.synchronize()
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph, stream=stream):
             output = call()
@@ -74,49 +57,56 @@ class Cuda(Device):
 
         return replay
 
-    def synchronize(self) -> None:
-        torch.cuda.synchronize(self.torch)
+    def _free_blocks(self, of_graphs: bool) -> Iterator[tuple[int, int, int]]:
+        """The device, address and size of what the allocator keeps for later tensors."""
+        for segment in torch.cuda.memory_snapshot() if torch.cuda.get_allocator_backend() == "native" else ():
+            if (tuple(segment["segment_pool_id"]) != _DEFAULT_POOL) == of_graphs:
+                address = segment["address"]
+                for block in segment["blocks"]:
+                    if block["state"] == "inactive":
+                        yield segment["device"], address, block["size"]
+                    address += block["size"]
 
-    def time(self, call: Call, calls: int, cold_cache: bool = False) -> float:
-        """With `cold_cache`, L2 is cleared before each call, outside its pair of events."""
-        if cold_cache and self._flush is None:
-            self._flush = torch.empty(
-                max(_FLUSH_BYTES, 2 * self.properties.L2_cache_size), dtype=torch.int8, device=self.torch
-            )
-        spans = [
-            (torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True))
-            for _ in range(calls if cold_cache else 1)
-        ]
+    def mark_free_memory(self) -> None:
+        """A graph's pool is left alone: Inductor keeps live outputs in blocks that the allocator takes for free."""
         self.synchronize()
-        for start, end in spans:
-            if cold_cache and self._flush is not None:
-                self._flush.zero_()
-            start.record()
-            for _ in range(calls // len(spans)):
-                call()
-            end.record()
-        self.synchronize()
-        return float(sum(start.elapsed_time(end) for start, end in spans)) / 1e3
+        for index, address, size in list(self._free_blocks(of_graphs=False)):
+            block = torch.empty(0, dtype=torch.uint8, device=torch.device(self.torch.type, index))
+            block.set_(torch._C._construct_storage_from_data_pointer(address, block.device, size))
+            block.fill_(linux.FRESH_BYTE)
 
     def peak_growth(self, call: Call) -> int | None:
-        self.synchronize()
-        torch.cuda.reset_peak_memory_stats(self.torch)
-        before = torch.cuda.memory_allocated(self.torch)
-        call()
-        self.synchronize()
-        return torch.cuda.max_memory_allocated(self.torch) - before
+        """A replay allocates nothing, but works in a pool that no other tensor can use."""
+        pools = sum(size for *_, size in self._free_blocks(of_graphs=True))
+        return pools + (super().peak_growth(call) or 0)
 
-    def allocated(self) -> int:
-        return torch.cuda.memory_allocated(self.torch)
 
-    def random_state(self) -> list[torch.Tensor]:
-        return [*super().random_state(), torch.cuda.get_rng_state(self.torch)]
+class Cuda(CudaRuntime):
+    kind = "cuda"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._readers: dict[int, nvml.Nvml] = {}
+
+    def _nvml(self, index: int) -> nvml.Nvml:
+        if index not in self._readers:
+            self._readers[index] = nvml.Nvml(str(self.module.get_device_properties(index).uuid))
+        return self._readers[index]
+
+    def describe(self) -> Description:
+        described, properties = super().describe(), self.module.get_device_properties(self.torch)
+        driver, mode = nvml.driver_and_mode(str(properties.uuid))
+        described.exclusive = mode.startswith("Exclusive")
+        described.software |= {
+            "cuda": str(torch.version.cuda),
+            "cudnn": str(torch.backends.cudnn.version()),
+            "driver": driver,
+        }
+        described.machine |= {"compute_capability": f"{properties.major}.{properties.minor}", "gpu": self.state()}
+        return described
+
+    def throttled_by(self) -> list[str]:
+        return sorted({cause for index in self.in_use() for cause in self._nvml(index).throttled_by()})
 
     def state(self) -> dict[str, Any]:
-        return nvidia_smi.read(f"GPU-{self.properties.uuid}")
-
-    def beyond_cache_bytes(self) -> int:
-        return min(2**30, int(self.properties.total_memory) // 16)
-
-    def saturating_width(self) -> int:
-        return 4096
+        return self._nvml(self.torch.index).state()

@@ -31,6 +31,7 @@ class Xla(Device):
         except ImportError as error:
             raise CaseError(
                 f"XLA needs torch_xla beside a matching torch ({error}); pip install torch==2.9.0 torch_xla==2.9.0"
+                + ", or use torch-tpu with --backend tpu-eager or tpu" * (self.kind == "tpu")
             ) from error
         self.xla, self.model, self.metrics = torch_xla, xla_model, metrics
         # Without a TPU, torch_xla falls back to the CPU with only a warning.

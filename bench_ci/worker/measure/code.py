@@ -34,6 +34,11 @@ def names_in(code: CodeType) -> set[str]:
     return set(code.co_names).union(*(names_in(one) for one in code.co_consts if isinstance(one, CodeType)))
 
 
+def words_in(code: CodeType) -> set[str]:
+    texts = {one for one in code.co_consts if isinstance(one, str)}
+    return texts.union(*(words_in(one) for one in code.co_consts if isinstance(one, CodeType)))
+
+
 def function_in(value: Any) -> FunctionType | None:
     """Looks at no attribute through the object's own code, which could load or compute anything."""
     for _ in range(8):

@@ -22,16 +22,32 @@ class Timer:
 
     def __call__(self, calls: int) -> float:
         """Seconds for one call, averaged over `calls` of each shape."""
-        step, device = self.step, self.step.device
-        shapes = range(len(step.shapes))
-        with step.context():
-            if step.repeatable and len(shapes) == 1:
-                total = device.time(self._call(0), calls, self.cold_cache)
-            else:
-                total = sum(device.time(self._call(one), 1, self.cold_cache) for _ in range(calls) for one in shapes)
-        self.calls += calls
-        self._readings.append(total / (calls * len(shapes)))
+        self._readings.append(self._read(self.step.device.time, calls))
         return self._readings[-1]
+
+    def device_time(self, calls: int) -> float:
+        return self._read(self.step.device.busy_time, calls)
+
+    def _read(self, clock: Callable[[Call, int], float], calls: int) -> float:
+        step, shapes = self.step, range(len(self.step.shapes))
+        with step.context():
+            if self.back_to_back:
+                total = clock(self._call(0), calls)
+            else:
+                total = sum(clock(self._prepared(one), 1) for _ in range(calls) for one in shapes)
+        self.calls += calls
+        return total / (calls * len(shapes))
+
+    @property
+    def back_to_back(self) -> bool:
+        """Whether nothing untimed comes between the calls."""
+        return self.step.repeatable and len(self.step.shapes) == 1 and not self.cold_cache
+
+    def _prepared(self, shape: int) -> Call:
+        call = self._call(shape)
+        if self.cold_cache:
+            self.step.device.clear_cache()
+        return call
 
     def slowdown(self) -> float:
         """How many times longer even the quickest of the last readings was than the quickest of all."""

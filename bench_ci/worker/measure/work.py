@@ -20,8 +20,8 @@ from bench_ci.worker.devices.base import Call
 from bench_ci.worker.errors import describe
 from bench_ci.worker.fingerprint import short_hash
 from bench_ci.worker.imports import Checkout
-from bench_ci.worker.measure import code, threads
-from bench_ci.worker.measure.profiling import profiled
+from bench_ci.worker.measure import code, reach, threads
+from bench_ci.worker.profiler import profiled
 from bench_ci.worker.step import Step
 
 GENERATED = "(generated)"
@@ -56,13 +56,15 @@ class _Recorder:
 
     def record(self) -> WorkProfile:
         """Of one call of each shape, in a process that has made its first."""
-        step, profile = self.step, self.profile
+        step, profile, before = self.step, self.profile, self._held_values()
         with step.context():
             for shape in range(len(step.shapes)):
                 self._observe(step.bind(step.arguments(shape)))
         compiler.end_compile_workers()
         profile.concurrent |= threads.has_company()
-        profile.values = dict(self._held_values()) | dict(self._named_values()) | _global_settings()
+        # What a call changes is state, such as the time that it took, and no setting.
+        settings = {name: text for name, text in self._held_values().items() if before.get(name) == text}
+        profile.values = settings | dict(self._named_values()) | _global_settings()
         profile.libraries = dict(map(self._library, linux.libraries()))
         generated = {one.co_filename for one in self._ran if one.co_filename.startswith(self._cache)}
         profile.generated = sorted(map(self._generated_hash, generated))
@@ -119,35 +121,19 @@ class _Recorder:
         folder = next((one for one in self.origins.own if file.startswith(one)), "")
         return file.removeprefix(folder) if folder else code.steady(_INSTALLED.sub("", file))
 
-    def _held_values(self) -> Iterator[tuple[str, str]]:
+    def _held_values(self) -> dict[str, str]:
         """The numbers in its arguments, closures and objects."""
-        for name, value, _ in tensors.walk(self.step.roots(), str(self.step.file)):
-            if type(value) in (bool, int, float) and (text := code.constant(value)):
-                yield f":{name}", text
+        held = tensors.walk(self.step.roots(), str(self.step.file))
+        numbers = ((name, value) for name, value, _ in held if type(value) in (bool, int, float))
+        return {f":{name}": text for name, value in numbers if not _is_a_date(value) and (text := code.constant(value))}
 
     def _named_values(self) -> Iterator[tuple[str, str]]:
-        """The checkout's constants and functions that the code names, which a rare branch or a compiler may use.
-
-        What a method names is followed only within its class, or nearly all of a library would be reached.
-        """
-        by_name: dict[str, list[tuple[str, str, Any]]] = {}
-        for file, module in self.checkout.modules().items():
-            if file.startswith(self.origins.own):
-                for owner, name, value in code.members(module):
-                    by_name.setdefault(name, []).append((file, owner, value))
-        own = [one for one in self._ran if one.co_filename.startswith(self.origins.own)]
-        waiting = [(name, "") for one in own for name in one.co_names]
-        while waiting:
-            name, within = waiting.pop()
-            found = [] if name.startswith("__") else by_name.get(name, [])
-            by_name[name] = [one for one in found if within and one[1] not in ("", within)]
-            for file, owner, value in (one for one in found if not within or one[1] in ("", within)):
-                text = code.constant(value)
-                if (function := code.function_in(value)) and function.__code__.co_filename == file:
-                    text = f"#{code.code_hash(function.__code__)}{code.constant(function.__defaults__)}"
-                    waiting += [(named, owner or within) for named in code.names_in(function.__code__)]
-                if text:
-                    yield f"{self.place(file)}:{owner}{'.' * bool(owner)}{name}", text
+        own = self.origins.own
+        modules = {file: module for file, module in self.checkout.modules().items() if file.startswith(own)}
+        ran = (one for one in self._ran if one.co_filename.startswith(own))
+        held = (value for _, value, _ in tensors.walk(self.step.roots(), str(self.step.file)))
+        for file, owner, name, text in reach.reached(modules, ran, held):
+            yield f"{self.place(file)}:{owner}{'.' * bool(owner)}{name}", text
 
     def _library(self, file: str) -> tuple[str, str]:
         """The checkout's own are watched from outside, as its data files are. Inductor names its own by a hash."""
@@ -159,6 +145,10 @@ class _Recorder:
         """Its comments name the lines that it came from."""
         tree = ast.dump(ast.parse(Path(file).read_bytes()))
         return short_hash(code.steady(tree.replace(self._cache, "").replace(self.origins.scratch, "")))
+
+
+def _is_a_date(number: float) -> bool:
+    return type(number) is float and abs(number - time.time()) < 24 * 3600
 
 
 def _global_settings() -> dict[str, str]:

@@ -62,10 +62,16 @@ class Collecting(Invocation):
             if item in self.names and takes_it and "benchmark" not in _parameters(item):
                 # Many libraries import the compiler at their top, which the fork server can then do once for all.
                 skip, imports_compiler = _skip(item), "torch._dynamo" in sys.modules
-                shared = {} if skip else _shared_fixtures(item)
+                shared = {} if skip or self._has_own_setup(item) else _shared_fixtures(item)
                 test = PytestTest(self.names[item], self.asked.arguments, skip, bool(skip), imports_compiler, shared)
                 self.found[item.path].append(self._benchmark(item.path, test, self._definition(item)))
         return True
+
+    def _has_own_setup(self, item: pytest.Item) -> bool:
+        """A hook of the project's runs before the fixtures do, and may skip the test or change what they build."""
+        hooks = (item.ihook.pytest_runtest_setup, item.ihook.pytest_runtest_protocol)
+        files = (inspect.getfile(one.function) for hook in hooks for one in hook.get_hookimpls())
+        return any(file.startswith(self.checkout.origins.own) for file in files)
 
     def _benchmark(self, file: Path, test: PytestTest, hashed: Fingerprint) -> Benchmark:
         """Each combination of parameters is a test of its own."""

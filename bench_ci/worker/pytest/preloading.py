@@ -1,6 +1,7 @@
 """Collects a file's tests once, and runs one of them in each fork."""
 
 import socket
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -38,16 +39,23 @@ class Preloaded(Serving):
         self._items = {self.names[item]: item for item in session.items if item in self.names}
         item = self._items.get(self.test.name)
         if isinstance(item, pytest.Function) and not self.faults and self.skipped is None:
-            if self._shared:
-                building.seed()
-                state: Any = session._setupstate
-                state.setup(item.getparent(pytest.Module))
-                for name in self._shared:
-                    item._request.getfixturevalue(name)
-                item._initrequest()
+            as_usual = not self._shared or self._set_up_shared(session, item)
             # Files that a conftest.py or a fixture has put there would be gone after the first test.
-            self._served = not Path(self.temporary, "tmp").exists() and self._serve()
+            self._served = as_usual and not Path(self.temporary, "tmp").exists() and self._serve()
         return True
+
+    def _set_up_shared(self, session: pytest.Session, item: pytest.Function) -> bool:
+        """Tells whether the tests will find them as if pytest had set them up."""
+        building.seed()
+        state: Any = session._setupstate
+        state.setup(item.getparent(pytest.Module))
+        filters = list(warnings.filters)
+        for name in self._shared:
+            item._request.getfixturevalue(name)
+        # One may have asked for others as it ran, and those may have something to clear up.
+        asked_for_others = item._request._fixture_defs.keys() - {*self._shared, "request"}
+        item._initrequest()
+        return not asked_for_others and filters == warnings.filters
 
     def _run_the_test(self) -> None:
         if item := self._items.get(self.test.name):

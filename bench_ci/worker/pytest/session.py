@@ -30,7 +30,7 @@ UNCOUNTED_CALLS, UNCOUNTED_SECONDS = 10, 0.02
 class FixtureSession(Session):
     def __init__(self, device: Device, call: Call, case: Build, placeless: Callable[[str], str]) -> None:
         step = FixtureStep(call, case.settings, device, case.file, placeless)
-        super().__init__(case, timing.Timer(step, cold_cache=False, cuda_graph=False))
+        super().__init__(case, timing.Timer(step, case.settings.cold_cache, cuda_graph=False))
         self.call = call
         self.result: Any = None
         """After the inspection, what the fixture returns to the test."""

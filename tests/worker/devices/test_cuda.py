@@ -22,6 +22,7 @@ def run(folder, *arguments, device="cuda"):
         "--backend inductor --dtype amp --mode training",
         "--backend inductor --dtype int8",
         "--tf32",
+        "--cold-cache",
     ],
 )
 def test_the_micro_suite_is_accurate(tmp_path, flags):
@@ -42,7 +43,38 @@ def test_the_clock_waits_for_the_gpu_and_its_state_is_recorded(tmp_path):
     assert done.row(metric="latency")["value"] > 50e6 / 5e9  # no GPU counts faster than 5 GHz
     assert done.row(metric="peak_memory")["value"] == pytest.approx(1e8, rel=0.05)
     (case,) = json.loads(next((tmp_path / "out").iterdir()).read_text())["cases"]
-    assert int(case["state"]["device"][0]["sm_clock_mhz"]) > 0
+    assert case["state"]["device"][0]["sm_clock_mhz"] > 0
+    assert done.row(metric="device_time")["value"] > 50e6 / 5e9
+
+
+def test_memory_in_a_graph_s_pool_counts(tmp_path):
+    source = """
+        @benchmark
+        def steps(ctx):
+            step = ctx.compile(lambda x: (x[:, None] @ x[None] @ x[:, None]).flatten() / 4096)
+            return Workload(lambda x: [step(x).clone() for _ in range(4)], (torch.ones(4096),))
+    """
+    done = run(tmp_path, write_benchmarks(tmp_path / "b.py", source), "--backend", "inductor", "--cuda-graphs")
+    assert done.row(metric="peak_memory")["value"] >= 4 * 4096**2
+
+
+@pytest.mark.skipif(torch.cuda.is_available() and torch.cuda.get_device_capability() < (8, 9), reason="it has no fp8")
+def test_an_fp8_product_is_held_against_the_peak_of_fp8(tmp_path):
+    source = """
+        @benchmark(accuracy=False)
+        def fp8(ctx):
+            x, one = torch.rand(4096, 4096).to(torch.float8_e4m3fn), torch.ones((), device=ctx.device)
+            product = lambda x: torch._scaled_mm(x, x.t(), one, one, out_dtype=torch.bfloat16)
+            return Workload(product, (x,), flops=2 * 4096**3)
+    """
+    assert (
+        0.3 < run(tmp_path, write_benchmarks(tmp_path / "b.py", source)).row(metric="flops_utilization")["value"] < 1.5
+    )
+
+
+def test_a_gpu_that_is_hidden_or_absent_is_named(tmp_path):
+    done = bench_ci("run", "micro", "--device", "cuda", cwd=tmp_path, env={"CUDA_VISIBLE_DEVICES": "99"})
+    assert (done.code, "CUDA_VISIBLE_DEVICES=99" in done.err) == (2, True)
 
 
 def test_running_out_of_memory_costs_one_case(tmp_path):

@@ -1,38 +1,28 @@
 """What explains a regression: the time of each operator, the lines that call it, and a trace."""
 
 import bisect
-import contextlib
 import linecache
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
 import torch
-from torch.autograd import profiler
 
 from bench_ci.protocol import Operators, Site
 from bench_ci.worker.devices.base import Device
+from bench_ci.worker.profiler import profiled
 from bench_ci.worker.step import Step
 
 OUTSIDE = "(outside operators)"
 _MARK = "bench-ci line "
 
 
-@contextlib.contextmanager
-def profiled(**options: Any) -> Iterator[Any]:
-    # A project may turn warnings into errors, and the profiler's are not its own.
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        with profiler.profile(**options) as profile:
-            yield profile
-
-
 def operators(timer: Callable[[int], float], calls: int, device: Device) -> Operators:
-    on_gpu = device.kind == "cuda"
-    with profiled(use_device="cuda" if on_gpu else None) as profile:
+    on_gpu = device.sees_kernels()
+    with profiled(use_device=device.torch.type if on_gpu else None, use_kineto=on_gpu) as profile:
         whole = timer(calls)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -50,10 +40,8 @@ def operators(timer: Callable[[int], float], calls: int, device: Device) -> Oper
 def write_trace(step: Step, file: Path) -> None:
     """One call, with its Python functions, in the format that Perfetto reads."""
     with step.context():
-        call, on_gpu = step.bind(step.arguments(0)), step.device.kind == "cuda"
-        with profiled(
-            use_device="cuda" if on_gpu else None, use_kineto=True, with_stack=True, record_shapes=True
-        ) as it:
+        call, traced = step.bind(step.arguments(0)), step.device.torch.type if step.device.sees_kernels() else None
+        with profiled(use_device=traced, use_kineto=True, with_stack=True, record_shapes=True) as it:
             call()
             step.device.synchronize()
     it.export_chrome_trace(str(file))
