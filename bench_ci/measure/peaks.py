@@ -12,7 +12,8 @@ def utilization(inspection: Inspection, rates: list[Rates], latencies: list[floa
     """One for each round, or none where the peak is not known."""
     peak = max((one.peak for one in rates), default=0.0)
     ratios = [inspection.work["flops"] / seconds / 1e9 / peak for seconds in latencies] if peak else []
-    return ratios if min(ratios, default=0.0) <= MOST_OF_PEAK else []
+    has_a_faster_type = any(one.fastest > MOST_OF_PEAK * peak for one in rates)
+    return [] if has_a_faster_type and min(ratios, default=0.0) > MOST_OF_PEAK else ratios
 
 
 def impossible(inspection: Inspection, rates: list[Rates], latency: float) -> str:

@@ -183,7 +183,7 @@ def test_graph_breaks_compare_exactly_and_outputs_count():
     base = Outcome(measurements=record(graph_breaks=100).measurements)
     rows = report(compared("a", noisy(8, 0.5), base, Check(status="wrong"), graph_breaks=101)).rows
     assert {row.metric: row.verdict for row in rows} == {
-        "latency": "improved",
+        "latency": "pass",  # twice as fast, which a wrong output earns nothing for
         "graph_breaks": "regressed",
         "accuracy": "wrong",
     }

@@ -35,6 +35,9 @@ def test_a_ratio_far_above_one_shows_that_the_peak_is_another_type_s():
     seen, rates = Inspection([], {}, None, {"flops": 8e9}), [Rates({}, 1.0, peak=1.0, fastest=16.0)]
     assert (peaks.utilization(seen, rates, [10.0]), peaks.utilization(seen, rates, [1.0])) == ([0.8], [])
     assert not peaks.impossible(seen, rates, 1.0)
+    assert peaks.utilization(seen, [Rates({}, 1.0, peak=1.0, fastest=1.0)], [2.0]) == [
+        4.0
+    ]  # other load slowed the probe
 
 
 @pytest.mark.parametrize("from_memory", [False, True])

@@ -111,7 +111,7 @@ def test_a_parameter_may_share_a_setting_s_name(plan):
         ("{cuda_graphs: true}", "cpu", "need a CUDA device"),
         ("{tf32: true}", "cpu", "no TF32"),
         ("{wrapper: cpp}", "cpu", "belongs to Inductor"),
-        ("{backend: openxla}", "cuda", "no longer supports CUDA"),
+        ("{backend: openxla}", "cuda", "no longer supports GPUs"),
         ("{backend: inductor}", "tpu", "a TPU runs only"),
     ],
 )
