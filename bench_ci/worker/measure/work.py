@@ -130,10 +130,11 @@ class _Recorder:
     def _named_values(self) -> Iterator[tuple[str, str]]:
         own = self.origins.own
         modules = {file: module for file, module in self.checkout.modules().items() if file.startswith(own)}
-        ran = (one for one in self._ran if one.co_filename.startswith(own))
+        ran = [one for one in self._ran if one.co_filename.startswith(own)]
+        ran.sort(key=lambda one: (one.co_filename, one.co_firstlineno))
         held = (value for _, value, _ in tensors.walk(self.step.roots(), str(self.step.file)))
-        for file, owner, name, text in reach.reached(modules, ran, held):
-            yield f"{self.place(file)}:{owner}{'.' * bool(owner)}{name}", text
+        for file, name, text in reach.Reach(modules, held).values(ran):
+            yield f"{self.place(file)}:{name}", text
 
     def _library(self, file: str) -> tuple[str, str]:
         """The checkout's own are watched from outside, as its data files are. Inductor names its own by a hash."""
