@@ -25,10 +25,11 @@ test-cuda: .venv/installed
 
 # What gpu-check needs besides torch and Triton, for the Python of the machine with the GPU.
 GPU_PYTHON ?= $(shell $(PYTHON) -c 'import sys; print("%d.%d" % sys.version_info[:2])')
+GPU_EXTRAS ?= transformers
 gpu-wheels:
 	rm -rf .gpu-wheels
 	$(PYTHON) -m pip download --quiet --dest .gpu-wheels --only-binary=:all: --python-version $(GPU_PYTHON) \
-		numpy nvidia-ml-py packaging pydantic pytest pytest-xdist pyyaml rich ruamel.yaml tenacity transformers typer
+		numpy nvidia-ml-py packaging pydantic pytest pytest-xdist pyyaml rich ruamel.yaml scipy tenacity typer $(GPU_EXTRAS)
 
 gpu-check:
 	$(PYTHON) benchmarks/gpu_check.py $(GPU_CHECK_FLAGS)

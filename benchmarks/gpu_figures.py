@@ -48,6 +48,7 @@ def bench_ci(folder: Path, *words: object) -> list[dict[str, Any]]:
 def timer(device: str) -> bool:
     """device_time against the profiler's own table, and against Triton's timer."""
     if device != "cuda":
+        print("It needs a GPU.")
         sys.exit(NOT_RUN)
     from triton.testing import do_bench
 

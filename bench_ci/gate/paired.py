@@ -182,8 +182,14 @@ def summarise(results: Results, report: Report) -> None:
     for name in rule.removed:
         if (results.device.id, name) not in told:
             report.rows.append(Row(name, name, results.device.id, "latency", "incomparable", reason=REMOVED))
-    if mean := _geometric_mean(_pairings(results), results):
+    right = [one.pairing for one in results.cases if one.pairing and one.status == "ok" and not _is_wrong(one)]
+    if mean := _geometric_mean(right, results):
         report.geomeans.append(mean)
+
+
+def _is_wrong(record: CaseResult) -> bool:
+    checks = (record.accuracy, record.pairing.outputs if record.pairing else None)
+    return any(check and check.status == "wrong" for check in checks)
 
 
 def _pairings(results: Results) -> list[Pairing]:

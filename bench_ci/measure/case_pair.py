@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import re
+import statistics
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -27,6 +28,7 @@ from bench_ci.plan.support import is_compiled
 
 # Building a model takes more memory than running it, and the check holds several copies of what the calls change.
 MEMORY_HEADROOM, CHECK_HEADROOM = 1.5, 12
+LATE_SECONDS = 3.0
 
 
 class CasePair:
@@ -184,16 +186,22 @@ class CasePair:
         base, head = self.arms()
         return output_checks.against_base(base, head, self._output_folders(), judge, after)
 
+    @property
+    def _late_calls(self) -> int:
+        """As many as head has made, unless it is so much quicker that base would need minutes for them."""
+        affordable = int(LATE_SECONDS / max(statistics.median(self.base.latencies[-1]), 1e-9))
+        return min(self.head.most_calls, max(affordable, self.base.most_calls))
+
     def follow_up_findings(self) -> None:
         """Of calls that do not repeat each other."""
         if untried := self.head.findings.keys() - self.base.findings.keys() - self._tried_on_base:
             self._tried_on_base |= untried
-            output_checks.try_on_base(self.arms()[0], self.head.most_calls)
+            output_checks.try_on_base(self.arms()[0], self._late_calls)
         # Where base's own calls drift, head's late call can only be held against base's.
         drifts = self.head.findings.keys() & self.base.findings.keys() & {"varies", "late"}
         if drifts and not self._compared_late and self.pairing.outputs and self.pairing.outputs.status == "pass":
             self._compared_late = True
-            self.pairing.outputs = self._against_base(after=self.head.most_calls)
+            self.pairing.outputs = self._against_base(after=self._late_calls)
 
     def explain(self, folder: Path | None) -> None:
         """Keeps its traces under `folder`."""

@@ -104,7 +104,7 @@ class TestAPullRequest:
         assert done.row(benchmark="gone")["verdict"] == "incomparable"
         assert notes.count("has another definition") == 1
         assert "edited[threads=1] has another definition" in notes
-        assert (done.json["geomeans"][0]["cases"], done.json["geomeans"][0]["left_out"]) == (8, 2)
+        assert (done.json["geomeans"][0]["cases"], done.json["geomeans"][0]["left_out"]) == (7, 3)
 
     def test_base_runs_its_own_benchmark_where_head_s_does_not_run(self, pull_request):
         assert pull_request[1].row(benchmark="renamed", metric="latency")["verdict"] == "regressed"

@@ -240,3 +240,14 @@ def compared(tmp_path_factory):
 def test_outputs(compared, group, name):
     row, (*_, verdict, said) = compared(group)[name], GROUPS[group][name]
     assert (row.verdict, said in row.reason) == (verdict, True), row
+
+
+def test_base_is_not_made_to_match_the_calls_of_a_head_that_does_no_work(tmp_path):
+    """Such a head makes thousands of calls while it warms up."""
+    log = tmp_path / "calls"
+    base = (
+        f"def f(x):\n    with open({str(log)!r}, 'a') as file: file.write('.')\n    time.sleep(0.05)\n    return x + 1"
+    )
+    head = "kept = []\ndef f(x):\n    if not kept: kept.append(x + 1)\n    return kept[0]"
+    assert outputs_compared(tmp_path / "r", {"stale": (base, head)})["stale"].verdict == "wrong"
+    assert len(log.read_text()) < 500
