@@ -1,6 +1,6 @@
-"""Performance CI for PyTorch code. Benchmarks need only the two names exported here."""
+"""Performance CI for PyTorch code. Benchmarks need only the names exported here."""
 
-from bench_ci.api import Workload, benchmark
+from bench_ci.api import Metric, Workload, benchmark
 
-__all__ = ["Workload", "benchmark"]
+__all__ = ["Metric", "Workload", "benchmark"]
 __version__ = "0.1.0"

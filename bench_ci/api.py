@@ -2,18 +2,34 @@
 
 from __future__ import annotations
 
+import re
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, TypeVar, overload
+from typing import Any, Literal, SupportsFloat, TypeVar, overload
 
-from bench_ci.protocol import DEVICE_KINDS
+from bench_ci.protocol import DEFAULT, DEVICE_KINDS, HIGHEST_PERCENTILE
 
 DTYPES = ("float32", "bfloat16", "float16", "float64", "amp", "int8")
 MODES = ("inference", "backward", "training")
 
 Work = float | Callable[..., float] | None
-Function = TypeVar("Function", bound=Callable[..., "Workload"])
+Function = TypeVar("Function", bound=Callable[..., "Workload | Awaitable[Workload]"])
+
+
+@dataclass(frozen=True)
+class Metric:
+    """One reading of a metric of your own. `better` may be left out for a time, a size or a rate."""
+
+    value: SupportsFloat
+    unit: str = ""
+    better: Literal["lower", "higher"] | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.unit, str):
+            raise TypeError(f"a Metric's unit must be a string, not {self.unit!r}")
+        if self.better not in ("lower", "higher", None):
+            raise ValueError(f"a Metric's better must be 'lower' or 'higher', not {self.better!r}")
 
 
 @dataclass
@@ -33,9 +49,10 @@ class Workload:
     flops: Work = None
     bytes: Work = None
     tokens: Work = None
+    metrics: Callable[[Any], Mapping[str, Metric] | Awaitable[Mapping[str, Metric]]] | None = None
 
     def __post_init__(self) -> None:
-        for name in ("fn", "reference", "setup", "loss", "check"):
+        for name in ("fn", "reference", "setup", "loss", "check", "metrics"):
             value = getattr(self, name)
             if not callable(value) and (value is not None or name == "fn"):
                 raise TypeError(f"Workload's {name} must be a function or module, not {type(value).__name__}")
@@ -48,7 +65,7 @@ class Workload:
 
 @dataclass(frozen=True)
 class Definition:
-    function: Callable[..., Workload]
+    function: Callable[..., Workload | Awaitable[Workload]]
     module: str
     name: str
     params: dict[str, list[Any]]
@@ -59,6 +76,8 @@ class Definition:
     tolerance: float | None
     accuracy: bool
     compare_outputs: bool
+    thresholds: dict[str, float]
+    percentiles: list[float]
 
 
 @overload
@@ -77,6 +96,8 @@ def benchmark(
     tolerance: float | None = ...,
     accuracy: bool = ...,
     compare_outputs: bool = ...,
+    threshold: str | Mapping[str, str] | None = ...,
+    percentiles: Iterable[float] = ...,
 ) -> Callable[[Function], Function]: ...
 
 
@@ -93,13 +114,16 @@ def benchmark(
     tolerance: float | None = None,
     accuracy: bool = True,
     compare_outputs: bool = True,
+    threshold: str | Mapping[str, str] | None = None,
+    percentiles: Iterable[float] = (),
 ) -> Function | Callable[[Function], Function]:
     """Marks a function that returns a `Workload`.
 
     `params` gives one case for each combination of values, and `full_params` replaces some of them at the full
     size. `devices`, `dtypes` and `modes` limit where the benchmark runs. `tolerance` is a relative error that the
     accuracy check allows on top of rounding; `accuracy=False` turns that check off, and `compare_outputs=False`
-    turns off the comparison of head's outputs with base's.
+    turns off the comparison of head's outputs with base's. `threshold` is the smallest change that matters, like
+    "10%", or one for each metric. `percentiles=[99]` adds the metric `latency_p99`.
     """
 
     def mark(function: Function) -> Function:
@@ -122,6 +146,8 @@ def benchmark(
             tolerance=tolerance,
             accuracy=accuracy,
             compare_outputs=compare_outputs,
+            thresholds=_thresholds(threshold),
+            percentiles=_percentiles(percentiles),
         )
         # A list, not a mark on the function, so that a loop or a repeated name cannot drop a benchmark unseen.
         REGISTERED.append(definition)
@@ -148,6 +174,23 @@ def _value_lists(params: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
         if not lists[name]:
             raise ValueError(f"the parameter '{name}' needs a list with at least one value, not {values!r}")
     return lists
+
+
+def _thresholds(given: object) -> dict[str, float]:
+    thresholds = {}
+    for name, text in (given if isinstance(given, Mapping) else {} if given is None else {DEFAULT: given}).items():
+        if not (found := re.fullmatch(r"\s*(\d{1,6}(?:\.\d+)?|\.\d+)\s*%\s*", str(text))):
+            raise ValueError(f"a threshold is a percentage, like '10%', not {text!r}")
+        thresholds[str(name)] = float(found[1]) / 100
+    return thresholds
+
+
+def _percentiles(given: Iterable[float]) -> list[float]:
+    listed = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    for one in listed:
+        if not isinstance(one, int | float) or not 50 <= one <= HIGHEST_PERCENTILE:
+            raise ValueError(f"percentiles takes numbers from 50 to {HIGHEST_PERCENTILE}, like [99], not {one!r}")
+    return sorted(set(map(float, listed)))
 
 
 def _among(option: str, given: Iterable[Any], known: tuple[str, ...]) -> tuple[str, ...]:

@@ -8,6 +8,9 @@ from typing import Any, Generic, Literal, TypeVar, get_args
 DeviceKind = Literal["cpu", "cuda", "rocm", "xpu", "tpu"]
 DEVICE_KINDS: tuple[str, ...] = get_args(DeviceKind)
 GPU_KINDS = ("cuda", "rocm", "xpu")
+DEFAULT = "default"
+"""Among a benchmark's thresholds, that of the metrics which have none of their own."""
+HIGHEST_PERCENTILE = 99.99
 Scalar = bool | int | float | str
 Operators = dict[str, list[float]]
 """Each operator's own seconds and count in one call."""
@@ -164,6 +167,10 @@ class Benchmark:
     accuracy: bool = True
     test: PytestTest | None = None
     former_definition: str = ""
+    metrics_definition: str = ""
+    """A hash that also covers `Workload(metrics=…)`, which has no bearing on what is timed."""
+    thresholds: dict[str, float] = field(default_factory=dict)
+    percentiles: list[float] = field(default_factory=list)
 
 
 @dataclass
@@ -270,6 +277,13 @@ class WorkProfile:
 
 
 @dataclass
+class OwnMetric:
+    value: float
+    unit: str
+    better: Literal["lower", "higher"] | None
+
+
+@dataclass
 class Inspection:
     notes: list[str]
     readings: dict[str, float]
@@ -286,6 +300,7 @@ class Inspection:
     work_tf32: bool = False
     from_memory: bool = False
     """Whether no cache can hold the bytes that it declares."""
+    metrics: dict[str, OwnMetric] = field(default_factory=dict)
 
 
 @dataclass
@@ -394,6 +409,20 @@ class PairedBatch(Request[Timing]):
 
     calls: int
     warm_up: bool = False
+
+
+@dataclass
+class TimeCalls(Request[list[float]]):
+    """Gives the seconds of each call, less its wait for a core. One more comes first, to win back the caches."""
+
+    calls: int
+
+
+@dataclass
+class ReadMetrics(Request[dict[str, OwnMetric]]):
+    """Of one untimed call, from the state before the first and under this distance from the usual seed."""
+
+    seed: int
 
 
 @dataclass

@@ -58,6 +58,7 @@ def new_case_result(planned: Planned, cores: Cores, timer: int) -> CaseResult:
         definition=timed_by(planned.definition),
         former_definition=timed_by(planned.former_definition),
         options=options,
+        thresholds=planned.thresholds,
         state={"threads": len(cores.cpus), "cpus": [*cores.cpus], "memory_node": cores.memory_node},
         known_failure=planned.options.known_failure or "",
     )

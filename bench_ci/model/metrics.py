@@ -1,5 +1,6 @@
 """The table of metrics. All that the gate, the history and the reports know of a metric is in its row."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
@@ -9,6 +10,7 @@ Better = Literal["lower", "higher"]
 THRESHOLD = 0.03
 """The smallest slowdown that matters, unless the user says otherwise."""
 COMPILE_THRESHOLD = 0.30
+PERCENTILE_THRESHOLD = 0.10
 LARGE = 0.20
 """No comparison passes unless a slowdown of this much is ruled out."""
 COUNTED_NOTE = "counted"
@@ -81,6 +83,19 @@ COUNTED = frozenset(of_kind("counted"))
 ONLY_COMPARED = frozenset(name for name, metric in METRICS.items() if metric.meaning)
 
 
+def percentile_name(percentile: float) -> str:
+    return f"latency_p{percentile:g}"
+
+
+def percentile_of(name: str) -> float | None:
+    return float(found[1]) if (found := re.fullmatch(r"latency_p([5-9]\d(?:\.\d+)?)", name)) else None
+
+
+def is_timing(unit: str) -> bool:
+    """Whether a metric that has no row here is a time or a rate, which a slower machine moves."""
+    return unit == "s" or bool(re.search(r"/\s*(s|sec|second)$", unit))
+
+
 def is_counted(name: str, unit: str, definition: str, meta: Mapping[str, str]) -> bool:
     """Whether it is our own count of a case's work. Another tool's metric of the same name is judged like any other."""
     return name in COUNTED and unit == METRICS[name].unit and bool(definition or meta.get(COUNTED_NOTE) == "true")
@@ -88,4 +103,6 @@ def is_counted(name: str, unit: str, definition: str, meta: Mapping[str, str]) -
 
 def least_threshold(name: str, is_ours: bool) -> float:
     """Another tool may measure a metric of the same name far more closely."""
-    return METRICS[name].threshold if is_ours and name in METRICS else 0.0
+    if not is_ours:
+        return 0.0
+    return METRICS[name].threshold if name in METRICS else PERCENTILE_THRESHOLD if percentile_of(name) else 0.0

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, AwareDatetime, Field, JsonValue
 from bench_ci.model.base import Record, left_out_while_unset
 from bench_ci.model.case import Case
 from bench_ci.model.device import Device
-from bench_ci.model.metrics import Better, is_counted
+from bench_ci.model.metrics import METRICS, Better, is_counted
 
 FORMAT = "bench-ci-results"
 VERSION = 1
@@ -72,6 +72,10 @@ class Outcome(Record):
     notes: list[str] = []
     imported: list[str] = []
     """In a comparison, the files that this side imported from its own checkout."""
+    thresholds: dict[str, Threshold] = {}
+    """The benchmark's own, as this side's files give them. `model/thresholds.py` says how they apply."""
+
+    _added = left_out_while_unset("thresholds")
 
     def measurement(self, metric: str) -> Measurement | None:
         return next((found for found in self.measurements if found.metric == metric), None)
@@ -139,8 +143,12 @@ class Pairing(Record):
 
     untraced: bool = False
     """The device has a time of its own, which could not be read."""
+    redeclared: dict[str, str] = {}
+    """By name, how head has dropped or changed a metric that base's own benchmark file declares."""
 
-    _added = left_out_while_unset("new", "same_work", "work_changes", "same_kernels", "traces", "weight", "untraced")
+    _added = left_out_while_unset(
+        "new", "same_work", "work_changes", "same_kernels", "traces", "weight", "untraced", "redeclared"
+    )
 
     def timed(self, metric: str) -> list[PairedRound]:
         """The rounds of a timed metric. The device's batches serve as both kinds."""
@@ -169,7 +177,12 @@ class CaseResult(Outcome):
     """Free notes from an imported file."""
     pairing: Pairing | None = None
 
-    _added = left_out_while_unset("former_definition")
+    _added = left_out_while_unset("former_definition", "thresholds")
+
+    @property
+    def added_metrics(self) -> list[Measurement]:
+        """The percentiles and the metrics of its own that a benchmark has asked for."""
+        return [one for one in self.measurements if self.definition and one.metric not in METRICS]
 
     def is_count(self, measured: Measurement) -> bool:
         return is_counted(measured.metric, measured.unit, self.definition, self.meta)

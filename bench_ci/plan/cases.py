@@ -12,6 +12,7 @@ from typing import Any
 
 from bench_ci.model.base import spell
 from bench_ci.model.case import DEFAULTS, Case, Settings
+from bench_ci.model.thresholds import overridden
 from bench_ci.plan.matrix import Entry, Options
 from bench_ci.plan.support import as_written, is_compiled, why_unsupported
 from bench_ci.plan.what import Selection
@@ -34,6 +35,8 @@ class Planned:
     skip: str
     unapplied: set[str] = field(default_factory=set)
     """Settings that were asked of a pytest test, which runs as written."""
+    on_base: "Planned | None" = None
+    """In a comparison, the case as base's own files plan it, if they may ask more of it."""
 
     @property
     def imports_compiler(self) -> bool:
@@ -48,8 +51,17 @@ class Planned:
         return (self.benchmark.tolerance if self.options.tolerance is None else self.options.tolerance) or 0.0
 
     @property
+    def thresholds(self) -> dict[str, float]:
+        return overridden(self.benchmark.thresholds, self.options.threshold)
+
+    @property
+    def percentiles(self) -> list[float]:
+        asked = self.benchmark.percentiles if self.options.percentiles is None else self.options.percentiles
+        return sorted({*asked, *(self.on_base.percentiles if self.on_base else ())})
+
+    @property
     def recorded_options(self) -> dict[str, Any]:
-        options = self.options.model_dump(exclude_defaults=True, exclude={"timeout", "known_failure"})
+        options = self.options.model_dump(exclude_defaults=True, exclude={"timeout", "known_failure", "threshold"})
         test = self.benchmark.test
         return options | ({"pytest_args": list(map(redact, test.arguments))} if test and test.arguments else {})
 

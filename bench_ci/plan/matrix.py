@@ -18,9 +18,10 @@ from pydantic import (
 
 from bench_ci.model.base import Config
 from bench_ci.model.case import Count, Settings
-from bench_ci.model.target import Typed, parsed_by
+from bench_ci.model.target import Percent, Typed, parsed_by
+from bench_ci.model.thresholds import overridden, takes_threshold
 from bench_ci.model.units import parse_duration
-from bench_ci.protocol import DeviceKind, Scalar
+from bench_ci.protocol import DEFAULT, HIGHEST_PERCENTILE, DeviceKind, Scalar
 from bench_ci.util.yaml_scalars import resolved
 
 
@@ -39,6 +40,22 @@ def _named_as_variables(env: dict[str, str]) -> dict[str, str]:
     return env
 
 
+def _by_metric(thresholds: dict[str, float]) -> dict[str, float]:
+    for name in thresholds:
+        if not takes_threshold(name):
+            raise ValueError(f"{name} takes no threshold")
+    return thresholds
+
+
+Thresholds = Annotated[
+    dict[str, Percent],
+    BeforeValidator(
+        lambda value: value if isinstance(value, dict) else {DEFAULT: value},
+        json_schema_input_type=Percent | dict[str, Percent],
+    ),
+    AfterValidator(_by_metric),
+]
+Percentile = Annotated[float, Field(ge=50, le=HIGHEST_PERCENTILE), BeforeValidator(resolved)]
 Duration = Annotated[float, parsed_by(parse_duration), WithJsonSchema({"type": ["string", "number"]})]
 Variable = Annotated[str, WithJsonSchema({"type": ["boolean", "number", "string"]})]
 Variables = Annotated[dict[str, Variable], AfterValidator(_named_as_variables)]
@@ -95,6 +112,10 @@ class Options(Config):
     """false switches the accuracy check off."""
     known_failure: Annotated[str, Field(min_length=1)] | None = None
     """Why these cases fail. They still run, and are reported once they pass."""
+    threshold: Thresholds = {}
+    """The smallest change that matters, such as 10%, or one for each metric and `default`."""
+    percentiles: list[Percentile] | None = None
+    """Percentiles of latency to measure, such as [99], in place of the benchmark's."""
 
     def under(self, other: "Options") -> "Options":
         """These options, except where `other` sets its own."""
@@ -105,6 +126,7 @@ class Options(Config):
         if self.compile.options and other.compile.options:
             compile.options = self.compile.options | other.compile.options
         merged |= {"compile": compile, "env": self.env | other.env}
+        merged["threshold"] = overridden(self.threshold, other.threshold)
         return Options.model_construct(**merged)
 
 

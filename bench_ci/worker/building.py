@@ -13,6 +13,7 @@ import torch
 from bench_ci.api import Definition, Workload
 from bench_ci.protocol import Build
 from bench_ci.worker import discovery, tensors
+from bench_ci.worker.awaiting import awaited
 from bench_ci.worker.compiler import Compiler
 from bench_ci.worker.devices.base import Device
 from bench_ci.worker.errors import CaseError, Skip
@@ -99,7 +100,7 @@ def build(case: Build, definition: Definition, device: Device, compiler: Compile
     elif settings.batch_size != "default":
         raise Skip("takes no ctx, so it cannot follow a batch size")
     seed()
-    workload = definition.function(**arguments)
+    workload = awaited(definition.function(**arguments))
     if not isinstance(workload, Workload):
         raise CaseError(f"the benchmark must return a Workload, not {type(workload).__name__}")
     if settings.shapes == "dynamic" and not workload.inputs:

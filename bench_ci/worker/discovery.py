@@ -59,6 +59,9 @@ def survey(file: Path) -> list[Benchmark]:
             one.tolerance,
             one.accuracy,
             former_definition=hashed.former,
+            metrics_definition=hashed.with_metrics,
+            thresholds=one.thresholds,
+            percentiles=one.percentiles,
         )
         for one, hashed in zip(definitions, hashes, strict=True)
     ]

@@ -207,6 +207,14 @@ class Handlers:
         timing.alone = not self.asynchronous
         return timing
 
+    @handles(protocol.TimeCalls)
+    def time_calls(self, request: protocol.TimeCalls) -> list[float]:
+        return self.session.time_calls(request.calls, None if self.asynchronous else self.threads)
+
+    @handles(protocol.ReadMetrics)
+    def read_metrics(self, request: protocol.ReadMetrics) -> dict[str, protocol.OwnMetric]:
+        return self.session.read_metrics(request.seed)
+
     @handles(protocol.DeviceTime)
     def device_time(self, request: protocol.DeviceTime) -> float | None:
         return self.session.device_time(request.calls)

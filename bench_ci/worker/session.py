@@ -5,9 +5,9 @@ import gc
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from bench_ci.protocol import Build, Check, Finished, Inspection, Outputs, RecordOutputs, Timing, Warm
+from bench_ci.protocol import Build, Check, Finished, Inspection, Outputs, OwnMetric, RecordOutputs, Timing, Warm
 from bench_ci.worker import compiler, leaves
 from bench_ci.worker.accuracy import against_base, initial_values
 from bench_ci.worker.accuracy.observing import Conditions
@@ -15,15 +15,17 @@ from bench_ci.worker.accuracy.series import Series
 from bench_ci.worker.accuracy.timed import EXPECTED, TimedOutputs
 from bench_ci.worker.errors import CaseError
 from bench_ci.worker.imports import Checkout
-from bench_ci.worker.measure import memory, timing
+from bench_ci.worker.measure import memory, own_metrics, timing
 from bench_ci.worker.measure.growth import Growth
 from bench_ci.worker.measure.threads import Threads
+from bench_ci.worker.state import Rewind
 from bench_ci.worker.step import Step, require_work
 
 # How long a process goes on checking late calls, when it is asked for many.
 LATE_CALLS_SECONDS = 2.0
 # How long it spends on taking throttled batches again. Throttling that outlasts this is the device's steady state.
 RETAKE_SECONDS = 0.5
+Reading = TypeVar("Reading")
 
 
 class Session(abc.ABC):
@@ -51,12 +53,20 @@ class Session(abc.ABC):
         """Raises unless the work is what the case's name says."""
         self.device.end_warm_up()
 
-    def first_call(self, expected: Path | None = None) -> float:
+    def first_call(self, expected: Path | None = None, inspecting: bool = False) -> float:
         """Seconds for the first call of each shape, compilation included."""
         self.device.synchronize()
         self.device.begin_warm_up()
         self._timed = self.timed_outputs(expected) if expected else None
-        seconds = self._timed.first_call() if self._timed else self._plain_first_call()
+        if self._timed:
+            seconds, self._rewind = self._timed.first_call(), self._timed.rewind
+        elif self.step.workload.metrics and not inspecting:
+            with self.step.context():
+                self._rewind = Rewind(self.step.inventory())
+            seconds = self._plain_first_call()
+            self._rewind.keep_only(self._rewind.first.changed())
+        else:
+            seconds = self._plain_first_call()
         self._growth = Growth(self.step)
         return seconds
 
@@ -118,7 +128,22 @@ class Session(abc.ABC):
             raise CaseError("its CUDA graph is empty: a capture records only the current stream and those that join it")
         return seconds
 
-    def _steady(self, read: Callable[[int], float], calls: int) -> float:
+    def time_calls(self, calls: int, threads: Threads | None) -> list[float]:
+        """With `threads`, waiting for a core is taken for other load, unless the workload has threads of its own."""
+        if threads:
+            threads.spread()
+        self.batch(1)
+        watched = threads if threads and threads.are_torch_s() else None
+        return self._steady(lambda calls: self.timer.each(calls, watched), calls)
+
+    def read_metrics(self, seed: int) -> dict[str, OwnMetric]:
+        # A loss would otherwise depend on how many steps there has been time for.
+        self._rewind()
+        found = own_metrics.read(self.timer, seed)
+        self._graphs = compiler.graphs_compiled()  # the metrics function may compile code of its own
+        return found
+
+    def _steady(self, read: Callable[[int], Reading], calls: int) -> Reading:
         while True:
             started = time.perf_counter()
             with self.device.steady(calls):

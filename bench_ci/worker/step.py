@@ -14,6 +14,7 @@ from torch import Tensor
 from bench_ci.api import Workload
 from bench_ci.protocol import Settings
 from bench_ci.worker import compiler, tensors
+from bench_ci.worker.awaiting import awaited
 from bench_ci.worker.devices.base import Call, Device
 from bench_ci.worker.errors import CaseError, Skip
 from bench_ci.worker.leaves import flatten
@@ -26,6 +27,9 @@ _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 
 
 class Step:
+    awaits: bool | None = None
+    """Whether a call returns something to await. Only the first can tell, as `lambda: engine.generate()` shows."""
+
     def __init__(
         self,
         fn: Callable[..., Any],
@@ -56,7 +60,7 @@ class Step:
 
     def arguments(self, shape: int) -> Sequence[Any]:
         """Runs `setup`."""
-        fresh = self.workload.setup() if self.workload.setup else None
+        fresh = awaited(self.workload.setup()) if self.workload.setup else None
         if isinstance(fresh, tuple | list):
             if len(self.shapes) > 1:
                 raise Skip("its setup returns the arguments, so the other shapes in `inputs` would never run")
@@ -97,6 +101,8 @@ class Step:
     def bind(self, arguments: Sequence[Any]) -> Call:
         """The timed part. It returns the forward output."""
         forward: Call = functools.partial(self.fn, *arguments, **self.workload.kwargs)
+        if self.awaits is not False:
+            forward = functools.partial(self._await, forward)
         if self.amp:
             forward = torch.autocast(self.device.torch.type, self.device.amp_dtype)(forward)
         if self.mode == "inference":
@@ -107,6 +113,11 @@ class Step:
         _clear_gradients(trained)
         output, roots = self.device.submitting(functools.partial(self._forward, forward))()
         return self.device.submitting(functools.partial(_backward, output, *roots))
+
+    def _await(self, forward: Call) -> Any:
+        result = forward()
+        self.awaits = self.awaits or inspect.isawaitable(result)
+        return awaited(result)
 
     def _forward(self, forward: Call) -> tuple[Any, tuple[list[Tensor], list[Tensor | None]]]:
         output = forward()
@@ -143,7 +154,8 @@ def require_work(output: Any) -> None:
         if inspect.iscoroutine(output):
             output.close()
         raise CaseError(
-            "returns a generator or coroutine, whose work would never run; consume it, as with list() or asyncio.run()"
+            "returns a generator or coroutine, whose work would never run; "
+            "consume it, as with list(), `async for` or asyncio.run()"
         )
 
 

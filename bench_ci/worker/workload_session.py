@@ -14,7 +14,7 @@ from bench_ci.worker.accuracy.series import Series
 from bench_ci.worker.devices.base import Device
 from bench_ci.worker.errors import CaseError, Skip
 from bench_ci.worker.imports import Checkout
-from bench_ci.worker.measure import readings
+from bench_ci.worker.measure import own_metrics, readings
 from bench_ci.worker.measure.timing import Timer
 from bench_ci.worker.measure.work import add_work_profile
 from bench_ci.worker.measure.work_type import work_type
@@ -43,6 +43,8 @@ class WorkloadSession(Session):
         super().__init__(self._case, Timer(built.step, cold_cache, own_graph), reference_timer)
 
     def _require_settings(self, output: Any) -> None:
+        if self.step.awaits and self.compiler.active and not compiler.graphs_compiled():
+            raise CaseError("torch.compile cannot compile an async function; give its parts to ctx.compile")
         self.compiler.require_graphs()
         self.device.end_warm_up()
         outputs = {name: leaf for name, leaf in leaves.flatten(output).items() if isinstance(leaf, Tensor)}
@@ -55,17 +57,19 @@ class WorkloadSession(Session):
         return tensors.named(args=workload.args, kwargs=workload.kwargs, inputs=workload.inputs, fn=workload.fn)
 
     def inspect(self, first: bool, checkout: Checkout | None = None) -> Inspection:
-        seconds = self.first_call()
+        seconds = self.first_call(inspecting=True)
         notes, work = self._advice(), self._work()
         # A library may compile its own code, whatever the case's backend. The first inspection may then pay for what
         # the compiler does once on a machine, so only the later ones time it.
         compiled = self.compiler.active or self.device.compiles or (compiler.graphs_compiled() and not first)
         own = set(map(id, self._measured_tensors().values()))
-        of_reference = tensors.named(reference=self.built.workload.reference).values()
+        of_reference = tensors.named(reference=self.built.workload.reference, metrics=self.built.workload.metrics).values()
         found = readings.read_all(self.step, [one for one in of_reference if id(one) not in own])
         inspection = Inspection([*notes, *self.device.notes()], found, seconds if compiled else None, work)
         if first and checkout:
             add_work_profile(inspection, self.step, checkout)
+        if first:
+            inspection.metrics = own_metrics.read(self.timer, seed=0)
         if "flops" in work:
             usual = self.device.usual_type(self.settings.dtype)
             inspection.work_type = work_type(inspection.profile, self._measured_tensors().values(), usual)

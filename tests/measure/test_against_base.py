@@ -215,7 +215,7 @@ TESTS = {
     "drifts": ("def f(x): return 0", "n = itertools.count()\ndef f(x): return next(n)", CLOSURE, "wrong", "head alone"),
     "meta": (*["def f(x): return x.to('meta')"] * 2, CLOSURE, "skipped", "unchecked"),
     "generator": (*["def f(x): yield x"] * 2, CLOSURE, "error", "returns a generator or coroutine"),
-    "coroutine": (*["async def f(x): return x"] * 2, CLOSURE, "error", "returns a generator or coroutine"),
+    "stream": (*["async def f(x): yield x"] * 2, CLOSURE, "error", "returns a generator or coroutine"),
 }
 GROUPS = {"starts": STARTS, "randomness": RANDOMNESS, "kinds": DEVICE_KINDS, "state": STATE, "tests": TESTS}
 

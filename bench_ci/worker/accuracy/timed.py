@@ -40,10 +40,10 @@ class TimedOutputs:
         # Under another hash seed, sets have another order.
         start = Start(held) if expected["hash_seed"] == os.environ.get("PYTHONHASHSEED") else None
         with step.context():
-            self._rewind = Rewind(held, expected["rewound"])
+            self.rewind = Rewind(held, expected["rewound"])
         seen = self._call(start.add if start and step.makes_arguments else None)
         if expected["rewound"]:
-            self._rewind.add(step.inventory(), expected["rewound"])
+            self.rewind.add(step.inventory(), expected["rewound"])
         self._first = [one.leaves for one in seen]
         differs = self._mismatch(self._first, expected["first"])
         self._as_expected = not differs
@@ -54,7 +54,7 @@ class TimedOutputs:
     def late_call(self, bound: Bound, calls: int) -> None:
         expected = self._expected
         if expected["steady"] is not None and (expected["rewinds"] or self._as_expected):
-            self._rewind()
+            self.rewind()
             late = [one.leaves for one in self._call(None, bound)]
             earlier = self._first if expected["rewinds"] else expected["steady"]
             if differs := self._mismatch(late, earlier, closely=expected["exact"]):
@@ -66,7 +66,7 @@ class TimedOutputs:
         path = self._folder / ON_CHANGED_VALUES
         if self.findings or not (self._as_expected and path.exists()):
             return
-        self._rewind()
+        self.rewind()
         try:
             seen = self._changed(bound)
         except Exception:

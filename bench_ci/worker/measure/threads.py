@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import resource
 import sys
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 from bench_ci.worker import linux
@@ -51,3 +53,16 @@ class Threads:
             with contextlib.suppress(OSError):
                 waited += int(Path(f"/proc/self/task/{thread}/schedstat").read_bytes().split()[1])
         return waited / 1e9
+
+    def waiting(self) -> Callable[[], float]:
+        """`preempted`, cheap enough for every call: it cannot have grown unless a thread has left its core."""
+        switches, waited = -1, 0.0
+
+        def so_far() -> float:
+            nonlocal switches, waited
+            usage = resource.getrusage(resource.RUSAGE_SELF)
+            if switches != (switches := usage.ru_nvcsw + usage.ru_nivcsw):
+                waited = self.preempted()
+            return waited
+
+        return so_far

@@ -3,8 +3,10 @@
 import math
 import statistics
 from collections.abc import Callable
+from typing import Any
 
 from bench_ci.worker.devices.base import Call
+from bench_ci.worker.measure.threads import Threads
 from bench_ci.worker.step import Step
 
 WINDOW = 3
@@ -28,10 +30,34 @@ class Timer:
     def device_time(self, calls: int) -> float:
         return self._read(self.step.device.busy_time, calls)
 
-    def _read(self, clock: Callable[[Call, int], float], calls: int) -> float:
+    def each(self, calls: int, threads: Threads | None) -> list[float]:
+        """The seconds of each call. With `threads`, less the time for which other load held them up."""
+        seconds: list[float] = []
+        waits: list[float] = []
+        watched = threads.waiting() if threads else lambda: 0.0
+
+        def clock(call: Call, calls: int) -> float:
+            before = watched()
+            seconds.append(self.step.device.time(call, calls))
+            waits.append(watched() - before)
+            return seconds[-1]
+
+        self._read(clock, calls, singly=True)
+        # Threads that wait for each other count a delay twice, so no call is put below the usual one.
+        usual = statistics.median(max(one - wait, one / 2) for one, wait in zip(seconds, waits, strict=True))
+        return [max(one - wait, min(one, usual)) for one, wait in zip(seconds, waits, strict=True)]
+
+    def untimed(self, shape: int) -> Any:
+        """One call's output, once the device has finished it."""
+        output = self._prepared(shape)()
+        self.step.device.synchronize()
+        self.calls += shape == 0
+        return output
+
+    def _read(self, clock: Callable[[Call, int], float], calls: int, singly: bool = False) -> float:
         step, shapes = self.step, range(len(self.step.shapes))
         with step.context():
-            if self.back_to_back:
+            if self.back_to_back and not singly:
                 total = clock(self._call(0), calls)
             else:
                 total = sum(clock(self._prepared(one), 1) for _ in range(calls) for one in shapes)
@@ -57,7 +83,8 @@ class Timer:
         return self._bound.get(shape)
 
     def _call(self, shape: int) -> Call:
-        if not self.step.repeatable:
+        # A call that is bound before the first has a check in it, which later ones need not pay for.
+        if not self.step.repeatable or (self.step.awaits is None and not self.cuda_graph):
             return self.step.bind(self.step.arguments(shape))
         if shape not in self._bound:
             call = self.step.bind(self.step.arguments(shape))

@@ -15,7 +15,7 @@ from typing import Any
 import torch
 
 from bench_ci.protocol import Function, Inspection, WorkProfile
-from bench_ci.worker import compiler, linux, tensors
+from bench_ci.worker import awaiting, compiler, linux, tensors
 from bench_ci.worker.devices.base import Call
 from bench_ci.worker.errors import describe
 from bench_ci.worker.fingerprint import short_hash
@@ -61,7 +61,7 @@ class _Recorder:
             for shape in range(len(step.shapes)):
                 self._observe(step.bind(step.arguments(shape)))
         compiler.end_compile_workers()
-        profile.concurrent |= threads.has_company()
+        profile.concurrent |= threads.has_company() or awaiting.has_background_tasks()
         # What a call changes is state, such as the time that it took, and no setting.
         settings = {name: text for name, text in self._held_values().items() if before.get(name) == text}
         profile.values = settings | dict(self._named_values()) | _global_settings()

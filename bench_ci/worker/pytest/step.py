@@ -15,6 +15,8 @@ from bench_ci.worker.step import Step
 
 
 class FixtureStep(Step):
+    awaits = False  # nor does pytest-benchmark's fixture
+
     def __init__(
         self, call: Call, settings: Settings, device: Device, file: Path, placeless: Callable[[str], str]
     ) -> None:
