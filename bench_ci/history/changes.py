@@ -60,7 +60,7 @@ def _level_changes(timeline: Timeline, threshold: float, rate: float) -> list[Fi
     worse = logarithm(timeline.values) * signs[:, None]
     timed = np.array([is_timed(one) and one.is_judged for one in series])
     least = np.array([least_threshold(one.metric, bool(one.definition)) for one in series])
-    smallest = np.log1p(np.maximum(least, threshold))
+    smallest = np.log1p([one.smallest(threshold) for one in series])
     # A case's throughput repeats its latency, and must not vote twice.
     voters = {
         (series[row].case, series[row].definition): row for row in np.flatnonzero(timed & (least == 0)).tolist()[::-1]
@@ -97,8 +97,12 @@ def _exact(series: list[Series], worse: Floats, eligible: Flags) -> list[Placed]
         values = worse[row, points]
         if (values[1:] == values[:-1]).any():
             change_points = exact_change_points(row, values, series[row].unit == "count")
+            # Any step counts, unless the benchmark says how large one must be.
+            own = math.log1p(series[row].smallest(0)) if series[row].thresholds else 0
             placed += [
-                Placed(change_point, 0, int(points[change_point.raised]), exact=True) for change_point in change_points
+                Placed(one, 0, int(points[one.raised]), exact=True)
+                for one in change_points
+                if abs(values[one.onset] - values[one.since]) >= own
             ]
     return placed
 

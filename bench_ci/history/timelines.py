@@ -156,7 +156,16 @@ def _timeline(run_table: RunTable, numbers: list[int], last: frozenset[int], run
         for number, target in run.targets.items():
             series[row_of[number]].target = target
     values[~timeline.ran[case_of]] = np.nan
+    _add_thresholds(series, runs, row_of, case_numbers)
     return timeline
+
+
+def _add_thresholds(series: list[Series], runs: list[Run], row_of: Array, case_numbers: Array) -> None:
+    newest = np.zeros(len(series), np.int32)
+    for place, run in enumerate(runs):
+        newest[row_of[run.values["series"]]] = place
+    for one, place in zip(series, newest, strict=True):
+        one.thresholds = tuple(runs[place].thresholds.get(int(case_numbers[one.case]), {}).items())
 
 
 def _series(run_table: RunTable, runs: list[Run], case_numbers: Array) -> tuple[list[Series], Array]:

@@ -8,7 +8,7 @@ from typing_extensions import NotRequired, TypedDict  # pydantic refuses typing'
 
 from bench_ci.model.device import Device
 from bench_ci.model.metrics import Better
-from bench_ci.model.results import Comparison, Job, Results, Revision, Shard
+from bench_ci.model.results import Comparison, Job, Results, Revision, Shard, Threshold
 from bench_ci.protocol import Scalar
 
 Finite = Annotated[float, Field(allow_inf_nan=False)]
@@ -40,6 +40,7 @@ class CaseSummary(TypedDict):
     accuracy: _Check | None
     definition: str
     former_definition: NotRequired[str]
+    thresholds: NotRequired[dict[str, Threshold]]
     probes: dict[str, list[Finite]]
     known_failure: str
     meta: dict[str, str]

@@ -53,6 +53,8 @@ class Run:
     """By case."""
     metrics: dict[int, frozenset[str]] = field(default_factory=dict)
     """By case, those that an imported run tells of. Its other metrics may be in rows with other times."""
+    thresholds: dict[int, dict[str, float]] = field(default_factory=dict)
+    """By case, where a benchmark has its own."""
 
 
 class RunTable:
@@ -97,6 +99,8 @@ class RunTable:
             outcomes.append((case, state, _probes(record["probes"])))
             if reason:
                 run.reasons[case] = reason
+            if own := record.get("thresholds"):
+                run.thresholds[case] = own
             if summary["imported_from"]:
                 metrics = _metrics(record) | run.metrics.get(case, frozenset())
                 run.metrics[case] = self._metrics.setdefault(metrics, metrics)

@@ -14,6 +14,8 @@ def overridden(thresholds: Thresholds, by: Thresholds) -> dict[str, float]:
 
 def threshold_of(metric: str, thresholds: Thresholds, usual: float, least: float = 0.0) -> float:
     """`least` is the metric's own floor, below which only a threshold that names the metric can go."""
+    if not takes_threshold(metric):
+        return usual
     if metric in thresholds:
         return thresholds[metric]
     # A slower call moves all of these, so a loose latency would otherwise fail through them.

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from bench_ci.model.case import Case
 from bench_ci.model.device import Device
-from bench_ci.model.metrics import UNJUDGED, Better
+from bench_ci.model.metrics import UNJUDGED, Better, least_threshold
+from bench_ci.model.thresholds import threshold_of
 
 PROBES = ("bandwidth", "matmul", "interpreter")
 
@@ -60,6 +61,13 @@ class Series:
     """It is a count of work, whose steps are evidence and never a fault."""
     target: float | None = None
     """The newest target that came with an imported row."""
+    thresholds: tuple[tuple[str, float], ...] = ()
+    """Its benchmark's own, in the newest run that measured it."""
+
+    def smallest(self, threshold: float) -> float:
+        """The least change that counts, where `threshold` is the user's general one."""
+        least = least_threshold(self.metric, bool(self.definition))
+        return threshold_of(self.metric, dict(self.thresholds), threshold, least)
 
     @property
     def is_judged(self) -> bool:

@@ -43,8 +43,9 @@ def estimate(values: Sequence[float]) -> Estimate:
 
 
 def change(new: float, old: float) -> float | None:
+    """Positive for a rise, also from a negative value."""
     ratio = new / old if old else math.inf
-    return ratio - 1 if math.isfinite(ratio) else None
+    return (ratio - 1 if old > 0 else 1 - ratio) if math.isfinite(ratio) else None
 
 
 def as_change(log_ratio: float) -> float:
