@@ -22,6 +22,8 @@ class Finding:
     old_points: int = 0
     since: int = 0
     """The point from which the series has had its new level."""
+    recovered: int | None = None
+    """The first point that was back at the old level."""
 
 
 def describe(timeline: Timeline, case: int, points: tuple[int | None, int, int, int], **fields: Any) -> Change:

@@ -4,12 +4,18 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
+from bench_ci.model.answer import Answer, RangeAnswer
 from bench_ci.model.command import Command
+from bench_ci.model.metrics import of_kind
 from bench_ci.model.verdict import FAILING, Verdict
 from bench_ci.util.commits import is_commit, short
 
-Status = Literal["open", "accepted", "recovered", "ended"]
-"""A change has ended when its case was redefined, listed as a known failure or removed, so it can never recover."""
+Status = Literal["open", "suspected", "accepted", "recovered", "ended", "cleared"]
+"""A suspected change is not confirmed yet, and a cleared one was not reproduced by a paired comparison. A change has
+ended when its case was redefined, listed as a known failure or removed, so it can never recover."""
+Evidence = Literal["", "history", "count", "together", "comparison"]
+"""What confirmed a step: its own series, a rise in its case's work, other cases that stepped too, or a paired rerun."""
+FOLLOW_LATENCY = of_kind("derived")
 
 
 @dataclass
@@ -40,12 +46,30 @@ class Change:
     reason: str = ""
     status: Status = "open"
     recovered_at: str = ""
+    evidence: Evidence = ""
+    answer: Answer = field(default_factory=Answer)
+
+    @property
+    def stands(self) -> bool:
+        return self.status in ("open", "suspected")
+
+    @property
+    def moved(self) -> float | None:
+        """By what share. A paired comparison knows that better than nights that were measured apart."""
+        if self.answer.outcome == "confirmed" and self.answer.interval and self.metric not in FOLLOW_LATENCY:
+            return self.answer.interval[0]
+        return None if self.ratio is None or self.new is None or not self.old else (self.new - self.old) / abs(self.old)
 
     @property
     def ratio(self) -> float | None:
         if self.new is None or not self.old or abs(self.new / self.old) > 1e300:
             return None
         return self.new / self.old
+
+    def is_nearer_new(self, value: float | None) -> bool:
+        if value is None or self.old is None or self.new is None:
+            return False
+        return abs(value - self.new) < abs(value - self.old)
 
     @property
     def ranged_rerun(self) -> Command | None:
@@ -57,8 +81,15 @@ class Change:
     def bisect(self) -> Command | None:
         return self.ranged_rerun and self.ranged_rerun.as_bisection(short(self.good), short(self.bad))
 
+    def confirmation(self, store: str) -> Command | None:
+        return self.ranged_rerun and self.ranged_rerun.without_case()[0].as_other("confirm").plus(store=store)
+
+    def answered(self, answer: Answer) -> RangeAnswer:
+        names = {name: getattr(self, name) for name in ("device", "case", "metric", "good", "bad")}
+        return RangeAnswer(**names, answer=answer)
+
     def as_json(self) -> dict[str, Any]:
-        return vars(self) | {"rerun": str(self.rerun or "")}
+        return vars(self) | {"rerun": str(self.rerun or ""), "answer": self.answer.model_dump()}
 
     @property
     def size(self) -> float:
@@ -76,6 +107,9 @@ class Alert:
     """When that commit was measured, in ISO 8601. Empty if the results have no time."""
     changes: list[Change]
     """The open ones first, and of those the worst."""
+    recovered_at: str = ""
+    recovered_time: str = ""
+    """The commit and the time at which the last of its changes came back. Empty unless it has recovered."""
 
     @property
     def status(self) -> Status:

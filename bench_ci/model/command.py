@@ -67,9 +67,12 @@ class Command:
         return Command("compare", self.arguments).plus(base=base, head=head)
 
     def as_bisection(self, good: str, bad: str) -> "Command":
-        """Of the flags that a stored `run` can have, it takes all but --targets."""
+        return self.as_other("bisect").plus(good=good, bad=bad)
+
+    def as_other(self, name: str) -> "Command":
+        """For a command that takes all the flags that a stored `run` can have but --targets."""
         pairs = zip(("", *self.arguments), self.arguments, strict=False)
-        return Command("bisect", tuple(pair[1] for pair in pairs if "--targets" not in pair)).plus(good=good, bad=bad)
+        return Command(name, tuple(pair[1] for pair in pairs if "--targets" not in pair))
 
 
 def _unfiltered(pytest_args: str) -> str:
