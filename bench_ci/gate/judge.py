@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from bench_ci.gate import paired, selection
+from bench_ci.gate import added, paired, selection
 from bench_ci.gate.rows import RowMaker, excuse_known_failure, withhold_credit
 from bench_ci.gate.selection import Slot
 from bench_ci.gate.suite_summary import summarise_suites
@@ -13,7 +13,7 @@ from bench_ci.gate.unpaired import hold
 from bench_ci.model.case import Case
 from bench_ci.model.command import Command
 from bench_ci.model.device import Device
-from bench_ci.model.metrics import COUNTED, METRICS, UNJUDGED, least_threshold, of_kind
+from bench_ci.model.metrics import COUNTED, METRICS, UNJUDGED, follows_machine, least_threshold, of_kind
 from bench_ci.model.results import CaseResult, Measurement, Results
 from bench_ci.model.target import TargetFile
 from bench_ci.model.units import convert
@@ -71,11 +71,8 @@ def doubts(results: Results, standards: Standards) -> dict[str, set[str]]:
     doubted: dict[str, set[str]] = {}
     for row in judge([results], standards).rows:
         metric = METRICS.get(row.metric)
-        if (
-            row.verdict in ("regressed", "inconclusive")
-            and metric
-            and (metric.follows_machine or metric.kind == "derived")
-        ):
+        noisy = not metric or metric.follows_machine or metric.kind == "derived"
+        if noisy and row.verdict in ("regressed", "inconclusive"):
             doubted.setdefault(row.case, set()).add(row.metric)
     return doubted
 
@@ -150,19 +147,27 @@ class _DeviceJudge:
         targets = self.targets.by_case.get(make.id, {})
         pasts = self.standards.pasts.get((self.device, slot.results.shard.runner), {})
         rows = [
-            self._metric_row(make, record, one, targets.get(one.metric), pasts.get((make.id, one.metric)))
+            self._metric_row(make, slot, one, targets.get(one.metric), pasts.get((make.id, one.metric)))
             for one in record.measurements
             if not _is_free(record, one, targets)
         ]
         if record.pairing and slot.results.comparison:
+            misfits = [row for row in rows if row.verdict == "incomparable" and row.metric in targets]
             rows = paired.case_rows(record, slot.results, make, against_targets={row.metric: row for row in rows})
-            uncounted = [name for name in of_kind("counted") if name in targets and not record.measurement(name)]
-            return rows + [make(name, "missing", reason="has a target, but was not counted") for name in uncounted]
+            rows += [row for row in misfits if row.metric not in {*METRICS, *record.pairing.redeclared}]
+            absent = targets.keys() - {one.metric for one in (*record.measurements, *rows)}
+            for name in sorted(absent.intersection(COUNTED) | absent.difference(METRICS)):
+                verb = "counted" if name in COUNTED else "measured"
+                rows.append(make(name, "missing", reason=f"has a target, but was not {verb}"))
+            return rows
         lacking = {
             metric: f"has a target at {one.where}" for metric, one in targets.items() if not record.measurement(metric)
         }
         if not slot.results.imported_from:
             lacking["latency"] = "was planned"
+            before = self.baseline[make.id].added_metrics if make.id in self.baseline else []
+            gone = (one for one in before if one.metric not in {*self.measured[make.id], *lacking})
+            rows += [make(one.metric, "incomparable", reason=added.redeclared(one, None)) for one in gone]
         elif earlier := self.baseline.get(make.id):
             # Tools leave other metrics out where they do not apply, as a compile time when nothing was compiled.
             timings = filter(earlier.measurement, of_kind("timed", "derived"))
@@ -184,18 +189,25 @@ class _DeviceJudge:
                 yield row
 
     def _metric_row(
-        self, make: RowMaker, record: CaseResult, measured: Measurement, target: Located | None, past: Past | None
+        self, make: RowMaker, slot: Slot, measured: Measurement, target: Located | None, past: Past | None
     ) -> Row:
+        record = slot.record
+        assert record
         if target and record.is_count(measured):
-            return hold(make.measured(measured), measured, target.expectation(measured, is_count=True), {}, self.tests)
-        expectations = [target.expectation(measured)] if target else []
-        if not target and measured.target is not None and self.standards.own_targets:
-            expectations.append(Expectation(measured.target, default_tolerance(measured)))
+            return hold(make.measured(measured), measured, target.expectation(measured, record), {}, self.tests)
         earlier = self.counterparts.get((id(record), measured.metric))
         old = earlier.measurement(measured.metric) if earlier and measured.metric not in UNJUDGED else None
-        rows = []
+        changed = added.redeclared(old, measured) if old and record.is_added(measured) else ""
+        if reason := changed or (target and target.misfit(record, measured)):
+            return make(measured.metric, "incomparable", value=measured.value, unit=measured.unit, reason=reason)
+        expectations = [target.expectation(measured, record)] if target else []
+        if not target and measured.target is not None and self.standards.own_targets:
+            expectations.append(Expectation(measured.target, default_tolerance(record, measured)))
+        rows, is_ours = [], bool(record.definition or (earlier and earlier.definition))
+        # A pull request is held to the baseline's threshold, where that is lower than its own.
+        judges = (record, earlier) if earlier and slot.results.job.proposes else (record,)
+        tolerance = min(self._tolerance(one, measured, is_ours) for one in judges)
         if past:
-            tolerance = self._tolerance(record, measured)
             probes = {
                 name: rate for name in record.probes for kind, rate in past.probes.items() if name.startswith(kind)
             }
@@ -205,20 +217,17 @@ class _DeviceJudge:
             rows.append(make.measured(measured))
             rows[0].verdict, rows[0].reason = "incomparable", "its definition changed since the baseline"
         elif earlier and old:
-            expectations.append(self._from_baseline(earlier, old, measured.unit))
+            expectations.append(self._from_baseline(earlier, old, measured.unit, tolerance))
         rows += [hold(make.measured(measured), measured, one, record.probes, self.tests) for one in expectations]
         return min(rows, key=lambda row: WORST_FIRST.index(row.verdict)) if rows else make.measured(measured)
 
-    def _tolerance(self, record: CaseResult, measured: Measurement) -> float:
-        threshold = BASELINE_THRESHOLD if self.standards.threshold is None else self.standards.threshold
-        return (
-            0.0
-            if measured.unit == "count"
-            else max(threshold, least_threshold(measured.metric, bool(record.definition)))
-        )
+    def _tolerance(self, record: CaseResult, measured: Measurement, is_ours: bool) -> float:
+        usual, name = BASELINE_THRESHOLD if self.standards.threshold is None else self.standards.threshold, measured.metric
+        threshold = record.threshold(name, usual, least_threshold(name, is_ours), record.is_exact(measured))
+        # A benchmark's threshold is chosen for paired rounds. The times of separate runs differ by more than those.
+        return max(threshold, min(usual, BASELINE_THRESHOLD) * follows_machine(name, measured.unit))
 
-    def _from_baseline(self, earlier: CaseResult, old: Measurement, unit: str) -> Expectation:
-        tolerance = self._tolerance(earlier, old)
+    def _from_baseline(self, earlier: CaseResult, old: Measurement, unit: str, tolerance: float) -> Expectation:
         probes = {name: statistics.median(rates) for name, rates in earlier.probes.items() if rates}
         rounds = [convert(value, old.unit, unit) for value in old.rounds]
         return Expectation(convert(old.value, old.unit, unit), tolerance, "baseline", probes, rounds)

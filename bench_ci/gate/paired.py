@@ -3,8 +3,9 @@
 import math
 import statistics
 
+from bench_ci.gate import added
 from bench_ci.gate.rows import RowMaker
-from bench_ci.model.metrics import COUNTED, METRICS, ONLY_COMPARED, UNJUDGED, of_kind
+from bench_ci.model.metrics import COUNTED, METRICS, ONLY_COMPARED, UNJUDGED, is_timing, of_kind
 from bench_ci.model.results import CaseResult, Check, Comparison, Measurement, OperatorChange, Pairing, Results
 from bench_ci.model.units import show
 from bench_ci.model.verdict import WORST_FIRST, GeometricMean, Report, Row, Verdict
@@ -26,6 +27,8 @@ from bench_ci.stats.sequential import (
 _NEGLIGIBLE_LEAKS = 2**17
 # Of a case's false-alarm rate. The repeated metrics share the rest.
 TIMING_SHARE = 0.8
+# What percentiles and the user's own metrics take of it together, before it is divided so.
+ADDED_SHARE = 0.3
 # Two copies of the same code may differ by this much in every round.
 _LASTING_BIAS = 0.01
 REMOVED = "is removed, so a slowdown of what it measured is not ruled out"
@@ -39,26 +42,34 @@ def decisions(record: CaseResult, results: Results) -> dict[str, Decision]:
     assert pairing and rule
     rate = FALSE_ALARM_RATE / max(results.shard.cases, len(results.cases), 1) * (pairing.weight or 1)
     lucky_build = pairing.compiled and not pairing.same_kernels
+    of_added = added.decisions(record, rule.threshold, rate * ADDED_SHARE, lucky_build)
+    rate *= 1 - ADDED_SHARE * bool(of_added)
     timed = ["latency", *(["device_time"] if _has_device_time(record, pairing) else [])]
     share = rate * TIMING_SHARE / len(timed)
     decided = {
-        name: decide_timing(pairing.timed(name), rule.threshold, share, lucky_build, pairing.same_work)
+        name: decide_timing(
+            pairing.timed(name), record.threshold(name, rule.threshold), share, lucky_build, pairing.same_work
+        )
         for name in timed
     }
     calls = min(((one.brief, one.head.calls) for one in pairing.rounds if one.head.calls), default=(False, 1))[1]
     repeated = of_kind("repeated")
-    limits = {name: (max(rule.threshold, METRICS[name].threshold), METRICS[name].negligible) for name in repeated}
-    limits["compilation_time"] = rule.compile_threshold, METRICS["compilation_time"].negligible
+    limits = {
+        name: (record.threshold(name, rule.threshold, METRICS[name].threshold), METRICS[name].negligible)
+        for name in repeated
+    }
+    compiling = record.threshold("compilation_time", 0, rule.compile_threshold)
+    limits["compilation_time"] = compiling, METRICS["compilation_time"].negligible
     limits["leaked_memory"] = limits["leaked_memory"][0], max(limits["leaked_memory"][1], _NEGLIGIBLE_LEAKS / calls)
-    if pairing.compiled:
-        limits["first_call"] = limits["compilation_time"]  # it loads what was compiled
+    if pairing.compiled:  # it loads what was compiled
+        limits["first_call"] = record.threshold("first_call", 0, compiling), limits["compilation_time"][1]
     for name in repeated:
         new, old = record.measurement(name), pairing.base.measurement(name)
         if new and old:
             checkpoints = len(CHECKPOINTS) + 1 if METRICS[name].each_round else len(REPEATS) - 1
             level = rate * (1 - TIMING_SHARE) / len(repeated) / checkpoints
             decided[name] = decide_repeats(old.rounds, new.rounds, *limits[name], level)
-    return decided
+    return decided | of_added
 
 
 def _has_device_time(record: CaseResult, pairing: Pairing) -> bool:
@@ -97,6 +108,8 @@ def case_rows(record: CaseResult, results: Results, make: RowMaker, against_targ
         first = min(moved, key=lambda row: WORST_FIRST.index(row.verdict))
         operators = (_describe(one, bool(pairing.work_changes)) for one in pairing.operators)
         first.details, first.traces = [*pairing.work_changes, *operators], pairing.traces
+    elif moved := [row for row in rows if row.metric not in METRICS and row.verdict == "regressed"]:
+        moved[0].details = pairing.work_changes
     for name in of_kind("exact"):
         if (new := record.measurement(name)) and (old := pairing.base.measurement(name)):
             rows.append(_exact_row(make, new, old))
@@ -107,7 +120,7 @@ def case_rows(record: CaseResult, results: Results, make: RowMaker, against_targ
         new, old, target = record.measurement(name), pairing.base.measurement(name), against_targets.get(name)
         if new and target:
             rows.append(_counted_row(make, new, old, target, pairing))
-    return rows + checks
+    return [*rows, *added.other_rows(record, make), *checks]
 
 
 def _counted_row(make: RowMaker, new: Measurement, old: Measurement | None, held: Row, pairing: Pairing) -> Row:
@@ -139,7 +152,8 @@ def _decided_row(make: RowMaker, metric: str, decision: Decision, record: CaseRe
             totals = [one.head.long for one in record.pairing.timed(metric) if one.head.long]
             row.value = statistics.median(map(statistics.fmean, totals))
         # Each side's own median moves with the machine, so the two could contradict the paired change.
-        if metric in _TIMED and row.change is not None and row.change > -1:
+        timed = metric in _TIMED or (record.is_added(new) and is_timing(new.unit) and min(new.value, old.value) > 0)
+        if timed and row.change is not None and row.change > -1:
             row.baseline = row.value / (1 + row.change)
     return row
 
@@ -157,7 +171,7 @@ def _consult_targets(row: Row, against_targets: list[Row | None], surely_worse: 
     missed = next((held for held in against_targets if held and held.verdict == "regressed"), None)
     if missed is None:
         return
-    if surely_worse and (row.change or 0) > _LASTING_BIAS:
+    if surely_worse and (row.change is None or abs(row.change) > _LASTING_BIAS):
         row.verdict = "regressed"
     worse = row.verdict == "regressed"
     said = f"{missed.metric} {missed.reason}" + ("" if worse else ", which this change is not shown to cause")
@@ -175,7 +189,9 @@ def summarise(results: Results, report: Report) -> None:
     """What holds for the comparison as a whole."""
     rule: Comparison | None = results.comparison
     assert rule
-    slower = f"changed work that is {100 * rule.threshold:g}% slower passes at most {PASS_ERROR_RATE:.0%} of the time"
+    own = ", or by its own threshold," * any(one.thresholds for one in results.cases)
+    slower = f"changed work that is {100 * rule.threshold:g}% slower{own}"
+    slower += f" passes at most {PASS_ERROR_RATE:.0%} of the time"
     report.notes.append(f"Compared {_differences(results, rule) or 'a version with itself'}.")
     report.notes.append(f"Unchanged code fails at most {FALSE_ALARM_RATE:.0%} of comparisons; {slower}.")
     told = {(row.device, row.case) for row in report.rows if row.reason == REMOVED}

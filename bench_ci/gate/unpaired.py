@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Mapping
 
-from bench_ci.model.metrics import METRICS
+from bench_ci.model.metrics import follows_machine
 from bench_ci.model.results import Measurement
 from bench_ci.model.units import show
 from bench_ci.model.verdict import Row
@@ -45,7 +45,7 @@ def _hold_alone(
         if far_better and expected.source == "target":
             row.reason = f"far better than {wanted}, which is stale; `bench-ci targets update` tightens it"
         return
-    missed = f"misses {wanted}" + (f" by more than {expected.tolerance:.0%}" if expected.tolerance else "")
+    missed = f"misses {wanted}" + (f" by more than {100 * expected.tolerance:.3g}%" if expected.tolerance else "")
     row.verdict = "inconclusive"
     if expected.exact:
         # The two may look alike once they are rounded.
@@ -91,7 +91,7 @@ def _beyond_noise(measured: Measurement, expected: Expectation, noise: intervals
 
 def _slow_machine(measured: Measurement, expected: Expectation, probes: Mapping[str, list[float]]) -> str:
     shared = [name for name, rates in probes.items() if name in expected.probes and rates and min(rates) > 0]
-    if not (shared and measured.metric in METRICS and METRICS[measured.metric].follows_machine):
+    if not (shared and follows_machine(measured.metric, measured.unit)):
         return ""
     slowdown, name = max((expected.probes[name] / statistics.median(probes[name]), name) for name in shared)
     corrected = measured.value / slowdown if measured.better == "lower" else measured.value * slowdown

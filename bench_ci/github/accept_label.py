@@ -110,6 +110,10 @@ def _of_row(row: Row) -> _Finding:
     key = _key(row.verdict, *row.device.split("/")[:2], row.case, row.metric)
     if row.verdict == "incomparable":
         return _Finding(key)
+    if row.value is not None and row.baseline is not None and row.value < row.baseline:
+        # Higher is better, so a further fall must not pass for a smaller change.
+        change, low, high = (one and -one for one in (row.change, row.high, row.low))
+        row = replace(row, value=row.baseline - row.value, change=change, low=low, high=high)
     if row.unit == "count" or row.change is None:
         return _Finding(key, abs(row.value or 0), abs(row.value or 0))
     ends = [abs(1 + change) for change in (row.low, row.change, row.high) if change is not None]

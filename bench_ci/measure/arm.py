@@ -31,3 +31,6 @@ class Arm:
     def inspect(self, first: bool) -> None:
         with self.blamed(), self.start() as worker:
             self.samples.add_inspection(worker.ask(Inspect(first)))
+
+
+Running = tuple[Arm, Worker]

@@ -1,12 +1,14 @@
 """`bisect`: confirms that the ends differ, finds where each difference began, and confirms that too."""
 
 import math
+import statistics
 from collections.abc import Callable
 
+from bench_ci.gate import added
 from bench_ci.gate.judge import Standards, judge
 from bench_ci.measure.bisect_steps import Steps, Unusable
 from bench_ci.model.command import Command
-from bench_ci.model.metrics import ONLY_COMPARED, of_kind
+from bench_ci.model.metrics import METRICS, ONLY_COMPARED, of_kind
 from bench_ci.model.results import CaseResult, Results
 from bench_ci.model.verdict import WORST_FIRST, Report, Row
 from bench_ci.stats.bisection import CERTAIN, MOST_FOR_A_ROUND, Posterior, needs_totals, timing_evidence
@@ -28,13 +30,13 @@ class Bisecting:
 
     def run(self) -> Report:
         self.say(f"comparing the two ends, {self.last} steps apart")
-        self.ends = self.steps.compare(0, self.last, set(), self.threshold)
+        self.ends = self.steps.compare(0, self.last, set())
         report = judge([self.ends], Standards())
         for row in report.rows:
             row.rerun = self.rerun(0, self.last, row.case)
         symptoms = sorted(
             (row for row in report.rows if row.verdict in _SYMPTOMS and _fine_on_base(self.ends, row)),
-            key=lambda row: (WORST_FIRST.index(row.verdict), -(row.change or 0)),
+            key=lambda row: (WORST_FIRST.index(row.verdict), -abs(row.change or 0)),
         )
         if not symptoms:
             shown = "is no worse than" if report.verdict == "pass" else "was not shown to be worse than"
@@ -68,9 +70,9 @@ class Bisecting:
         return others
 
     def _visit(self, symptom: Row, step: int, posterior: Posterior) -> None:
-        timed = symptom.metric in of_kind("timed") and symptom.verdict == "regressed"
+        noisy = symptom.verdict == "regressed" and (symptom.metric in of_kind("timed") or symptom.metric not in METRICS)
         try:
-            results = self.steps.compare(0, step, {symptom.case}, self.threshold, ROUNDS_A_VISIT if timed else 1)
+            results = self.steps.compare(0, step, {symptom.case}, rounds=ROUNDS_A_VISIT if noisy else 1)
             evidence = self._evidence(symptom, results)
         except Unusable as error:
             self._skip(step, str(error), posterior)
@@ -104,13 +106,20 @@ class Bisecting:
             ends = [ratios(one) for one in at_the_end.pairing.timed(symptom.metric)]
             typical = [one.typical for one in ends]
             total = [one.total for one in ends if one.total is not None and not one.brief]
-            uneven = len(total) >= FEWEST_ROUNDS and needs_totals(typical, total, self.threshold)
+            threshold = at_the_end.threshold(symptom.metric, self.threshold)
+            uneven = len(total) >= FEWEST_ROUNDS and needs_totals(typical, total, threshold)
             readings = [
                 ratio
                 for one in record.pairing.timed(symptom.metric)
                 if (ratio := (ratios(one).total if uneven else ratios(one).typical)) is not None
             ]
             return timing_evidence(readings, total if uneven else typical)
+        if symptom.metric not in METRICS:
+            here, there = (added.compared(one).get(symptom.metric) for one in (record, at_the_end))
+            if not (here and there) or here.by_ratio != there.by_ratio:
+                raise Unusable(f"its {symptom.metric} cannot be held against the good end's")
+            size = statistics.median(one.center for one in there.rounds)
+            return timing_evidence(*([one.center / size for one in scale.rounds] for scale in (here, there)))
         if row is None and symptom.metric in ONLY_COMPARED:
             return -MOST_FOR_A_ROUND  # it has a row only where it differs
         if row is None or row.value is None or row.baseline is None:
@@ -124,10 +133,10 @@ class Bisecting:
         steps, first = self.steps.steps, symptoms[0]
         self.say(f"  confirming {steps[after]} against {short(steps[before].name)}")
         # The cause of most of a slowdown is worth naming, even where that is less than the threshold.
-        threshold = min(self.threshold, first.change / 2) if first.change and first.change > 0 else self.threshold
+        highest = abs(first.change) / 2 if first.change and first.verdict == "regressed" else math.inf
         results = self.ends
         if (before, after) != (0, self.last):
-            results = self.steps.compare(before, after, {row.case for row in symptoms}, threshold)
+            results = self.steps.compare(before, after, {row.case for row in symptoms}, highest)
         report, confirmed = judge([results], Standards()), []
         for symptom in symptoms:
             row = _row(report, symptom)

@@ -1,6 +1,7 @@
 """The ordered versions that a bisection searches, and paired comparisons between any two of them."""
 
 import itertools
+import math
 import shutil
 import time
 from dataclasses import dataclass, replace
@@ -22,6 +23,7 @@ from bench_ci.measure.selecting import require_readable, select
 from bench_ci.measure.versions import Sides, pair_up
 from bench_ci.model.results import Results, Revision, Shard
 from bench_ci.model.results_file import write_results
+from bench_ci.plan.cases import Planned
 from bench_ci.util.commits import short
 from bench_ci.util.digest import digest
 from bench_ci.util.errors import InputError
@@ -66,6 +68,11 @@ def commits_between(repository: Path, good: str, bad: str) -> list[Step]:
     return [Step(first), *reversed(steps)]
 
 
+def _capped(planned: Planned, highest: float) -> Planned:
+    thresholds = {name: min(one, highest) for name, one in planned.thresholds.items()}
+    return replace(planned, options=planned.options.model_copy(update={"threshold": thresholds}))
+
+
 class Steps:
     """Each step is built once. Each comparison is kept on disk, and read from there after an interruption."""
 
@@ -88,7 +95,7 @@ class Steps:
             described.software,
             working,
         ]
-        same += [(one.case.id, one.definition) for one in self._chosen.cases]
+        same += [(one.case.id, one.definition, one.benchmark.metrics_definition, one.thresholds, one.percentiles) for one in self._chosen.cases]
         self.folder = out / f"bisect-{digest(repr(same))}"
         self.folder.mkdir(exist_ok=True)
         try:
@@ -139,8 +146,10 @@ class Steps:
             self._sides[index] = side
         return self._sides[index]
 
-    def compare(self, base: int, head: int, case_ids: set[str], threshold: float, rounds: int | None = None) -> Results:
-        """Without `rounds`, until each case is decided."""
+    def compare(
+        self, base: int, head: int, case_ids: set[str], highest: float = math.inf, rounds: int | None = None
+    ) -> Results:
+        """Without `rounds`, until each case is decided. Any threshold above `highest` is lowered to that."""
         stem = self.folder / f"{next(self._numbers):03}-steps-{base}-{head}"
         kept, refusal = stem.with_suffix(".json"), stem.with_suffix(".txt")
         if refusal.exists():
@@ -148,7 +157,7 @@ class Steps:
         if kept.exists():
             return read_path(kept)[0]
         try:
-            results = self._measure(base, head, case_ids, threshold, rounds)
+            results = self._measure(base, head, case_ids, highest, rounds)
         except InputError as error:
             require_room(self.workspace.scratch, str(error))
             # A failure at the ends is for the user to mend, and is tried again.
@@ -158,9 +167,10 @@ class Steps:
         write_results(results, kept)
         return results
 
-    def _measure(self, base: int, head: int, case_ids: set[str], threshold: float, rounds: int | None) -> Results:
+    def _measure(self, base: int, head: int, case_ids: set[str], highest: float, rounds: int | None) -> Results:
         commits = [self.steps[index].commit for index in (base, head)]
-        cases = [one for one in self._chosen.cases if one.case.id in case_ids or not case_ids]
+        cases = [_capped(one, highest) for one in self._chosen.cases if one.case.id in case_ids or not case_ids]
+        threshold = min(self.limits.threshold, highest)
         chosen = replace(self._chosen, cases=cases, shard=Shard(cases=len(cases)))
         old, new = (Revision(commit=one) if one else working_revision(self.workspace.repository) for one in commits)
         sides = Sides(self._side(base), self._side(head), old, new, commits[0] == commits[1], chosen)

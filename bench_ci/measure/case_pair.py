@@ -12,6 +12,7 @@ from bench_ci import protocol
 from bench_ci.execute.fork_server import Failure, Worker
 from bench_ci.execute.side import Side
 from bench_ci.execute.topology import spare_cpus
+from bench_ci.gate.added import redeclared
 from bench_ci.measure import output_checks
 from bench_ci.measure.arm import Arm
 from bench_ci.measure.launcher import Launcher
@@ -21,6 +22,7 @@ from bench_ci.measure.samples import Samples
 from bench_ci.measure.templates import Templates
 from bench_ci.measure.versions import Sides
 from bench_ci.measure.work_changes import MOST_OF_A_KIND, work_changes
+from bench_ci.model.metrics import percentile_name
 from bench_ci.model.places import TRACE_SUFFIX
 from bench_ci.model.results import Check, Outcome, Pairing
 from bench_ci.plan.cases import Planned
@@ -40,6 +42,7 @@ class CasePair:
         self.launch = launcher.launch(planned)
         self.record = new_case_result(planned, self.launch.cores, device.timer)
         self.pairing = self.record.pairing = Pairing(base=Outcome(), compiled=is_compiled(planned.settings))
+        self.pairing.base.thresholds = (planned.on_base or planned).thresholds
         self.base, self.head = (Samples(planned, one, compared=True) for one in (self.pairing.base, self.record))
         self.inspections = 0
         self.cache = 0
@@ -92,6 +95,7 @@ class CasePair:
         self.pairing.compiled |= any(one.compiled for one in both)
         if self.base.ok:
             self._note_imports()
+            self._hold_to_base_s_metrics()
             self.pairing.alternated = self._device.exclusive or not self._fits(MEMORY_HEADROOM)
             if all(one.compiled and not one.cold_starts for one in both):
                 self.inspect_again()  # to time the library's own compilation
@@ -149,6 +153,26 @@ class CasePair:
                 self.arms()[0].inspect(first=True)
                 self.head.note(f"ran from base's own file on base, where head's does not run: {cause}")
         self.pairing.new = own is None or outcome.status == "skipped"
+
+    def _hold_to_base_s_metrics(self) -> None:
+        """Both sides run head's file, which could otherwise drop a metric, or turn it round, unseen."""
+        definitions, declared, now = self._sides.definitions, self.base.own.declared, self.head.own.declared
+        if definitions and not self._on_base and (own := definitions.with_other_metrics(self.planned, bool(declared))):
+            self._on_base = dataclasses.replace(self.planned, benchmark=own)
+            # With samples of its own, since base's file need not run on base for the rest to be compared.
+            arm = Arm(Samples(self._on_base, Outcome()), self.arms()[0].start)
+            try:
+                arm.inspect(first=True)
+                declared = arm.samples.own.declared
+            except Failure as failure:
+                self.head.note(f"fails in base's own file, so changes to its metrics are not listed: {failure.reason}")
+            self._on_base = None
+            reasons = {name: redeclared(one, now.get(name)) for name, one in declared.items()}
+            self.pairing.redeclared = {name: reason for name, reason in reasons.items() if reason}
+        # A new metric brings its threshold with it.
+        earlier = self.planned.on_base.percentiles if self.planned.on_base else []
+        new = {*now, *map(percentile_name, self.planned.percentiles)} - {*declared, *map(percentile_name, earlier)}
+        self.pairing.base.thresholds |= {name: one for name, one in self.record.thresholds.items() if name in new}
 
     def _note_imports(self) -> None:
         for samples in (self.base, self.head):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from bench_ci.execute.changed_files import ChangedFiles
 from bench_ci.execute.fork_server import Failure
+from bench_ci.gate.policy.thresholds import changes_to_thresholds
 from bench_ci.measure import interleave
 from bench_ci.measure.case_pair import CasePair
 from bench_ci.measure.context import RunContext
@@ -60,6 +61,7 @@ class Comparing:
         pinned = any(side.pinned for side in self.both)
         self._same_software = not pinned and len({(one.python, one.image and one.image.name) for one in self.both}) == 1
         self._opened_on_import: set[str] = set()
+        self._reviews = context.request.review
 
     def run(
         self,
@@ -145,6 +147,18 @@ class Comparing:
         pair.derive()
         if first:
             self.results.cases.append(pair.record)
+            self._review(pair)
+
+    def _review(self, pair: CasePair) -> None:
+        """Only a pull request fails for asking less of itself."""
+        results = self.results
+        assert results.comparison
+        for one in changes_to_thresholds(pair.planned, pair.record, results.comparison):
+            note = f"Head loosens the gate, and is judged as on base: {one.subject} {one.change}."
+            if self._reviews and one not in results.loosened:
+                results.loosened.append(one)
+            elif not self._reviews and note not in results.notes:
+                results.notes.append(note)
 
     def _check_first(self, pair: CasePair) -> None:
         pair.check_first()

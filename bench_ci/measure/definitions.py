@@ -25,6 +25,8 @@ class Definitions:
         self.removed: list[str] = []
         self.redefined: set[str] = set()
         self.notes: list[str] = []
+        self._edited: dict[str, bool] = {}
+        """The benchmarks of the files that differ, each with whether base's file speaks of metrics."""
         self._selections = {file: one for one in context.workspace.what.selections for file in files_of(base, one)}
         self._found: dict[Path, list[Benchmark] | Failure] = {}
         self._own = True
@@ -60,6 +62,16 @@ class Definitions:
                     return None if _adds_a_value(planned, benchmark) else benchmark
         return None
 
+    def with_other_metrics(self, planned: Planned, has_metrics: bool) -> Benchmark | None:
+        """Base's own definition, if that may declare other metrics than head's does."""
+        name = planned.benchmark.name
+        if planned.benchmark.test or name not in self._edited or not (has_metrics or self._edited[name]):
+            return None
+        try:
+            return self.on_base(planned)
+        except Failure:
+            return None
+
     @property
     def differ(self) -> bool:
         return bool(self._shared)
@@ -92,8 +104,9 @@ class Definitions:
         skipped_whole = test and not test.name and any(one.benchmark.file == file for one in chosen.cases)
         if test and same_text and skipped_whole and any(one.test and not one.test.skip for one in earlier):
             chosen.found.unreadable[file] = Failure(f"head skips the whole file, which base runs: {test.skip}")
-        now = {benchmark.name: benchmark.definition for benchmark in chosen.found.benchmarks}
-        self.redefined.update(one.name for one in earlier if now.get(one.name, one.definition) != one.definition)
+        now = {benchmark.name: _source(benchmark) for benchmark in chosen.found.benchmarks}
+        self.redefined.update(one.name for one in earlier if now.get(one.name, _source(one)) != _source(one))
+        self._edited |= dict.fromkeys((one.name for one in earlier), b"metrics" in (_text(base.locate(file)) or b""))
         if file not in chosen.found.unreadable:
             ran = (
                 one.name for one in earlier if not (one.test and one.test.skip) and is_selected(selection.entry, one)
@@ -123,6 +136,10 @@ def _adds_a_value(planned: Planned, earlier: Benchmark) -> bool:
         for name, value in planned.params.items()
         if name in before
     )
+
+
+def _source(benchmark: Benchmark) -> str:
+    return benchmark.metrics_definition or benchmark.definition
 
 
 def _text(file: Path) -> bytes | None:

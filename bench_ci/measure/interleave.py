@@ -7,7 +7,8 @@ import time
 from collections.abc import Iterator
 
 from bench_ci.execute.fork_server import Worker
-from bench_ci.measure.arm import Arm
+from bench_ci.measure import added_metrics
+from bench_ci.measure.arm import Arm, Running
 from bench_ci.model.results import Batches
 from bench_ci.protocol import DeviceTime, Finish, FirstCall, PairedBatch, ReadLeak, Timing, WarmUp
 from bench_ci.stats.sequential import total_ratio
@@ -31,9 +32,6 @@ WARM_UP_SECONDS = 0.015
 MOST_FORKS = 4
 # Reading a trace takes longer than small kernels do. A call with less device time than LEAST_BUSY counts as that.
 TRACED_SECONDS, MOST_TRACED_CALLS, LEAST_BUSY = 0.005, 50, 1e-7
-
-
-Running = tuple[Arm, Worker]
 
 
 @contextlib.contextmanager
@@ -66,8 +64,8 @@ def ready(arms: list[Arm]) -> Iterator[tuple[list[Worker], float, bool]]:
         yield workers, max(costs), warm.traced
 
 
-def interleave(arms: list[Arm], totals: float) -> list[Batches]:
-    """`totals` is the seconds of long batches for each side.
+def interleave(arms: list[Arm], totals: float, added: bool = True) -> list[Batches]:
+    """`totals` is the seconds of long batches for each side. Without `added`, only time is measured.
 
     Nobody goes twice in a row, or that batch would find its data in the caches. Rounds swap who starts.
     """
@@ -84,6 +82,8 @@ def interleave(arms: list[Arm], totals: float) -> list[Batches]:
             totals = TOTAL_SECONDS if pairs * cost >= TOTAL_SECONDS else totals
             timed = _long_batches(running, cost, pairs, totals)
             timed = timed if totals else [Batches(short=batches.short, long=[]) for batches in timed]
+        if added:
+            added_metrics.add_round(running, cost)
         if traced:
             _add_device_times(running, cost, timed)
         for arm, worker in running:
@@ -192,7 +192,7 @@ def interleave_again(arms: list[Arm], timed: list[Batches], until: float) -> Non
     for _ in range(MOST_FORKS - 1):
         if time.monotonic() > until:
             return
-        for readings, more in zip(timed, interleave(arms, totals=0), strict=True):
+        for readings, more in zip(timed, interleave(arms, totals=0, added=False), strict=True):
             readings.short = [*readings.short, *more.short]
             if more.device:
                 readings.device = [*readings.device, *more.device]

@@ -1,12 +1,13 @@
 """Holds head's cases against those that base's own matrix and benchmark files would have run."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from bench_ci.execute.side import Side
 from bench_ci.gate.policy.cases import changes_to_cases
 from bench_ci.measure.context import RunContext
-from bench_ci.measure.discovery import discover_all
+from bench_ci.measure.discovery import discover_all, files_of
 from bench_ci.model.results import PolicyChange
 from bench_ci.plan.cases import Choices, Planned, expand
 from bench_ci.plan.what import built_in_names, resolve
@@ -18,6 +19,7 @@ class Review:
     policy_changes: list[PolicyChange] = field(default_factory=list)
     redefined: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    base_cases: list[Planned] = field(default_factory=list)
 
 
 def review(context: RunContext, base: Side, head_cases: list[Planned], broken: list[Path], choices: Choices) -> Review:
@@ -47,4 +49,23 @@ def review(context: RunContext, base: Side, head_cases: list[Planned], broken: l
         changes_to_cases(cases, head_cases),
         [name for name, definition in now.items() if before.get(name, definition) != definition],
         [unlisted(failure.reason) for failure in found.unreadable.values()],
+        cases,
     )
+
+
+def thresholds_may_differ(context: RunContext, base: Side, head: Side, head_cases: list[Planned]) -> bool:
+    """Most comparisons need not import base's benchmarks to know that they have none."""
+    files = [Path(argument).resolve() for argument in context.request.what]
+    files += [file for selection in context.workspace.what.selections for file in files_of(base, selection)]
+    texts = ([one.read_bytes() if one.is_file() else b"" for one in (base.locate(f), head.locate(f))] for f in files)
+    return any(one.thresholds or one.percentiles for one in head_cases) or any(
+        old != new and re.search(rb"threshold|percentiles", old) for old, new in texts
+    )
+
+
+def attach_base_cases(head_cases: list[Planned], base_cases: list[Planned]) -> None:
+    """A case with a new parameter or setting is held to what its benchmark was."""
+    by_id = {one.case.id: one for one in base_cases}
+    by_benchmark = {one.case.benchmark: one for one in reversed(base_cases)}
+    for one in head_cases:
+        one.on_base = by_id.get(one.case.id) or by_benchmark.get(one.case.benchmark)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from bench_ci.execute.fork_server import Failure, Worker
 from bench_ci.execute.repository import working_revision
 from bench_ci.execute.side import Launch
-from bench_ci.measure import peaks
+from bench_ci.measure import added_metrics, peaks
 from bench_ci.measure.arm import Arm
 from bench_ci.measure.context import RunContext
 from bench_ci.measure.interleave import traced_calls
@@ -91,7 +91,7 @@ class Measuring:
                 check_outputs([arm], [folder], save=False)
                 record_changed_values(arm)
             if samples.ok:
-                self._time(launch, samples, record)
+                self._time(launch, arm, record)
         except Failure as failure:
             samples.fail(failure)
         samples.duration += time.monotonic() - started
@@ -107,7 +107,8 @@ class Measuring:
     ) -> contextlib.AbstractContextManager[Worker]:
         return self.launcher.case_worker(self.side, launch, planned, self._templates.of(self.side), build, seed)
 
-    def _time(self, launch: Launch, samples: Samples, record: CaseResult) -> None:
+    def _time(self, launch: Launch, arm: Arm, record: CaseResult) -> None:
+        samples = arm.samples
         readings = [self._probe(launch, samples)]
         latencies, speedups = [], []
         with self._worker(launch, samples.planned) as worker:
@@ -120,9 +121,10 @@ class Measuring:
                 seconds = {which: worker.ask(Batch(math.ceil(BATCH_SECONDS / costs[which]), which)) for which in order}
                 latencies.append(seconds[False])
                 speedups += [seconds[True] / seconds[False]] if True in seconds else []
+            added_metrics.add_round([(arm, worker)], warm.cost)
             traced = DeviceTime(traced_calls(warm.cost))
-            samples.add_device_times([worker.ask(traced) for _ in range(batches * warm.traced)])
-            finished = worker.ask(Finish())
+            samples.add_device_times([arm.ask(worker, traced) for _ in range(batches * warm.traced)])
+            finished = arm.ask(worker, Finish())
         readings.append(self._probe(launch, samples))
         samples.add_warm_up(first_call, warm)
         samples.add_finish(finished, our_processes=2)

@@ -8,9 +8,12 @@ from pathlib import Path
 from bench_ci import protocol
 from bench_ci.execute.fork_server import Failure
 from bench_ci.measure import peaks
-from bench_ci.model.metrics import METRICS, ONLY_COMPARED
+from bench_ci.measure.own_metrics import OwnMetrics
+from bench_ci.model.metrics import METRICS, ONLY_COMPARED, percentile_name
 from bench_ci.model.results import CaseResult, Check, Measurement, Outcome
+from bench_ci.model.thresholds import takes_threshold
 from bench_ci.plan.cases import Planned
+from bench_ci.util.errors import suggestion
 from bench_ci.util.secrets import redact
 
 GB = 1e9
@@ -29,6 +32,8 @@ class Samples:
     latencies: list[list[float]] = field(default_factory=list)
     speedups: list[list[float]] = field(default_factory=list)
     device_times: list[list[float]] = field(default_factory=list)
+    percentiles: defaultdict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+    own: OwnMetrics = field(default_factory=OwnMetrics)
     untraced: bool = False
     rates: list[protocol.Rates] = field(default_factory=list)
     """Of the probes beside it."""
@@ -66,6 +71,7 @@ class Samples:
     def add_inspection(self, inspection: protocol.Inspection) -> None:
         """Those after the first are further readings of the repeated metrics."""
         if not self.inspection:
+            self.own = OwnMetrics(inspection.metrics)
             self.inspection = inspection
             inspection.profile = inspection.profile if self.compared else None
             if inspection.failed_assertion:
@@ -73,11 +79,22 @@ class Samples:
             self.note(*inspection.notes)
             if isinstance(self.outcome, CaseResult):
                 self.outcome.meta = {name: redact(text) for name, text in inspection.meta.items()}
+                self._require_known_thresholds()
         if inspection.cold_start is not None:
             self.cold_starts.append(inspection.cold_start)
         for name, value in inspection.readings.items():
             if inspection is self.inspection or METRICS[name].kind == "repeated":
                 self.readings[name].append(value)
+
+    def _require_known_thresholds(self) -> None:
+        """A matrix entry may cover benchmarks of which only some have the metric."""
+        known = [protocol.DEFAULT, *filter(takes_threshold, METRICS), *self.own.declared]
+        known += map(percentile_name, self.planned.percentiles)
+        for name in sorted(self.planned.thresholds.keys() - known):
+            fault = f"has a threshold for '{name}', but no such metric that takes one; {suggestion(name, known)}"
+            if name not in self.planned.options.threshold:
+                raise Failure(fault)
+            self.note(fault)
 
     def add_outputs(self, outputs: protocol.Outputs, folder: Path) -> None:
         self.note(*outputs.notes)
@@ -158,6 +175,11 @@ class Samples:
             for name, metric in METRICS.items()
             if (values := series.get(name)) and (self.compared or name not in ONLY_COMPARED)
         ]
+        self.outcome.measurements += [
+            Measurement(metric=name, value=statistics.median(values), unit="s", better="lower", rounds=values)
+            for name, values in self.percentiles.items()
+        ]
+        self.outcome.measurements += self.own.measurements()
 
 
 def as_check(check: protocol.Check) -> Check:

@@ -8,7 +8,7 @@ from bench_ci.execute.prepare.setup import set_up
 from bench_ci.execute.side import Side
 from bench_ci.measure.context import RunContext
 from bench_ci.measure.discovery import Discovered, asked_backends, discover_all, files_of
-from bench_ci.measure.policy_review import Review, review
+from bench_ci.measure.policy_review import Review, attach_base_cases, review, thresholds_may_differ
 from bench_ci.model.case_hash import case_hash, hashes_in
 from bench_ci.model.results import Shard
 from bench_ci.plan.cases import Choices, Planned, expand
@@ -47,7 +47,11 @@ def select(context: RunContext, side: Side, base: Side | None = None) -> CaseSet
     cases = _chosen(context, found, expand(found.selected, choices))
     # Every shard would find the same, so the first speaks for all.
     reviews = request.review and request.shard[0] == 1
-    reviewed = review(context, base, cases, list(found.unreadable), choices) if base and reviews else Review()
+    reviewed = Review()
+    if base and (reviews or thresholds_may_differ(context, base, side, cases)):
+        of_base = review(context, base, cases, list(found.unreadable), choices)
+        attach_base_cases(cases, of_base.base_cases)
+        reviewed = of_base if reviews else reviewed
     durations = recorded_durations(context.history, what.runner_name, what.device, what.runner.arch or "")
     share = take_shard(cases, *request.shard, what.runner_name, durations, context.plan)
     share.shard.runners = what.all_runners

@@ -11,13 +11,11 @@ from bench_ci.measure.case_pair import CasePair
 from bench_ci.model.metrics import METRICS, of_kind
 from bench_ci.model.results import Results
 from bench_ci.stats import sequential
-from bench_ci.stats.sequential import CHECKPOINTS, FEWEST_ROUNDS, PASS_LEVEL, REPEATS, Decision, Ratios
+from bench_ci.stats.sequential import CHECKPOINTS, FEWEST_ROUNDS, PASS_LEVEL, PATIENCE, REPEATS, Decision, Ratios
 from bench_ci.util.progress import Say
 
 # From this share of the budget on, cases that would fail for lack of rounds go before those that are only unsure.
 LAST_PART = 0.7
-# A first call or a leak that looks worse keeps its case open for up to this many rounds.
-PATIENCE = 14
 # With more cases than this, each side's long batches last only so many seconds in the first round.
 FEW_CASES, BRIEF_TOTALS = 4, 0.08
 # Once a comparison is red, a case that is not heading for red itself gets no more rounds than this.
@@ -28,7 +26,7 @@ SAME_WORK_WEIGHT = 0.2
 class Stopping:
     def __init__(self, results: Results, cases: int, budget: float, exact_rounds: int | None, say: Say) -> None:
         assert results.comparison
-        self._results, self._threshold, self._say = results, results.comparison.threshold, say
+        self._results, self._usual, self._say = results, results.comparison.threshold, say
         self._cases, self._exact_rounds, self._red = cases, exact_rounds, False
         self._started, self._budget = time.monotonic(), budget
 
@@ -47,35 +45,41 @@ class Stopping:
         return min(math.inf if few else BRIEF_TOTALS, interleave.TOTAL_SECONDS)
 
     def after_round(self, pair: CasePair) -> bool:
-        """Tells whether the case has now regressed.
+        """Tells whether the case's time has now regressed.
 
         The error rate allows for that only at checkpoints. Between them, only the guard can pass a case.
         """
         pairing, whole = pair.pairing, interleave.TOTAL_SECONDS
         rounds = [sequential.ratios(one) for one in pairing.rounds if one.build == pairing.rounds[-1].build]
-        count, guarded = len(rounds), pairing.same_work and sequential.guard(rounds, self._threshold)
+        count, guarded = len(rounds), pairing.same_work and sequential.guard(rounds, self._threshold(pair))
+        # Its latency's guard must not give the other metrics more chances to fail.
+        guarded = guarded and (count < FEWEST_ROUNDS or not pair.record.added_metrics)
         if self._exact_rounds or not (count in CHECKPOINTS or guarded):
             pair.closed = count == self._exact_rounds
             pair.totals = max(pair.totals, whole * pair.needs_totals, self._early_totals(pair, rounds))
             return False
         decided = self._decide_after_inspections(pair)
-        timing = _together([decided.pop(name) for name in of_kind("timed") if name in decided])
+        timings = [decided.pop(name) for name in of_kind("timed") if name in decided]
+        added = [decided.pop(name) for name in list(decided) if name not in METRICS]
+        timing = _together([*timings, *(one for one in added if not one.futile)])
         doubted = [name for name in _open(decided) if METRICS[name].each_round]
         pair.bounded = timing.verdict != "missing"
         last_chance = self.in_last_part and not pair.bounded
         pair.needs_totals = timing.needs_totals or last_chance or "leaked_memory" in doubted
         pair.totals = whole * (timing.recompile or pair.needs_totals)
         # Its verdict would change nothing, and a case that lies at the threshold takes the most rounds of all.
-        moot = self._red and count >= MOOT_ROUNDS and pair.bounded and (timing.change or 0) < self._threshold
+        moot = self._red and count >= MOOT_ROUNDS and pair.bounded and not timing.looks_worse
         if timing.recompile:
             self._say(f"{pair.planned.case.id} looks slower; recompiling both sides")
             pair.cache = pair.inspections
             pair.inspect_again()
             return False
         pair.closed = not ((timing.open and not moot) or (doubted and count < PATIENCE)) or count == CHECKPOINTS[-1]
-        regressed = pair.closed and timing.verdict == "regressed"
-        self._red |= regressed
-        return regressed
+        self._red |= pair.closed and timing.verdict == "regressed"
+        return pair.closed and any(one.verdict == "regressed" for one in timings)
+
+    def _threshold(self, pair: CasePair) -> float:
+        return pair.record.threshold("latency", self._usual)
 
     def _early_totals(self, pair: CasePair, rounds: list[Ratios]) -> float:
         """The long batches of a round up to the first checkpoint."""
@@ -84,9 +88,9 @@ class Stopping:
         if not pair.pairing.same_work:
             due = len(rounds) == FEWEST_ROUNDS - 1
             return interleave.TOTAL_SECONDS * (
-                due and sequential.decide(rounds, self._threshold, PASS_LEVEL).needs_totals
+                due and sequential.decide(rounds, self._threshold(pair), PASS_LEVEL).needs_totals
             )
-        doubted = sequential.doubts_the_total(rounds, self._threshold)
+        doubted = sequential.doubts_the_total(rounds, self._threshold(pair))
         return doubted * (interleave.TOTAL_SECONDS if len(rounds) > 1 else self.first_totals)
 
     def _decide_after_inspections(self, pair: CasePair) -> dict[str, Decision]:
@@ -111,12 +115,12 @@ def weigh(pairs: Collection[CasePair]) -> None:
 
 
 def _together(timings: list[Decision]) -> Decision:
-    """The one of a case's times that says what to do next.
+    """The one of a case's times and added metrics that says what to do next.
 
     None may be left without a bound. Once one has regressed, the others would change nothing.
     """
     order = ("missing", "regressed", "inconclusive", "improved", "pass")
-    leading = min(timings, key=lambda one: (order.index(one.verdict), not one.recompile, -(one.change or 0)))
+    leading = min(timings, key=lambda one: (order.index(one.verdict), not one.recompile, not one.looks_worse))
     return dataclasses.replace(leading, needs_totals=timings[0].needs_totals)  # only latency has long batches
 
 

@@ -93,7 +93,11 @@ def percentile_of(name: str) -> float | None:
 
 def is_timing(unit: str) -> bool:
     """Whether a metric that has no row here is a time or a rate, which a slower machine moves."""
-    return unit == "s" or bool(re.search(r"/\s*(s|sec|second)$", unit))
+    return bool(re.search(r"^[nuµm]?s\s*(/|$)|/\s*(s|sec|second)$", unit))
+
+
+def follows_machine(name: str, unit: str) -> bool:
+    return METRICS[name].follows_machine if name in METRICS else is_timing(unit)
 
 
 def is_counted(name: str, unit: str, definition: str, meta: Mapping[str, str]) -> bool:

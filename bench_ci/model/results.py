@@ -10,6 +10,7 @@ from bench_ci.model.base import Record, left_out_while_unset
 from bench_ci.model.case import Case
 from bench_ci.model.device import Device
 from bench_ci.model.metrics import METRICS, Better, is_counted
+from bench_ci.model.thresholds import threshold_of
 
 FORMAT = "bench-ci-results"
 VERSION = 1
@@ -182,7 +183,20 @@ class CaseResult(Outcome):
     @property
     def added_metrics(self) -> list[Measurement]:
         """The percentiles and the metrics of its own that a benchmark has asked for."""
-        return [one for one in self.measurements if self.definition and one.metric not in METRICS]
+        return list(filter(self.is_added, self.measurements))
+
+    def is_added(self, measured: Measurement) -> bool:
+        return bool(self.definition) and measured.metric not in METRICS
+
+    def is_exact(self, measured: Measurement) -> bool:
+        """Whether any change counts. A count of the user's own may be noisy."""
+        noisy = self.is_added(measured) and len(set(measured.rounds)) > 1
+        return self.is_count(measured) or (measured.unit == "count" and not noisy)
+
+    def threshold(self, metric: str, usual: float, least: float = 0.0, exact: bool = False) -> float:
+        """A change does not supply its own judge, so in a comparison it is the lower of the two sides'."""
+        sides = (self, self.pairing.base) if self.pairing else (self,)
+        return min(threshold_of(metric, side.thresholds, usual, least, exact) for side in sides)
 
     def is_count(self, measured: Measurement) -> bool:
         return is_counted(measured.metric, measured.unit, self.definition, self.meta)

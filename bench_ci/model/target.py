@@ -19,7 +19,7 @@ from pydantic import (
 
 from bench_ci.model.base import Config
 from bench_ci.model.device import Device, canonical_arch
-from bench_ci.model.metrics import STANDARD
+from bench_ci.model.metrics import METRICS, STANDARD, Better, percentile_of
 from bench_ci.model.results import Rate
 from bench_ci.model.units import convert, parse_percent
 from bench_ci.protocol import DeviceKind, Scalar
@@ -83,17 +83,21 @@ class Target(Config):
     exact: bool = False
     """Everything that `case` leaves out must be at its default."""
     metric: Annotated[str, AfterValidator(lambda name: name.lower() if name.lower() in STANDARD else name)]
-    value: float = Field(ge=0)
+    value: float
     unit: str | None = None
     """May be left out where the metric is a ratio or a count."""
     tolerance: Percent | None = None
-    """How much worse than `value` still passes: 5% by default, and 0% for counts."""
+    """How much worse than `value` still passes: by default the benchmark's threshold or 5%, and 0% for counts."""
+    better: Better | None = None
+    """For a metric of your own. If that turns its direction round, it no longer meets the target."""
 
     @model_validator(mode="after")
     def _unit_suits_metric(self) -> "Target":
         if self.metric == "accuracy":
             raise ValueError("accuracy takes no target; set the benchmark's tolerance instead")
-        if known := STANDARD.get(self.metric):
+        if self.value < 0 and (self.metric in METRICS or percentile_of(self.metric)):
+            raise ValueError(f"a {self.metric} target cannot be negative")
+        if known := STANDARD.get("latency" if percentile_of(self.metric) else self.metric):
             if self.unit is None and known.unit in ("s", "B"):
                 raise ValueError(f"a {self.metric} target needs a unit, such as {known.unit}")
             try:

@@ -12,12 +12,12 @@ def overridden(thresholds: Thresholds, by: Thresholds) -> dict[str, float]:
     return dict(by) if DEFAULT in by else {**thresholds, **by}
 
 
-def threshold_of(metric: str, thresholds: Thresholds, usual: float, least: float = 0.0) -> float:
-    """`least` is the metric's own floor, below which only a threshold that names the metric can go."""
-    if not takes_threshold(metric):
-        return usual
-    if metric in thresholds:
+def threshold_of(metric: str, thresholds: Thresholds, usual: float, least: float = 0.0, exact: bool = False) -> float:
+    """Only a threshold that names the metric goes below its floor, `least`, or gives an `exact` count any room."""
+    if takes_threshold(metric) and metric in thresholds:
         return thresholds[metric]
+    if exact or not takes_threshold(metric):
+        return 0.0 if exact else usual
     # A slower call moves all of these, so a loose latency would otherwise fail through them.
     follows_latency = percentile_of(metric) or (metric in METRICS and METRICS[metric].kind in ("timed", "derived"))
     general = thresholds.get(DEFAULT, usual)

@@ -55,9 +55,12 @@ class Planned:
         return overridden(self.benchmark.thresholds, self.options.threshold)
 
     @property
+    def own_percentiles(self) -> list[float]:
+        return self.benchmark.percentiles if self.options.percentiles is None else self.options.percentiles
+
+    @property
     def percentiles(self) -> list[float]:
-        asked = self.benchmark.percentiles if self.options.percentiles is None else self.options.percentiles
-        return sorted({*asked, *(self.on_base.percentiles if self.on_base else ())})
+        return sorted({*self.own_percentiles, *(self.on_base.percentiles if self.on_base else ())})
 
     @property
     def recorded_options(self) -> dict[str, Any]:

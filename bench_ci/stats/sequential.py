@@ -2,9 +2,9 @@
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, TypeVar
 
 from bench_ci.model.metrics import LARGE
 from bench_ci.model.results import PairedRound
@@ -38,8 +38,10 @@ GUARD_SHARE = 2 / 3
 # and a LARGE slowdown is ruled out at this level, though rounds may differ by this much and few cannot show that.
 GUARD_LEVEL, GUARD_SPREAD = 0.005, 0.05
 REPEATS = (1, 3, 5, 9)
+# A metric other than time keeps its case open for up to this many rounds, unless more would settle it.
+PATIENCE = 14
 _TINY = 1e-12
-_MANY_DEGREES = 30
+MANY_DEGREES = 30
 
 
 class Ratios(NamedTuple):
@@ -73,10 +75,22 @@ class Decision:
     """Whether a large slowdown is ruled out."""
     same_work: bool = False
     """Whether it passed by the guard alone."""
+    looks_worse: bool = False
+    """Whether the estimate is beyond the threshold."""
+    futile: bool = False
+    """Whether it is so noisy that further rounds would not decide it."""
 
     @property
     def open(self) -> bool:
         return self.verdict in ("inconclusive", "missing")
+
+
+class _OfABuild(Protocol):
+    @property
+    def build(self) -> int: ...
+
+
+AnyRound = TypeVar("AnyRound", bound=_OfABuild)
 
 
 def _log_ratio(new: float, old: float) -> float:
@@ -112,11 +126,22 @@ def decide_timing(
     if same_work and rounds and (guarded := guard([ratios(one) for one in rounds], threshold)):
         return guarded
     if len(rounds) < FEWEST_ROUNDS:
-        return Decision("missing", f"{len(rounds)} rounds are too few to judge; --budget allows more time")
-    later = [ratios(one) for one in rounds if one.build]
-    first = decide([ratios(one) for one in rounds if not one.build], threshold, error_rate / len(CHECKPOINTS))
+        return too_few(len(rounds))
+    return across_builds(rounds, lambda some, at: decide(list(map(ratios, some)), threshold, at), error_rate, compiled)
+
+
+def too_few(rounds: int) -> Decision:
+    return Decision("missing", f"{rounds} rounds are too few to judge; --budget allows more time")
+
+
+def across_builds(
+    rounds: Sequence[AnyRound], rule: Callable[[Sequence[AnyRound], float], Decision], error_rate: float, compiled: bool
+) -> Decision:
+    """`rule` decides some rounds at a level. Compiled code fails only if a second build confirms it."""
+    later = [one for one in rounds if one.build]
+    first = rule([one for one in rounds if not one.build], error_rate / len(CHECKPOINTS))
     if later and first.verdict != "regressed":  # another metric asked for the second builds
-        return decide([ratios(one) for one in rounds], threshold, error_rate / len(CHECKPOINTS))
+        return rule(rounds, error_rate / len(CHECKPOINTS))
     if not compiled or first.verdict != "regressed":
         return first
     if len(later) < FEWEST_ROUNDS:
@@ -125,14 +150,14 @@ def decide_timing(
         first.reason = "looks slower, but time ran out before a second compilation confirmed it; --budget allows more"
         return first
     # The first builds have paid the false-alarm rate. The second need only show that it was not their luck.
-    second = decide(later, threshold, PASS_LEVEL)
+    second = rule(later, PASS_LEVEL)
     second.surely_worse = second.verdict == "regressed"
     remark = "confirmed after recompiling both sides" if second.surely_worse else "the first compilation was slower"
     second.reason = "; ".join(filter(None, (second.reason, remark)))
     return second
 
 
-def _cautious(found: Estimate, threshold: float, sign: int = 1) -> Estimate:
+def cautious(found: Estimate, threshold: float, sign: int = 1) -> Estimate:
     least = min(LEAST_SPREAD, threshold / 2) / math.sqrt(found.degrees + 1)
     return Estimate(sign * found.center, max(found.error, least), found.degrees)
 
@@ -152,7 +177,7 @@ class _Totals:
         error = math.hypot(*errors, *[TYPICAL_ERROR] * len(errors)) / len(errors)
         error = max(error, statistics.pstdev(excesses) / math.sqrt(max(len(excesses) - 1, 1)))
         # Within one round, the luck of the processes is in both ratios, and so not in their difference.
-        excess = Estimate(statistics.fmean(excesses), error, _MANY_DEGREES)
+        excess = Estimate(statistics.fmean(excesses), error, MANY_DEGREES)
         self.pooled = Estimate(typical.center + excess.center, math.hypot(typical.error, error), typical.degrees)
         self.repeated = estimate(totals) if len(totals) >= FEWEST_ROUNDS else None
 
@@ -183,7 +208,7 @@ def guard(rounds: Sequence[Ratios], threshold: float) -> Decision | None:
     """Passes a case whose work is the same, or leaves it to the full rule. It fails none, so it adds no false alarm."""
     values, count = [one.typical for one in rounds], len(rounds)
     found = estimate(values) if count > 1 else Estimate(values[0], 0.0, 1)
-    typical = Estimate(found.center, max(found.error, GUARD_SPREAD / math.sqrt(count)), _MANY_DEGREES)
+    typical = Estimate(found.center, max(found.error, GUARD_SPREAD / math.sqrt(count)), MANY_DEGREES)
     totals, limit, large = _Totals(rounds, typical, threshold), math.log1p(threshold), max(threshold, LARGE)
     unremarkable = -max(limit, GUARD_SPREAD) < typical.center < limit * (GUARD_SHARE if count == 1 else 1)
     unremarkable &= totals.passes or totals.pooled.center < math.log1p(max(threshold, UNEVEN_RESOLUTION))
@@ -212,10 +237,10 @@ def decide(rounds: Sequence[Ratios], threshold: float, level: float) -> Decision
 
     def moved(sign: int) -> Estimate | None:
         """The statistic that shows a change beyond the threshold in one direction."""
-        one = _cautious(typical, threshold, sign)
+        one = cautious(typical, threshold, sign)
         if one.center > limit and one.above(0, typical_level) and not totals.contradicts(sign):
             return typical
-        whole = total and _cautious(total, threshold, sign)
+        whole = total and cautious(total, threshold, sign)
         return total if whole and whole.center > limit and whole.above(0, total_level) else None
 
     if slower := moved(1):
@@ -235,16 +260,17 @@ def decide(rounds: Sequence[Ratios], threshold: float, level: float) -> Decision
     else:
         only_total = typical.below(limit, PASS_LEVEL)
         doubted, at = (total or totals.pooled, total_level) if only_total else (typical, typical_level)
-        seen = max(as_change(_cautious(doubted, threshold).margin(at)), threshold)
+        seen = max(as_change(cautious(doubted, threshold).margin(at)), threshold)
         reason = f"the smallest change that {len(rounds)} rounds could have shown is {seen:.1%}"
         decision = _decision(
             "inconclusive", typical, f"a typical call is no slower, but in total {reason}" if only_total else reason
         )
     decision.bounded = bounded
-    decision.surely_worse = _cautious(typical, threshold).above(0, typical_level)
+    decision.surely_worse = cautious(typical, threshold).above(0, typical_level)
     # While the typical call is heading for a verdict of its own, an unremarkable total can wait. One that says the
     # opposite would veto that verdict for good, so it is measured on.
     is_slower = typical.center > limit
+    decision.looks_worse = is_slower or decision.verdict == "regressed"
     can_wait = is_slower and (
         len(rounds) < LONGEST_WAIT
         if totals.brief

@@ -57,4 +57,4 @@ def is_stale(measured: Measurement, expected: Expectation) -> bool:
     smaller, larger = (
         (measured.value, expected.value) if measured.better == "lower" else (expected.value, measured.value)
     )
-    return smaller * factor < larger
+    return smaller + abs(smaller) * (factor - 1) < larger

@@ -8,8 +8,8 @@ from typing import Any
 
 from bench_ci.model.case import Case
 from bench_ci.model.device import Device
-from bench_ci.model.metrics import STANDARD
-from bench_ci.model.results import Measurement
+from bench_ci.model.metrics import STANDARD, least_threshold
+from bench_ci.model.results import CaseResult, Measurement
 from bench_ci.model.target import DEFAULT_TOLERANCE, Target, TargetFile
 from bench_ci.model.units import convert
 from bench_ci.targets.expectation import Expectation
@@ -35,20 +35,33 @@ class Located:
     def case(self) -> Case:
         return Case(benchmark=self.target.benchmark, settings=self.target.case)
 
-    def expectation(self, measured: Measurement, is_count: bool = False) -> Expectation:
+    def misfit(self, record: CaseResult, measured: Measurement) -> str:
+        """A metric of the user's own may have changed its meaning since the target was set."""
+        if not record.is_added(measured):
+            return ""
+        if self.target.better not in (None, measured.better):
+            return f"is now better when {measured.better}, unlike its target at {self.where}"
+        try:
+            self.expectation(measured, record)
+        except InputError:
+            return f"is in '{measured.unit}', and its target at {self.where} in '{self.target.unit}'"
+        return ""
+
+    def expectation(self, measured: Measurement, record: CaseResult | None = None) -> Expectation:
+        record = record or CaseResult(case=self.case)
         target = self.target
         unit = target.unit or (STANDARD[target.metric].unit if target.metric in STANDARD else measured.unit)
         try:
             value = convert(target.value, unit, measured.unit)
         except InputError as error:
             raise InputError(f"{self.where}: {error}") from error
-        usual = 0.0 if is_count else default_tolerance(measured)
-        tolerance = usual if target.tolerance is None else target.tolerance
-        return Expectation(value, tolerance, probes=self.file.document.probes, exact=is_count)
+        tolerance = default_tolerance(record, measured) if target.tolerance is None else target.tolerance
+        return Expectation(value, tolerance, probes=self.file.document.probes, exact=record.is_count(measured))
 
 
-def default_tolerance(measured: Measurement) -> float:
-    return 0.0 if measured.unit == "count" else DEFAULT_TOLERANCE
+def default_tolerance(record: CaseResult, measured: Measurement) -> float:
+    least = least_threshold(measured.metric, record.is_added(measured))
+    return record.threshold(measured.metric, DEFAULT_TOLERANCE, least, record.is_exact(measured))
 
 
 def _composed(text: Any) -> Any:

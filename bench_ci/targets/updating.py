@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from bench_ci.model.device import Device
-from bench_ci.model.metrics import COUNTED, METRICS, of_kind
+from bench_ci.model.metrics import COUNTED, METRICS, is_timing, of_kind, percentile_of
 from bench_ci.model.results import CaseResult, Measurement, Results, measured_at
 from bench_ci.model.target import Target, TargetFile
 from bench_ci.model.units import convert, readable
-from bench_ci.targets.expectation import is_stale
-from bench_ci.targets.matching import DeviceTargets
+from bench_ci.targets.expectation import Expectation, is_stale
+from bench_ci.targets.matching import DeviceTargets, default_tolerance
 from bench_ci.targets.writing import Replacement, Update
 from bench_ci.util.errors import InputError, suggestion
 
@@ -93,8 +93,9 @@ def _for_device(
             if located is None:
                 update.added.append(target)
                 continue
-            expected = located.expectation(measured, is_count)
-            missed = not expected.met_by(measured.value, measured.better)
+            misfit = located.misfit(runs[-1], measured)
+            expected = Expectation(measured.value, 0) if misfit else located.expectation(measured, runs[-1])
+            missed = misfit or not expected.met_by(measured.value, measured.better)
             if missed and not loosen:
                 remarks.append(f"kept: {name} misses its {measured.metric} target; --loosen accepts that")
             elif missed or is_stale(measured, expected):
@@ -112,6 +113,8 @@ def _for_device(
 
 
 def _worth_a_target(measured: Measurement, record: CaseResult) -> bool:
+    if record.is_added(measured):
+        return True
     if measured.metric in of_kind("checked", "unjudged") or measured.value < 0 or record.is_count(measured):
         return False
     if not record.definition:
@@ -122,13 +125,15 @@ def _worth_a_target(measured: Measurement, record: CaseResult) -> bool:
 
 
 def _pooled(latest: Measurement, runs: list[CaseResult]) -> Measurement:
-    found = filter(None, (run.measurement(latest.metric) for run in runs))
+    found = list(filter(None, (run.measurement(latest.metric) for run in runs)))
+    if runs[-1].is_added(latest):
+        found = [one for one in found if (one.unit, one.better) == (latest.unit, latest.better)]
     rounds = [convert(value, one.unit, latest.unit) for one in found for value in one.rounds or [one.value]]
     return latest.model_copy(update={"value": statistics.median(rounds), "rounds": rounds})
 
 
 def _target(record: CaseResult, measured: Measurement) -> Target:
-    exact = measured.unit == "count" or record.is_count(measured)
+    exact, own = record.is_exact(measured), record.is_added(measured) and not percentile_of(measured.metric)
     value, unit = (measured.value, measured.unit) if exact else readable(measured.value, measured.unit)
     return Target.model_construct(
         benchmark=record.case.benchmark,
@@ -137,16 +142,20 @@ def _target(record: CaseResult, measured: Measurement) -> Target:
         metric=measured.metric,
         value=value if exact else _rounded(value),
         unit=None if unit in ("", "x", "ratio", "count") else unit,
-        tolerance=0.0 if exact else _tolerance(measured),
+        tolerance=default_tolerance(record, measured) if exact else _tolerance(record, measured),
+        better=measured.better if own else None,
     )
 
 
-def _tolerance(measured: Measurement) -> float:
+def _tolerance(record: CaseResult, measured: Measurement) -> float:
     spread = 0.0
     if len(measured.rounds) > 1 and min(measured.rounds) > 0:
         spread = min(statistics.stdev(map(math.log, measured.rounds)), 1.0)
+    elif len(measured.rounds) > 1 and measured.value and record.is_added(measured):
+        spread = min(statistics.stdev(measured.rounds) / abs(measured.value), 1.0)
     noise = math.expm1(SPREADS * spread) if measured.better == "lower" else -math.expm1(-SPREADS * spread)
-    least = _least_tolerance(measured.metric)
+    drifts = not record.is_added(measured) or is_timing(measured.unit)
+    least = max(_least_tolerance(measured.metric) * drifts, default_tolerance(record, measured))
     return math.ceil(round(100 * max(min(noise, MOST_TOLERANCE[measured.better]), least), 6)) / 100
 
 
@@ -157,7 +166,8 @@ def _least_tolerance(metric: str) -> float:
 def _no_looser(target: Target, measured: Measurement, old_value: float, old_tolerance: float) -> float:
     """A better value with a wider tolerance could let through what failed before."""
     sign = 1 if measured.better == "lower" else -1
-    room = sign * (old_value * (1 + sign * old_tolerance) / measured.value - 1) if measured.value else math.inf
+    worst = old_value + sign * abs(old_value) * old_tolerance
+    room = sign * (worst - measured.value) / abs(measured.value) if measured.value else math.inf
     return min(target.tolerance or 0.0, math.floor(100 * min(room, 100)) / 100)
 
 

@@ -144,7 +144,7 @@ class _Draft:
         entry, fields = self.targets[index], _fields(target)
         if entry.anchor.value:
             raise InputError(f"{self.path}: other targets may copy &{entry.anchor.value}; change it by hand")
-        for key in ("value", "unit", "tolerance"):
+        for key in ("value", "unit", "tolerance", "better"):
             if key in fields:
                 entry[key] = _node(fields[key])
             else:

@@ -1,4 +1,5 @@
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -6,7 +7,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from bench_ci.model.case import Case, Settings
 from bench_ci.suites import _memory
-from bench_ci.suites.llm import benchmarks
+from bench_ci.suites.llm import benchmarks, generation
 from bench_ci.suites.llm.decoder import Decoder
 from bench_ci.suites.llm.generation import TOP_K, generate, sampling_step
 from bench_ci.suites.llm.shapes import SHAPES
@@ -103,6 +104,15 @@ def test_work_counts_each_new_token_of_each_sequence_but_the_weights_once_a_step
         assert workload.fn(*workload.args)[1].shape == (3, 4)
     assert workload.tokens == 12
     assert workload.bytes == 4 * 2 * SHAPES["llama", "small"].weights(1)
+
+
+@pytest.mark.parametrize(("new_tokens", "times"), [(1, [5]), (4, [5, 2])])
+def test_the_first_token_s_time_is_the_prompt_s_and_the_rest_are_averaged(context, monkeypatch, new_tokens, times):
+    workload = benchmarks.llama(context(), new_tokens=new_tokens)
+    monkeypatch.setattr(generation, "time", SimpleNamespace(perf_counter=iter([0, 5, 6, 8, 11]).__next__))
+    with torch.no_grad():
+        found = {name: one.value for name, one in workload.metrics(None).items()}
+    assert found == dict(zip(("time_to_first_token", "time_between_tokens"), times, strict=False))
 
 
 def test_a_model_that_cannot_fit_is_refused_before_it_is_built(context, monkeypatch):

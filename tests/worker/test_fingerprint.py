@@ -69,3 +69,11 @@ def test_the_hash_is_the_same_on_every_python_and_in_every_release(tmp_path, pyt
 def test_only_what_runs_counts(tmp_path, old, new, same):
     before, after = hashes(tmp_path, SOURCE, SOURCE.replace(old, new))
     assert old in SOURCE and (before == after) == same
+
+
+def test_an_async_helper_counts_and_metrics_do_not(tmp_path):
+    source = "async def serve(): return 1\ndef score(out): ...\ndef measured(): return Workload(serve{})"
+    plain, with_metrics, edited = hashes(
+        tmp_path, source.format(""), source.format(", metrics=score"), source.format("").replace("1", "2")
+    )
+    assert plain == with_metrics != edited

@@ -88,5 +88,7 @@ def _opt_outs(entry: Entry) -> Iterator[str]:
             yield f"switches the accuracy check off{scope}"
         if options.tolerance:
             yield f"has a new accuracy tolerance of {options.tolerance:g}{scope}"
+        for name, threshold in options.threshold.items():
+            yield f"has a new {name} threshold of {100 * threshold:g}%{scope}"
         if options.known_failure:
             yield f"has a new known failure{scope}"

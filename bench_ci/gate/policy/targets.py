@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from bench_ci.model.base import spell
-from bench_ci.model.metrics import COUNTED, METRICS, STANDARD
+from bench_ci.model.metrics import COUNTED, METRICS, STANDARD, percentile_of
 from bench_ci.model.results import PolicyChange, Results
 from bench_ci.model.target import DEFAULT_TOLERANCE, Target, TargetFile
 from bench_ci.model.units import convert, direction, show
@@ -97,18 +97,18 @@ def _tolerance(target: Target) -> float:
 
 def _is_looser(old: Target, new: Target) -> bool:
     """By the worst value that still passes. Where the direction is not known, any change may loosen it."""
-    known = _KNOWN.get(old.metric)
-    if not known and _unit(old) != _unit(new):
+    known = _KNOWN.get("latency" if percentile_of(old.metric) else old.metric)
+    if not known and ((_unit(old) != _unit(new) and not old.better) or old.better not in (None, new.better)):
         return True
     try:
         value = convert(new.value, _unit(new), _unit(old))
     except InputError:
         return True
-    better = known.better if known else direction(old.metric, _unit(old))
+    better = known.better if known else old.better or direction(old.metric, _unit(old))
     if better is None:
         return value != old.value or _tolerance(new) > _tolerance(old)
     sign = 1 if better == "lower" else -1
-    limits = old.value * (1 + sign * _tolerance(old)), value * (1 + sign * _tolerance(new))
+    limits = old.value + sign * abs(old.value) * _tolerance(old), value + sign * abs(value) * _tolerance(new)
     return sign * (limits[1] - limits[0]) > 1e-9 * abs(limits[0])
 
 

@@ -1,5 +1,6 @@
 """Generation as a whole, and its prefill and decode apart."""
 
+import dataclasses
 import functools
 import operator
 from collections.abc import Callable
@@ -12,7 +13,7 @@ from torch.nn import functional
 from bench_ci import Workload, benchmark
 from bench_ci.suites._memory import require_room
 from bench_ci.suites.llm.decoder import Decoder
-from bench_ci.suites.llm.generation import generate, sampling_step
+from bench_ci.suites.llm.generation import generate, sampling_step, token_times
 from bench_ci.suites.llm.shapes import SHAPES
 from bench_ci.suites.llm.weights import Storage
 
@@ -20,11 +21,18 @@ PROMPT = 6
 DTYPES = ("float32", "bfloat16", "float16", "int8")
 LOGITS = operator.itemgetter(0)
 
-_generation = benchmark(
-    params={"new_tokens": [16]}, full_params={"new_tokens": [200]}, dtypes=DTYPES, modes=["inference"]
-)
 _prefill = benchmark(params={"length": [64]}, full_params={"length": [512]}, dtypes=DTYPES)
 _decode = benchmark(params={"context": [64]}, full_params={"context": [512]}, dtypes=DTYPES, modes=["inference"])
+
+
+def _generation(function: Callable[..., Workload]) -> Callable[..., Workload]:
+    @functools.wraps(function)
+    def with_token_times(ctx: Any, new_tokens: int) -> Workload:
+        built = function(ctx, new_tokens)
+        return dataclasses.replace(built, metrics=lambda _: token_times(built.fn, *built.args))
+
+    sizes: dict[str, Any] = {"params": {"new_tokens": [16]}, "full_params": {"new_tokens": [200]}}
+    return benchmark(**sizes, dtypes=DTYPES, modes=["inference"])(with_token_times)
 
 
 @_generation

@@ -1,11 +1,15 @@
 """Runs a decoder token by token."""
 
+import itertools
+import statistics
+import time
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from bench_ci import Metric
 from bench_ci.suites.llm.decoder import Decoder
 
 TOP_K, TEMPERATURE = 200, 0.8
@@ -26,7 +30,9 @@ def sampling_step(decoder: Decoder, batch: int) -> Step:
     return step
 
 
-def generate(step: Step, text: Tensor, prompt: int) -> tuple[Tensor, Tensor]:
+def generate(
+    step: Step, text: Tensor, prompt: int, on_token: Callable[[Tensor], None] | None = None
+) -> tuple[Tensor, Tensor]:
     """A prefill of the first `prompt` tokens, then one step for each further token of `text`.
 
     Each step samples a token, but the next one reads the fixed text. That is the same work, and rounding cannot
@@ -42,7 +48,23 @@ def generate(step: Step, text: Tensor, prompt: int) -> tuple[Tensor, Tensor]:
         samples.append(sample.clone())
         positions = positions[-1:] + 1
         end_step()
+        if on_token:
+            on_token(samples[-1])
     return torch.stack(logits, 1), torch.cat(samples, 1)
+
+
+def token_times(generating: Callable[..., Any], text: Tensor) -> dict[str, Metric]:
+    """Of a generation that hands each token to the host, as a server must. The timed one does not wait for that."""
+    times = [time.perf_counter()]
+
+    def arrive(token: Tensor) -> None:
+        token.cpu()
+        times.append(time.perf_counter())
+
+    generating(text, on_token=arrive)
+    first, *between = (later - earlier for earlier, later in itertools.pairwise(times))
+    metrics = {"time_to_first_token": Metric(first, "s")}
+    return metrics | ({"time_between_tokens": Metric(statistics.fmean(between), "s")} if between else {})
 
 
 def _step_boundary(device: torch.device) -> Callable[[], Any]:
