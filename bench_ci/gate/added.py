@@ -36,7 +36,9 @@ def compared(record: CaseResult) -> dict[str, Scale]:
         old = pairing.base.measurement(new.metric)
         if old and not redeclared(old, new) and new.metric not in pairing.redeclared:
             rounds = map(Round, _readings(old), _readings(new), (one.build for one in pairing.rounds))
-            scales[new.metric] = Scale([one for one in rounds if one.base and one.head], new.better, is_timing(new.unit))
+            scales[new.metric] = Scale(
+                [one for one in rounds if one.base and one.head], new.better, is_timing(new.unit)
+            )
     return scales
 
 

@@ -155,7 +155,7 @@ class _DeviceJudge:
             misfits = [row for row in rows if row.verdict == "incomparable" and row.metric in targets]
             rows = paired.case_rows(record, slot.results, make, against_targets={row.metric: row for row in rows})
             rows += [row for row in misfits if row.metric not in {*METRICS, *record.pairing.redeclared}]
-            absent = targets.keys() - {one.metric for one in (*record.measurements, *rows)}
+            absent = targets.keys() - {one.metric for one in record.measurements} - {row.metric for row in rows}
             for name in sorted(absent.intersection(COUNTED) | absent.difference(METRICS)):
                 verb = "counted" if name in COUNTED else "measured"
                 rows.append(make(name, "missing", reason=f"has a target, but was not {verb}"))
@@ -222,7 +222,10 @@ class _DeviceJudge:
         return min(rows, key=lambda row: WORST_FIRST.index(row.verdict)) if rows else make.measured(measured)
 
     def _tolerance(self, record: CaseResult, measured: Measurement, is_ours: bool) -> float:
-        usual, name = BASELINE_THRESHOLD if self.standards.threshold is None else self.standards.threshold, measured.metric
+        usual, name = (
+            BASELINE_THRESHOLD if self.standards.threshold is None else self.standards.threshold,
+            measured.metric,
+        )
         threshold = record.threshold(name, usual, least_threshold(name, is_ours), record.is_exact(measured))
         # A benchmark's threshold is chosen for paired rounds. The times of separate runs differ by more than those.
         return max(threshold, min(usual, BASELINE_THRESHOLD) * follows_machine(name, measured.unit))

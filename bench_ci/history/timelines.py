@@ -164,7 +164,7 @@ def _add_thresholds(series: list[Series], runs: list[Run], row_of: Array, case_n
     newest = np.zeros(len(series), np.int32)
     for place, run in enumerate(runs):
         newest[row_of[run.values["series"]]] = place
-    for one, place in zip(series, newest, strict=True):
+    for one, place in zip(series, newest.tolist(), strict=True):
         one.thresholds = tuple(runs[place].thresholds.get(int(case_numbers[one.case]), {}).items())
 
 

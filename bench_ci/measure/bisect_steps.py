@@ -95,7 +95,10 @@ class Steps:
             described.software,
             working,
         ]
-        same += [(one.case.id, one.definition, one.benchmark.metrics_definition, one.thresholds, one.percentiles) for one in self._chosen.cases]
+        same += [
+            (one.case.id, one.definition, one.benchmark.metrics_definition, one.thresholds, one.percentiles)
+            for one in self._chosen.cases
+        ]
         self.folder = out / f"bisect-{digest(repr(same))}"
         self.folder.mkdir(exist_ok=True)
         try:

@@ -51,7 +51,7 @@ class Stopping:
         """
         pairing, whole = pair.pairing, interleave.TOTAL_SECONDS
         rounds = [sequential.ratios(one) for one in pairing.rounds if one.build == pairing.rounds[-1].build]
-        count, guarded = len(rounds), pairing.same_work and sequential.guard(rounds, self._threshold(pair))
+        count, guarded = len(rounds), pairing.same_work and bool(sequential.guard(rounds, self._threshold(pair)))
         # Its latency's guard must not give the other metrics more chances to fail.
         guarded = guarded and (count < FEWEST_ROUNDS or not pair.record.added_metrics)
         if self._exact_rounds or not (count in CHECKPOINTS or guarded):

@@ -10,7 +10,6 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     FailFast,
-    Field,
     ValidatorFunctionWrapHandler,
     WithJsonSchema,
     WrapValidator,

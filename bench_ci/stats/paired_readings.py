@@ -142,7 +142,9 @@ def _decide(scale: Scale, rounds: Sequence[Worsening], threshold: float, level: 
                 decision.reason = f"looks worse, but {count} rounds are not enough to be sure"
         else:
             decision.verdict = "missing"
-            decision.reason = f"{count} rounds have not ruled out that it is {100 * large:g}% worse; --budget allows more"
+            decision.reason = (
+                f"{count} rounds have not ruled out that it is {100 * large:g}% worse; --budget allows more"
+            )
         at_the_end = Estimate(found.center, found.error * math.sqrt(count / CHECKPOINTS[-1]), found.degrees)
         may_fail = decision.looks_worse and found.center > PROMISING * found.error
         decision.futile = count >= PATIENCE and not (may_fail or _at_most(at_the_end, limit, PASS_LEVEL))

@@ -18,7 +18,7 @@ class Fingerprint(NamedTuple):
     """The same on every Python, and whatever the docstrings, comments and layout."""
     former: str
     """What 0.1.0 would have given, by which its series go on."""
-    with_metrics: str
+    with_metrics: str = ""
     """The others leave out `Workload(metrics=…)`, so that adding a metric does not cut the history of the rest."""
 
 
@@ -77,7 +77,7 @@ def _used_by(line: int, tree: ast.Module, functions: _Functions) -> list[ast.AST
 
 
 def _bound_by(statement: ast.stmt, functions: _Functions) -> set[str]:
-    if isinstance(statement, functions) or isinstance(statement, ast.ClassDef):
+    if isinstance(statement, _DEFINITIONS) and isinstance(statement, (*functions, ast.ClassDef)):
         return {statement.name}
     names = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
     return {node.id for node in names if isinstance(node.ctx, ast.Store)}

@@ -63,7 +63,9 @@ class WorkloadSession(Session):
         # the compiler does once on a machine, so only the later ones time it.
         compiled = self.compiler.active or self.device.compiles or (compiler.graphs_compiled() and not first)
         own = set(map(id, self._measured_tensors().values()))
-        of_reference = tensors.named(reference=self.built.workload.reference, metrics=self.built.workload.metrics).values()
+        of_reference = tensors.named(
+            reference=self.built.workload.reference, metrics=self.built.workload.metrics
+        ).values()
         found = readings.read_all(self.step, [one for one in of_reference if id(one) not in own])
         inspection = Inspection([*notes, *self.device.notes()], found, seconds if compiled else None, work)
         if first and checkout:

@@ -156,7 +156,11 @@ def test_an_override_changes_the_metrics_that_it_names_or_else_all():
 
 @pytest.mark.parametrize(
     ("text", "said"),
-    [("threshold: 0.1", "like 5%"), ("threshold: {graph_breaks: 5%}", "takes no threshold"), ("percentiles: [9]", "50")],
+    [
+        ("threshold: 0.1", "like 5%"),
+        ("threshold: {graph_breaks: 5%}", "takes no threshold"),
+        ("percentiles: [9]", "50"),
+    ],
 )
 def test_a_matrix_names_a_bad_value(tmp_path, text, said):
     with pytest.raises(InputError, match=said):

@@ -188,7 +188,14 @@ def test_every_call_must_report_the_same_metrics():
 
 @pytest.mark.parametrize(
     "options",
-    [{"threshold": 0.1}, {"threshold": "-5%"}, {"threshold": {"latency": 10}}, {"percentiles": [0.99]}, {"percentiles": ["99"]}, {"percentiles": [100]}],
+    [
+        {"threshold": 0.1},
+        {"threshold": "-5%"},
+        {"threshold": {"latency": 10}},
+        {"percentiles": [0.99]},
+        {"percentiles": ["99"]},
+        {"percentiles": [100]},
+    ],
 )
 def test_bad_options_are_refused(options):
     with pytest.raises(ValueError, match=r"like '10%'|like \[99\]"):
