@@ -126,4 +126,4 @@ def _together(timings: list[Decision]) -> Decision:
 
 def _open(decided: dict[str, Decision]) -> set[str]:
     """The repeated metrics that need more readings."""
-    return {name for name, decision in decided.items() if decision.open and METRICS[name].kind == "repeated"}
+    return {name for name in of_kind("repeated") if name in decided and decided[name].open}
