@@ -87,6 +87,9 @@ def build_request(
     python: Annotated[str | None, _text("PATH", "The interpreter to measure with, if not ours or the image's.")] = None,
     image: Annotated[str | None, _text("NAME", "Measure in a Docker image: cpu, cuda, tpu, your own, or none.")] = None,
     setup: Annotated[str | None, _text("CMD", "Builds the code first, into an environment of its own.")] = None,
+    pass_env: Annotated[
+        list[str] | None, _text("NAME", "A further environment variable, or a glob, for benchmarks and set-up.")
+    ] = None,
     runner: Annotated[str | None, _text("NAME", "Which of the matrix's runners this machine is.")] = None,
     shard: Annotated[str, _text("I/N", "Run one of N shares of the cases, counted from 1.")] = "1/1",
     history: Annotated[str | None, _text("SOURCE", "Earlier results, whose durations balance the shards.")] = None,
@@ -131,7 +134,17 @@ def build_request(
         accuracy=not no_accuracy,
         setup=setup,
         image=image,
+        pass_env=_names(pass_env or []),
     )
+
+
+def _names(given: list[str]) -> list[str]:
+    from bench_ci.plan.matrix import names_to_pass
+
+    try:
+        return names_to_pass([name.strip() for text in given for name in text.split(",")])
+    except ValueError as error:
+        raise InputError(f"--pass-env: {error}") from error
 
 
 def _words(text: str) -> list[str]:

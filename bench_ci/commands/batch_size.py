@@ -8,6 +8,7 @@ from bench_ci.measure.batch_search import largest_batch, measured_peak
 from bench_ci.measure.context import RunContext
 from bench_ci.measure.request import Request
 from bench_ci.measure.selecting import require_readable, select_in_working_tree
+from bench_ci.measure.withheld import withheld_notes
 from bench_ci.model.device import Device
 from bench_ci.model.units import show
 from bench_ci.model.verdict import Report
@@ -44,5 +45,6 @@ def batch_size(request: Request, memory: float | None, say: Say) -> Report:
             else:
                 report.rows.append(make("batch_size", "new", value=batch, unit="count"))
                 report.rows.append(make("peak_memory", "new", value=peak, unit="B"))
+    report.notes += withheld_notes(context.workspace, [row.reason for row in report.rows if row.verdict == "error"])
     report.notes.append(f"The limit was {show(limit, 'B')}. The accuracy check needs more, so leave it room.")
     return report

@@ -9,6 +9,7 @@ from bench_ci.measure.bisect import Bisecting
 from bench_ci.measure.bisect_steps import Step, Steps, commits_between
 from bench_ci.measure.context import RunContext
 from bench_ci.measure.request import Limits, Request
+from bench_ci.measure.withheld import withheld_notes
 from bench_ci.model.command import Command
 from bench_ci.model.places import default_comparisons
 from bench_ci.model.verdict import Report
@@ -54,5 +55,6 @@ def bisect(options: BisectOptions, say: Say) -> Report:
         steps = Steps(context, ordered, folder, options.limits)
         report = Bisecting(steps, rerun).run()
     report.compared = False  # a search has few cases, and keeps its table
+    report.notes += withheld_notes(context.workspace, [row.reason for row in report.rows if row.verdict == "error"])
     report.notes.append(f"Results: {steps.finish()}")
     return report

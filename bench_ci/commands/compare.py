@@ -13,6 +13,7 @@ from bench_ci.measure.compare import Comparing
 from bench_ci.measure.context import RunContext
 from bench_ci.measure.request import Limits, Request
 from bench_ci.measure.versions import Versions, check_out
+from bench_ci.measure.withheld import note_withheld
 from bench_ci.model.places import default_comparisons
 from bench_ci.targets.reading import target_paths
 from bench_ci.util.progress import Say
@@ -46,6 +47,7 @@ def compare(options: CompareOptions, say: Say) -> Measured:
         file = ResultsFile(options.out or default_comparisons(), comparing.results, rerun, standards)
         with contextlib.suppress(KeyboardInterrupt):
             comparing.run(limits.budget, file.save_progress, traces=file.path.parent)
+        note_withheld(context.workspace, comparing.results)
     failure, report = file.save(), judge([comparing.results], standards)
     accept(report, options.accept)
     return file.conclude(report, failure)

@@ -11,6 +11,7 @@ from bench_ci.gate.judge import Standards, doubts, judge
 from bench_ci.measure.context import RunContext
 from bench_ci.measure.request import Request
 from bench_ci.measure.run import Measuring
+from bench_ci.measure.withheld import note_withheld
 from bench_ci.model.command import Command
 from bench_ci.model.places import DEFAULT_RESULTS, MATRICES
 from bench_ci.report.plain_text import describe_upload
@@ -45,6 +46,7 @@ def run(options: RunOptions, say: Say) -> Measured:
         say(f"measuring {len(measuring.runnable)} of {count} cases on {results.device.id}")
         with contextlib.suppress(KeyboardInterrupt):
             measuring.run(options.rounds, lambda: doubts(results, standards), file.save_progress)
+        note_withheld(context.workspace, results)
     failure, own = file.save(), [one for one in paths if one.parent != MATRICES]
     standards.update_command = Command("targets", ("update", str(file.path))).plus(targets=own[:1])
     measured = file.conclude(judge([results], standards), failure)

@@ -13,6 +13,7 @@ from bench_ci.execute import caches
 from bench_ci.execute.allocators import allocator_variables
 from bench_ci.execute.fork_server import Failure, ForkServer, LocalForkServer, Worker
 from bench_ci.execute.topology import Cores, allowed_cpus
+from bench_ci.execute.variables import MEASURING, SETTING_UP, Variables
 from bench_ci.plan.what import SUITES
 from bench_ci.protocol import Enter
 from bench_ci.util.scratch import require_room
@@ -20,12 +21,6 @@ from bench_ci.util.scratch import require_room
 if TYPE_CHECKING:
     from bench_ci.execute.containers.image import Image
 
-# Measured code has no use for the job's credentials, or for the files that steer the workflow.
-_WITHHELD = {
-    *("GITHUB_TOKEN", "GH_TOKEN", "GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STEP_SUMMARY", "GITHUB_STATE"),
-    *("ACTIONS_RUNTIME_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_URL"),
-    *("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "GOOGLE_APPLICATION_CREDENTIALS"),
-}
 _LOCAL_CACHES_ONLY = {
     f"TORCHINDUCTOR_{cache}_REMOTE_CACHE": "0" for cache in ("FX_GRAPH", "AUTOGRAD", "AUTOTUNE", "BUNDLED_AUTOTUNE")
 }
@@ -64,10 +59,6 @@ class Launch:
         return {"CUDA_VISIBLE_DEVICES": ""} if self.device == "cpu" else {}
 
 
-def inherited_environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name not in _WITHHELD}
-
-
 @dataclass
 class Side:
     python: str
@@ -89,6 +80,7 @@ class Side:
     """None for the working tree."""
     env: dict[str, str] = field(default_factory=dict)
     """The runner's variables."""
+    inherited: Variables = field(default_factory=Variables)
     sources: list[Path] = field(default_factory=list)
     """Folders of the checkout to import from, besides the root and src/."""
     fallbacks: list[Path] = field(default_factory=list)
@@ -122,7 +114,9 @@ class Side:
         return self.root / path.relative_to(self.repository) if path.is_relative_to(self.repository) else path
 
     def environment(self, variables: dict[str, str] | None = None) -> dict[str, str]:
-        env = dict(self.image.variables) if self.image else inherited_environment()
+        """With a launch's `variables` that of a worker, and without them that of a set-up command."""
+        usual = SETTING_UP if variables is None else MEASURING
+        env = dict(self.image.variables) if self.image else self.inherited.passed(usual)
         env |= self.env if variables is None else variables
         if self.pinned:
             # From the interpreter's start, since the fork server imports torch and NumPy.

@@ -10,6 +10,7 @@ from bench_ci.execute.bundle import write_bundle
 from bench_ci.execute.prepare import own_code
 from bench_ci.execute.repository import top_level
 from bench_ci.execute.side import Side
+from bench_ci.execute.variables import IN_CONTAINERS, Variables
 from bench_ci.model.base import legible
 from bench_ci.plan.what import What, benchmark_files
 from bench_ci.util.errors import InputError
@@ -28,7 +29,8 @@ class Workspace(contextlib.ExitStack):
     def __init__(self, what: What, say: Say, own_backend: bool) -> None:
         """`own_backend` says that a backend is the user's code, even if all the benchmarks are built in."""
         super().__init__()
-        self.what, self.say = what, say
+        self.what, self.say, self.inherited = what, say, Variables(what.pass_env)
+        self.uses_image = False
         self._folders = [
             one.path if one.path.is_dir() else one.path.parent for one in what.selections if not one.built_in
         ]
@@ -55,7 +57,7 @@ class Workspace(contextlib.ExitStack):
             )
         else:
             raise InputError(f"there is no interpreter at {python}")
-        side.runs_pytest, side.env = self._runs_pytest, self.what.runner.env
+        side.runs_pytest, side.env, side.inherited = self._runs_pytest, self.what.runner.env, self.inherited
         if self.git_root and root is None:
             own_code.use_working_tree(side, self.what.selections)
         self.callback(side.close)
@@ -73,9 +75,11 @@ class Workspace(contextlib.ExitStack):
             repository.mkdir(exist_ok=True)
         if self.what.device == "auto" and image in ("cpu", "cpu-models"):
             self.what.device = "cpu"  # to name that image is to choose, also beside a GPU
+        env, device = self.inherited.passed(IN_CONTAINERS) | runner.env, self.what.device
         access = Access(
-            self.scratch, readable(folders, self.what), runner.env, self.what.device, runner.pin, runner.memory
+            self.scratch, readable(folders, self.what), env, device, runner.pin, runner.memory, runner.network
         )
+        self.uses_image = True
         opened = Image(image, python, access, self.say)
         return Side(opened.python, self.bundle, self.scratch / name, repository, root or repository, opened)
 

@@ -1,4 +1,4 @@
-"""The variables of a step: which to keep from benchmarks, and which git needs."""
+"""The variables of a step: those that git and the stores need."""
 
 import base64
 import json
@@ -8,30 +8,8 @@ from pathlib import Path
 
 from bench_ci.execute.repository import ask
 from bench_ci.util.errors import InputError
-from bench_ci.util.secrets import is_secret
 
-# Beside those that are named like secrets: ways to credentials, and the files that steer later steps.
-_WITHHELD_PREFIXES = (
-    "ACTIONS_",
-    "BENCH_CI_INPUT_",
-    "INPUT_",
-    "STATE_",
-    "AWS_CONTAINER_",
-    "CLOUDSDK_AUTH_",
-    "GOOGLE_GHA_",
-)
-_WITHHELD = {
-    *("GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STEP_SUMMARY", "GITHUB_STATE", "GITHUB_ARTIFACTS"),
-    *("AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_SHARED_CREDENTIALS_FILE", "GOOGLE_APPLICATION_CREDENTIALS", "SSH_AUTH_SOCK"),
-}
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
-
-
-def withhold_credentials() -> None:
-    """From this process, and so from every set-up command and worker that it starts."""
-    for name in list(os.environ):
-        if is_secret(name) or name in _WITHHELD or name.startswith(_WITHHELD_PREFIXES):
-            del os.environ[name]
 
 
 def trust_workspace() -> None:

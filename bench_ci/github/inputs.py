@@ -66,11 +66,8 @@ class Arguments:
 
 
 class Inputs:
-    def __init__(self) -> None:
-        self._given = dict(os.environ)  # the measuring step takes them out of its environment
-
     def __getitem__(self, name: str) -> str:
-        return self._given.get(f"BENCH_CI_INPUT_{name.upper().replace('-', '_')}", "").strip()
+        return os.environ.get(f"BENCH_CI_INPUT_{name.upper().replace('-', '_')}", "").strip()
 
     def required(self, name: str) -> str:
         """GitHub itself does not enforce `required`."""

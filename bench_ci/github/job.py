@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from bench_ci.execute.variables import is_credential
 from bench_ci.execute.workspace import DEFAULT_PYTHON
 from bench_ci.github.api import Api
 from bench_ci.github.environment import keep_lfs_pointers
@@ -38,7 +39,10 @@ def new_folder() -> Path:
 
 def ready_to_measure(install: str) -> None:
     """Runs the `install` command, and makes the job's Python the one to measure with."""
-    if install and (code := subprocess.call(["bash", "-eo", "pipefail", "-c", install], stdin=subprocess.DEVNULL)):
+    # It is the workflow's own command, and what it prints reaches only the log, so it keeps the runner's settings.
+    env = {name: value for name, value in os.environ.items() if not is_credential(name)}
+    command = ["bash", "-eo", "pipefail", "-c", install]
+    if install and (code := subprocess.call(command, stdin=subprocess.DEVNULL, env=env)):
         raise InputError(f"the `install` command failed with exit code {code}")
     keep_lfs_pointers()
     os.environ[DEFAULT_PYTHON] = shutil.which("python") or shutil.which("python3") or "python"

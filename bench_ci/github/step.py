@@ -22,7 +22,6 @@ Level = Literal["error", "warning", "notice"]
 
 class Step:
     def __init__(self) -> None:
-        # Read now, since the measuring step takes these out of its environment.
         self._outputs = os.environ.get("GITHUB_OUTPUT")
         self._summary = os.environ.get("GITHUB_STEP_SUMMARY")
         self.annotations: list[str] = []

@@ -12,7 +12,7 @@ from bench_ci.commands.upload import upload as upload_results
 from bench_ci.execute.provenance import current_job
 from bench_ci.github import planning
 from bench_ci.github.base_commit import fetch_base
-from bench_ci.github.environment import sign_git_in, withhold_credentials
+from bench_ci.github.environment import sign_git_in
 from bench_ci.github.event import run_url
 from bench_ci.github.fork_comment import post_for
 from bench_ci.github.gating import Gating, leave_cause
@@ -86,7 +86,6 @@ def prepare(job: JobContext) -> None:
 def measure(job: JobContext) -> int:
     """Compares or runs. It fails for what measuring again could cure; a regression is the gate's to judge."""
     inputs = job.inputs
-    withhold_credentials()
     try:
         ready_to_measure(inputs["install"])
         request = job.parse_request(inputs.request_words)

@@ -23,6 +23,7 @@ class RunContext:
             update={"image": request.image or runner.image, "pin": request.pin or runner.pin}
         )
         what.setups = [request.setup] if request.setup else what.setups
+        what.pass_env += request.pass_env
         self.launcher = Launcher(what, request)
         self.workspace = Workspace(what, say, any(":" in str(name) for name in request.axes.get("backend", [])))
 

@@ -59,6 +59,7 @@ class Request:
     accuracy: bool = True
     setup: str | None = None
     image: str | None = None
+    pass_env: list[str] = field(default_factory=list)
 
     def chooses(self, case_id: str) -> bool:
         named = not self.case_ids or case_id in self.case_ids or self._has_hash_of(case_id)
@@ -77,4 +78,4 @@ class Request:
             pytest_args=shlex.join(map(redact, self.pytest_args)), pin=self.pin, no_accuracy=not self.accuracy
         )
         command = command.plus(timeout=self.timeout and f"{spell(self.timeout)}s", python=self.python)
-        return command.plus(image=self.image, setup=self.setup, runner=self.runner)
+        return command.plus(image=self.image, setup=self.setup, pass_env=self.pass_env, runner=self.runner)

@@ -9,6 +9,7 @@ from bench_ci.execute.side import Side
 from bench_ci.measure.context import RunContext
 from bench_ci.measure.discovery import Discovered, asked_backends, discover_all, files_of
 from bench_ci.measure.policy_review import Review, attach_base_cases, review, thresholds_may_differ
+from bench_ci.measure.withheld import withheld_notes
 from bench_ci.model.case_hash import case_hash, hashes_in
 from bench_ci.model.results import Shard
 from bench_ci.plan.cases import Choices, Planned, expand
@@ -71,7 +72,8 @@ def select(context: RunContext, side: Side, base: Side | None = None) -> CaseSet
 def require_readable(context: RunContext, found: Discovered, files: Iterable[Path] | None = None) -> None:
     """A file that cannot be imported is the likeliest cause of whatever is lacking."""
     for file in found.unreadable if files is None else filter(found.unreadable.__contains__, files):
-        raise InputError(f"cannot import {context.workspace.relative(file)}: {found.unreadable[file].reason}")
+        said = f"cannot import {context.workspace.relative(file)}: {found.unreadable[file].reason}"
+        raise InputError(". ".join([said, *withheld_notes(context.workspace, [said] * ("SyntaxError" not in said))]))
 
 
 def _require_usable(context: RunContext, side: Side, found: Discovered) -> None:

@@ -1,6 +1,7 @@
 """The matrix file. Its JSON Schema is generated from these models, so their docstrings are users' documentation."""
 
 import json
+import re
 import shlex
 from typing import Annotated, Any, Literal
 
@@ -38,6 +39,12 @@ def _named_as_variables(env: dict[str, str]) -> dict[str, str]:
         if not name or "=" in name:
             raise ValueError(f"'{name}' cannot be a variable's name; write NAME: VALUE")
     return env
+
+
+def names_to_pass(names: list[str]) -> list[str]:
+    if not all(re.fullmatch(r"[\w*?.-]+", name) for name in names):
+        raise ValueError("give only names or globs, such as HF_TOKEN or MYLIB_*, and no values")
+    return names
 
 
 def _by_metric(thresholds: dict[str, float]) -> dict[str, float]:
@@ -176,6 +183,8 @@ class Runner(Config):
     """Files or folders that the image's containers may read, at the same paths. Relative to this file."""
     memory: Annotated[ByteSize, Field(ge=2**26), BeforeValidator(resolved)] | None = None
     """The most that each of the image's containers may use, such as 32GB."""
+    network: bool = False
+    """Give the image's containers the network while they measure, and not only for set-up."""
     shards: Count = 1
     """How many jobs share the cases."""
     shard_time: Duration | None = None
@@ -199,6 +208,8 @@ class Matrix(Config):
     """A targets file or folder, relative to this file."""
     setup: str | None = None
     """A shell command that builds the code, run in the repository's root."""
+    pass_env: Annotated[Names, AfterValidator(names_to_pass)] = []
+    """Names or globs of further environment variables that benchmarks and set-up commands get from the machine."""
 
 
 def json_schema() -> str:

@@ -48,6 +48,7 @@ class What:
     targets: list[Path] = field(default_factory=list)
     setups: list[str] = field(default_factory=list)
     mounts: list[Path] = field(default_factory=list)
+    pass_env: list[str] = field(default_factory=list)
 
 
 def suite_names() -> list[str]:
@@ -131,6 +132,7 @@ def _add_matrix(what: What, file: YamlFile, runner: str | None, device: str | No
                 f"{file.where('targets')}: {folder / matrix.targets} does not exist; create it, even empty"
             )
         what.targets.append(Path(os.path.normpath(folder / matrix.targets)))
+    what.pass_env += matrix.pass_env
     if matrix.setup:
         what.setups.append(matrix.setup)
 

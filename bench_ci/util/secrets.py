@@ -31,6 +31,7 @@ _HARMLESS_NAME = re.compile(
     re.VERBOSE,
 )
 _URL_USER = re.compile(r"(?<=://)(?!git@)[^/\s'\"]+(?=@)")
+_SIGN_IN = re.compile(rf"{_URL_USER.pattern}@|^[^/\s:]+:[^/\s]*@")  # a proxy may be given without a scheme
 _URL_PARAMETER = re.compile(
     r"([?&][\w.-]{0,40}(?:token|signature|sig|credential|password|secret|key)=)[^&#\s'\"]+", re.I
 )
@@ -40,6 +41,11 @@ def is_secret(name: str) -> bool:
     """Whether an environment variable with this name is likely to hold a secret."""
     name = name.upper().replace("-", "_")
     return bool(_SECRET_NAME.search(name)) and not _HARMLESS_NAME.search(name)
+
+
+def without_credentials(value: str) -> str:
+    """An address that still leads to its host."""
+    return _URL_PARAMETER.sub(r"\1", _SIGN_IN.sub("", value))
 
 
 def redact(text: str) -> str:

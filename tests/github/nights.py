@@ -57,7 +57,7 @@ def slowed_history(consumer, matrix, slowing):
     """Real commits, between which `slowing` lands, and made-up nights in which every case gets slower there."""
     good = git(consumer.origin, "rev-parse", "HEAD").strip()
     flags = ["--runner", "cpu", "--rounds", 1, "--no-accuracy", "--out", consumer.folder / "real"]
-    assert bench_ci("run", matrix, *flags, cwd=consumer.origin, env={"STAND_INS": str(consumer.folder)}).code == 0
+    assert bench_ci("run", matrix, *flags, cwd=consumer.origin).code == 0
     (real,) = read_path(consumer.folder / "real")
     git(consumer.origin, "clean", "-qfd")
     bad = consumer.commit(slowing)

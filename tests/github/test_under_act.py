@@ -32,7 +32,7 @@ BENCHMARKS = """
 
     @benchmark(params={"width": WIDTHS})
     def square(width):
-        with open(os.environ["STAND_INS"] + "/worker-variables", "w") as file:
+        with open(os.environ.get("STAND_INS", "..") + "/worker-variables", "w") as file:
             print(*(f"{name}={value}" for name, value in os.environ.items()), sep="\\n", file=file)
         return Workload(kernels.square, args=(torch.randn(width, width),))
 """
@@ -52,7 +52,7 @@ ONE_STEP_WORKFLOW = """
     jobs:
       bench:
         runs-on: ubuntu-24.04
-        env: {DEPLOY_TOKEN: not-for-workers}
+        env: {DEPLOY_TOKEN: not-for-workers, DATABASE_URL: "postgres://ci:not-for-workers@db/x"}
         steps:
           - uses: actions/checkout@v7
           - id: bench
@@ -60,7 +60,7 @@ ONE_STEP_WORKFLOW = """
             with:
               benchmarks: benchmarks
               store: git:bench-results
-              args: --threads 1 --threshold 50% --rounds 1
+              args: --threads 1 --threshold 50% --rounds 1 --pass-env STAND_INS
           - if: always()
             env:
               VERDICT: ${{ steps.bench.outputs.verdict }}
@@ -91,7 +91,7 @@ def consumer(tmp_path, github):
     made = Consumer(tmp_path, github)
     made.commit({"kernels.py": KERNEL.format(1), "benchmarks/bench_square.py": BENCHMARKS.replace("WIDTHS", "[96]")})
     assert bench_ci("init", cwd=made.origin).code == 0
-    quick = "install: python -c 'import torch'\n      args: --threshold 50% --rounds 1"
+    quick = "install: python -c 'import torch'\n      args: --threshold 50% --rounds 1 --pass-env STAND_INS"
     files = {name: re.sub("install: .*", quick, (made.origin / name).read_text()) for name in (PR, NIGHTLY)}
     made.commit({name: text + READS_THE_VERDICT for name, text in files.items()} | {ONE_STEP: ONE_STEP_WORKFLOW})
     return made

@@ -1,6 +1,5 @@
 """What a container gets of this machine: folders, devices, cores, variables and a user."""
 
-import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,13 +9,10 @@ from docker.types import DeviceRequest, Mount, Ulimit
 from bench_ci.execute.topology import Cores
 from bench_ci.plan.what import What
 from bench_ci.util.errors import InputError
-from bench_ci.util.secrets import is_secret
 
 # A ceiling, not a reservation. Docker's own 64 MB is too little for DataLoader workers.
 SHARED_MEMORY = "16g"
 NVIDIA_DRIVER_FILES = (Path("/dev/nvidiactl"), Path("/dev/dxg"))
-# All that a container inherits: the variables that say which of the machine's accelerators to use.
-_INHERITED = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "PJRT_DEVICE", "TPU_")
 # Google's sign-in action leaves its key in the workspace, under this name.
 _KEY_FILES = "gha-creds-*.json"
 
@@ -31,16 +27,15 @@ class Access:
     device: str = "cpu"
     pin: bool = False
     memory: int | None = None
+    network: bool = False
+    """With a network, a container can also ask the cloud's metadata service for the machine's role."""
 
     @property
     def variables(self) -> dict[str, str]:
-        inherited = {
-            name: value for name, value in os.environ.items() if name.startswith(_INHERITED) and not is_secret(name)
-        }
         # torch asks for a user name and a home, and the image has neither for our user id.
-        return inherited | {"HOME": "/tmp", "USER": "bench-ci"} | self.env
+        return {"HOME": "/tmp", "USER": "bench-ci"} | self.env
 
-    def host_options(self, root: Path, device: str, cores: Cores | None) -> dict[str, Any]:
+    def host_options(self, root: Path, device: str, cores: Cores | None, downloads: bool = False) -> dict[str, Any]:
         """Arguments of the SDK's `create_host_config`. Besides the scratch folder, only `root` can be written."""
         read_only = dict.fromkeys(self.readable, True) | {self.scratch: False}
         if not root.is_relative_to(self.scratch):
@@ -51,6 +46,8 @@ class Access:
         keys = [file for folder in folders for file in folder.glob(_KEY_FILES)]
         mounts += [Mount(str(file), str(self._blank()), "bind", read_only=True) for file in keys]
         options: dict[str, Any] = {"mounts": mounts, "shm_size": SHARED_MEMORY}
+        if not (self.network or downloads):
+            options["network_mode"] = "none"  # which leaves it a loopback of its own
         if self.memory:
             # Equal limits leave no swap, in which a case would be slow instead of failing.
             options |= {"mem_limit": self.memory, "memswap_limit": self.memory}
@@ -80,6 +77,7 @@ def readable(folders: list[Path], what: What) -> list[Path]:
 
 def _device_options(device: str) -> dict[str, Any]:
     if device == "tpu":
+        # libtpu asks the metadata service which chips there are.
         return {"privileged": True, "network_mode": "host", "ulimits": [Ulimit(name="memlock", soft=-1, hard=-1)]}
     if device == "cuda" or (device == "auto" and any(map(Path.exists, NVIDIA_DRIVER_FILES))):
         return {"device_requests": [DeviceRequest(count=-1, capabilities=[["gpu", "compute", "utility"]])]}

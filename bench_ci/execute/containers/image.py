@@ -68,14 +68,17 @@ class Image:
         log: Path,
         device: str,
         cores: Cores | None,
+        downloads: bool = False,
     ) -> Container:
-        host = self.access.host_options(root, device, cores) | {"group_add": self._groups}
-        return self._start(command, log, host, environment=env, working_dir=str(cwd), user=self._user)
+        host = self.access.host_options(root, device, cores, downloads) | {"group_add": self._groups}
+        # Gloo and c10d look the host's name up, and without a network Docker's own choice has no address.
+        name = "localhost" if host.get("network_mode") == "none" else None
+        return self._start(command, log, host, environment=env, working_dir=str(cwd), user=self._user, hostname=name)
 
-    def run(self, command: list[str], env: dict[str, str], root: Path, log: Path, purpose: str) -> int:
+    def run(self, command: list[str], env: dict[str, str], root: Path, log: Path, purpose: str, downloads: bool) -> int:
         """Runs a command in `root` to its end. It sees the GPUs, since builds ask them what to compile for."""
         device = "auto" if self.access.device in ("auto", "cuda") else "cpu"
-        return self._wait(self.start(command, env, root, root, log, device, None), purpose)
+        return self._wait(self.start(command, env, root, root, log, device, None, downloads), purpose)
 
     def _wait(self, container: Container, purpose: str) -> int:
         try:

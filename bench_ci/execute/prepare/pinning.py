@@ -146,7 +146,7 @@ class _Layer:
         env = {name: value for name, value in env.items() if name not in ("PIP_CONSTRAINT", "UV_CONSTRAINT")}
         command = [*self._installer(pin), "--quiet", "--no-deps", "--target", str(staging), "-r", str(listing)]
         try:
-            run_command(command, side, env, f"installing {wanted}")
+            run_command(command, side, env, f"installing {wanted}", installs=True)
         except InputError as error:
             return redact(str(error))
         # pip would not merge two distributions that share a namespace package.

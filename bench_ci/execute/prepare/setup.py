@@ -8,6 +8,7 @@ from pathlib import Path
 from bench_ci.execute import caches
 from bench_ci.execute.fork_server import log_tail
 from bench_ci.execute.side import Side
+from bench_ci.execute.variables import IN_CONTAINERS, SETTING_UP
 from bench_ci.util.errors import InputError, refusal
 
 # Run by the side's interpreter: writes a .pth file that adds that interpreter's own packages.
@@ -44,21 +45,24 @@ def set_up(side: Side, commands: list[str], name: str) -> None:
         "BENCH_CI_REPOSITORY": str(side.repository),
     }
     for command in commands:
-        run_command([*_BASH, command], side, env, f"the set-up command `{command}` for {name}")
+        run_command([*_BASH, command], side, env, f"the set-up command `{command}` for {name}", installs=True)
 
 
-def run_command(command: list[str], side: Side, env: dict[str, str], purpose: str) -> None:
+def run_command(command: list[str], side: Side, env: dict[str, str], purpose: str, installs: bool = False) -> None:
+    """One that `installs` has the network in a container too."""
     side.scratch.mkdir(parents=True, exist_ok=True)
     log = side.scratch / "setup.log"
     if side.image:
-        code = side.image.run(command, env, side.root, log, purpose)
+        code = side.image.run(command, env, side.root, log, purpose, downloads=installs)
     else:
         try:
             code = _run_locally(command, env, side.root, log)
         except OSError as error:
             raise refusal(f"{purpose} cannot run {command[0]}", error) from error
     if code:
-        raise InputError(f"{purpose} failed with exit code {code}\n{log_tail(log.read_text(errors='replace'))}".strip())
+        said = f"{purpose} failed with exit code {code}\n{log_tail(log.read_text(errors='replace'))}".strip()
+        usual, given = (IN_CONTAINERS, env) if side.image else (SETTING_UP, side.env)
+        raise InputError(f"{said}\n{side.inherited.advice(usual, given, said)}".strip() if installs else said)
 
 
 def _run_locally(command: list[str], env: dict[str, str], root: Path, log: Path) -> int:

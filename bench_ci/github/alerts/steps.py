@@ -15,7 +15,7 @@ from bench_ci.github.alerts.confirming import Confirming
 from bench_ci.github.alerts.issues import Tracker
 from bench_ci.github.alerts.reporting import Reporting, gather_answers
 from bench_ci.github.alerts.worklist import Answers, Worklist, read, tag
-from bench_ci.github.environment import sign_git_in, withhold_credentials
+from bench_ci.github.environment import sign_git_in
 from bench_ci.github.event import run_url
 from bench_ci.github.inputs import Inputs
 from bench_ci.github.job import JobContext, new_folder, ready_to_measure
@@ -76,7 +76,6 @@ def candidates(job: JobContext) -> None:
 def confirm(job: JobContext) -> None:
     """Compares, and bisects, one runner's candidates. Its results go to an artifact and never to the store."""
     step, inputs = job.step, job.inputs
-    withhold_credentials()
     worklist = read(Worklist, Path(inputs.required("worklist")))
     confirming = Confirming(worklist, inputs, job.parse_request)
     ready_to_measure(inputs["install"])

@@ -55,6 +55,12 @@ def test_gpus_are_requested_when_wanted(tmp_path, monkeypatch, device, driver, r
     assert "privileged" not in chosen
 
 
+def test_only_a_tpu_has_a_network_unasked(tmp_path):
+    modes = [options(tmp_path, device)["network_mode"] for device in ("cpu", "cuda", "auto", "tpu")]
+    assert modes == ["none", "none", "none", "host"]
+    assert "network_mode" not in options(tmp_path, "cuda", network=True)
+
+
 def test_only_a_pinned_runner_is_confined(tmp_path):
     cores = Cores([4, 6], memory_node=0)
     assert not {"cpuset_cpus", "cpuset_mems"} & options(tmp_path, "cpu", cores).keys()

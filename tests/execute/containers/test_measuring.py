@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import commit_all, write
+from helpers import commit_all, wait_for, write
 
 pytestmark = pytest.mark.docker
 
@@ -105,14 +105,45 @@ def test_a_container_gets_what_the_matrix_gives_it_and_no_credentials(project, i
             return Workload(torch.relu, args=(torch.ones(4),))
     """)
     matrix = project.matrix(image=image, mounts="../private", pin=True, env={"FROM_MATRIX": "yes"})
-    done = project.run(matrix, env={"HF_TOKEN": "hunter2-a", "UNREMARKABLE": "hunter2-b", "TPU_API_KEY": "hunter2-c"})
+    env = {"HF_TOKEN": "hunter2-a", "UNREMARKABLE": "hunter2-b", "TPU_API_KEY": "hunter2-c", "NAMED": "yes"}
+    done = project.run(matrix, "--pass-env", "NAMED", env=env)
     assert done.code == 0, done.err
     seen = json.loads((project.folder / "seen.json").read_text())
     assert "hunter2" not in json.dumps(seen)
-    assert seen["env"]["FROM_MATRIX"] == "yes"
+    assert seen["env"]["FROM_MATRIX"] == seen["env"]["NAMED"] == "yes"
     assert (seen["data"], seen["data_read_only"], seen["unmounted"]) == ("private", True, False)
     assert seen["cpus"] == project.results["cases"][0]["state"]["cpus"]
     assert seen["shared_memory"] == 16 * 2**30
+
+
+@pytest.mark.parametrize("network", [False, True])
+def test_only_set_up_has_the_network_unless_the_matrix_asks(project, image, network):
+    """This engine has no bridge, so it is asked what each container was given."""
+    project.benchmarks("""
+        import socket
+
+        @benchmark
+        def waits():
+            if os.path.exists("offline"):  # as ranks find each other
+                with socket.create_server((socket.gethostname(), 0)) as server:
+                    socket.create_connection(server.getsockname()).close()
+            open("measuring", "w").close()
+            while not os.path.exists("seen-measuring"):
+                time.sleep(0.05)
+            raise OSError("no download")
+    """)
+    if not network:
+        write(project.folder / "offline", "")
+    setup = "touch setting-up; until test -e seen-setting-up; do sleep 0.05; done"
+    matrix = project.matrix(image=image, network=network)
+    process, offline = project.start("run", matrix, "--rounds", 1, "--setup", setup), []
+    for stage in ("setting-up", "measuring"):
+        wait_for(lambda stage=stage: (project.folder / stage).exists() or process.poll() is not None)
+        offline += [one["HostConfig"]["NetworkMode"] == "none" for one in project.containers()]
+        write(project.folder / f"seen-{stage}", "")
+    said = " ".join(process.communicate()[0].split())
+    assert offline == [False, not network], said
+    assert "no download" in said and ("give its runner `network: true`" in said) != network
 
 
 def test_someone_elses_image_works(project, derive):
@@ -135,7 +166,9 @@ def test_other_commands_take_an_image_and_none_overrides_a_matrix(project, image
     project.benchmarks(DOUBLE + "    assert os.path.exists('/opt/venv') == (os.environ.get('OUTSIDE') is None)\n")
     assert project.call("list", "bench.py", "--image", image).out == "double\n"
     matrix = project.matrix(image=f"{closed_address}/absent")
-    assert project.call("list", matrix, "--image", "none", env={"OUTSIDE": "1"}).out == "double\n"
+    assert (
+        project.call("list", matrix, "--image", "none", "--pass-env", "OUTSIDE", env={"OUTSIDE": "1"}).out == "double\n"
+    )
     refused = project.call("batch-size", "bench.py", "--image", image, "--python", "/absent")
     assert f"the image {image} has no /absent" in refused.err
     refused = project.call("doctor", "--image", image, "--python", sys.executable)

@@ -152,6 +152,7 @@ def ran(tmp_path_factory):
     done = bench_ci(
         *("run", "tests", "--device", "cpu", "--rounds", 1, "--out", outside / "out", "--json"),
         *("--backend", "eager,inductor", "--dtype", "bfloat16", "--mode", "training", "--pytest-args", "--width 7"),
+        "--pass-env=EVENTS",
         cwd=project,
         env={"EVENTS": str(outside / "events"), "PYTHONDONTWRITEBYTECODE": ""},
     )
