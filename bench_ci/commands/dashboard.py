@@ -4,6 +4,7 @@ from pathlib import Path
 
 from bench_ci.commands.history import HistoryOptions, history
 from bench_ci.formats.target_files import load_targets
+from bench_ci.history.forge import find_forge
 from bench_ci.report.dashboard import check_folder, write_site
 from bench_ci.report.dashboard_data import site_data
 from bench_ci.targets.reading import target_paths
@@ -22,5 +23,5 @@ def dashboard(options: HistoryOptions, out: Path, targets: Path | None, say: Say
     # As in the gate, imported results are not held to targets that merely lie in the default place.
     imported = not any(series.definition for timeline in analysis.timelines for series in timeline.series)
     files = load_targets([] if imported and not targets else target_paths(targets, []))
-    index, blocks = site_data(analysis, [*analysis.notes, *analysis.silent_devices()], files)
+    index, blocks = site_data(analysis, files, find_forge(analysis.timelines, Path.cwd()))
     return write_site(index, blocks, out)

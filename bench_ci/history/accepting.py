@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from bench_ci.history.accepted import Acceptance, excess, is_acceptable
 from bench_ci.history.finding import Finding
+from bench_ci.history.standing import is_of_whole_case
 from bench_ci.model.timeline import Timeline
 
 
@@ -28,7 +29,20 @@ def accept(timeline: Timeline, findings: list[Finding], entries: Sequence[Accept
             else:
                 change.status, remark = "accepted", f"accepted: {entry.reason}"
             change.reason = "; ".join(filter(None, (change.reason, remark)))
+    _end_with_their_case(timeline, findings)
     return {place for place, _, _ in used}
+
+
+def _end_with_their_case(timeline: Timeline, findings: list[Finding]) -> None:
+    """What is gone on purpose can never recover."""
+    gone = {
+        (one.case, None if is_of_whole_case(timeline, one) else one.change.metric)
+        for one in findings
+        if one.change.kind == "absence" and one.change.status == "accepted"
+    }
+    for one in findings:
+        if one.change.status == "open" and not gone.isdisjoint({(one.case, None), (one.case, one.change.metric)}):
+            one.change.status = "ended"
 
 
 def _commits(timeline: Timeline, finding: Finding) -> list[str]:

@@ -15,7 +15,7 @@ from bench_ci.history.finding import Finding
 from bench_ci.history.segments import rounded
 from bench_ci.model.alert import Alert, Change, is_alarming
 from bench_ci.model.metrics import THRESHOLD
-from bench_ci.model.timeline import State, Timeline
+from bench_ci.model.timeline import Timeline
 from bench_ci.model.units import show
 from bench_ci.model.verdict import NOTHING_MEASURED, WORST_FIRST, Report, Row
 from bench_ci.stats import intervals
@@ -57,18 +57,9 @@ class Analysis:
             report.rows += [_as_raised(one) if replay else _as_it_stands(one.change) for one in findings]
             report.rows += _quiet_rows(timeline, findings)
             report.counts += _count_rows(timeline, replay)
-        report.notes += self.silent_devices()
         if not report.measured:
             report.notes.append(NOTHING_MEASURED)
         return report
-
-    def silent_devices(self) -> Iterator[str]:
-        """No alert, since a hosted runner's processor model changes without notice."""
-        times = {one.name: [point.time for point in one.points if point.time] for one in self.timelines}
-        newest = max((own[-1] for own in times.values() if own), default=None)
-        for name, own in times.items():
-            if newest and len(own) > 1 and newest - own[-1] > LASTING * (own[-1] - own[0]) / (len(own) - 1):
-                yield f"{name} has had no results since {own[-1]:%Y-%m-%d}."
 
 
 def analyse(
@@ -154,7 +145,6 @@ def _quiet_rows(timeline: Timeline, findings: list[Finding]) -> Iterator[Row]:
     spoken_for = superseded(timeline) | {one.series for one in troubled}
     failing = {one.case for one in troubled if one.change.kind == "failure"}
     absent = {one.case for one in findings if one.change.kind == "absence" and one.change.status != "recovered"}
-    unexplained = (timeline.states[:, -1] == State.ABSENT) & ~timeline.elsewhere[:, -1]
     for place, series in enumerate(timeline.series):
         points = np.flatnonzero(timeline.values[place] == timeline.values[place])
         if place in spoken_for or series.case in failing or not series.is_judged or not len(points):
@@ -166,6 +156,4 @@ def _quiet_rows(timeline: Timeline, findings: list[Finding]) -> Iterator[Row]:
         row = Row(benchmark, timeline.ids[series.case], timeline.name, series.metric, "pass", value, series.unit)
         if len(points) < LEARNING + LASTING:
             row.verdict = "new"
-        elif 0 < lacking < LASTING and np.diff(points).max() == 1 and unexplained[series.case]:
-            row.verdict, row.reason = "inconclusive", f"has no result since {short(timeline.commit(int(points[-1])))}"
         yield row

@@ -7,11 +7,11 @@ from itertools import groupby
 import numpy as np
 
 from bench_ci.history.context import Context
-from bench_ci.history.failures import RETIRED, find_failures
+from bench_ci.history.failures import find_failures
 from bench_ci.history.finding import Finding
 from bench_ci.history.segments import Placed, Segments
 from bench_ci.model.metrics import THRESHOLD, least_threshold
-from bench_ci.model.timeline import Series, State, Timeline
+from bench_ci.model.timeline import Series, Timeline
 from bench_ci.stats import common_mode
 from bench_ci.stats.change_points import RATE
 from bench_ci.stats.exact_changes import exact_change_points
@@ -40,16 +40,9 @@ def superseded(timeline: Timeline) -> set[int]:
 def find_changes(timeline: Timeline, threshold: float = THRESHOLD, rate: float = RATE) -> list[Finding]:
     """In the order of raising. Whether and when a change is raised never depends on later points."""
     found = find_failures(timeline) + (_level_changes(timeline, threshold, rate) if timeline.series else [])
-    gone = {
-        (one.case, one.change.metric) for one in found if one.change.kind == "absence" and one.change.status == "ended"
-    }
-    removed = timeline.states[:, -RETIRED:].max(axis=1) == State.ABSENT
     old = superseded(timeline)
     for one in found:
-        over = one.series in old or (
-            one.series is not None and (removed[one.case] or (one.case, one.change.metric) in gone)
-        )
-        if over and one.change.status == "open":
+        if (one.series in old or timeline.removed[one.case]) and one.change.status == "open":
             one.change.status = "ended"
     return sorted(found, key=lambda one: (one.raised, one.point, one.change.case, one.change.metric))
 

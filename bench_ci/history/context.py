@@ -1,14 +1,17 @@
 """What else moved when a series did: the reference run, the counts of its work, and the machine's probes."""
 
 from functools import reduce
+from itertools import islice
 
 import numpy as np
 
 from bench_ci.history.counts import describe_steps
 from bench_ci.model.timeline import PROBES, Series, Timeline
+from bench_ci.model.work_digest import differences
 from bench_ci.stats.noise import Floats, Ints, middle
 
 _EXPLAINS = 2 / 3
+_MOST_LINES = 4
 
 
 class Context:
@@ -43,7 +46,11 @@ class Context:
 
     def work_changes(self, series: Series, good: int, bad: int) -> list[str]:
         rows = self._counts.get((series.case, series.definition), ())
-        return [words for row in rows if (words := describe_steps(self.timeline, row, good, bad))]
+        counts = [words for row in rows if (words := describe_steps(self.timeline, row, good, bad))]
+        if (work := self.timeline.work) is None:
+            return counts
+        old, new = (self.timeline.points[point].software.get("python") for point in (good, bad))
+        return [*islice(differences(work[series.case, good], work[series.case, bad], old == new), _MOST_LINES), *counts]
 
     def machine_explains(self, case: int, before: Ints, after: Ints, step: float) -> str:
         """Why a step, as the logarithm of a slowdown, is the machine's doing. Empty if it need not be."""

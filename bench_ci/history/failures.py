@@ -1,23 +1,25 @@
 """Cases that start to fail, and cases or metrics that disappear."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from bench_ci.history.finding import Finding, describe
+from bench_ci.history.gaps import Gap, long_gaps
 from bench_ci.model.timeline import State, Timeline
 from bench_ci.stats.change_points import LASTING
-from bench_ci.stats.noise import Flags, Ints
+from bench_ci.stats.noise import Ints
 
-RETIRED = 30
-"""After so many points without it, a case counts as removed on purpose."""
+SILENT_DEVICE = "its device has no results any more"
+REMOVED = "was removed from the matrix"
 _FAILURES = {State.MISSING: "missing", State.WRONG: "wrong", State.ERROR: "error"}
 
 
 def find_failures(timeline: Timeline) -> list[Finding]:
     ran = timeline.ran
+    # A night that the whole device missed has been found due already.
+    seconds = np.array([np.inf if point.silent else point.seconds for point in timeline.points])
     metrics: dict[tuple[int, str], list[int]] = defaultdict(list)
     for row, series in enumerate(timeline.series):
         if series.is_judged:
@@ -28,19 +30,29 @@ def find_failures(timeline: Timeline) -> list[Finding]:
         metric, points = main_metric.get(case, "latency"), np.flatnonzero(~timeline.elsewhere[case])
         states = timeline.states[case, points]
         attempted = (states != State.ABSENT) & (states != State.SKIPPED)
-        failures = list(_failures(timeline, case, metric))
-        is_gone = any(gap.back == len(points) for gap in _long_gaps(attempted))
-        if is_gone and failures and failures[-1].change.status == "open":
-            failures[-1].change.status = "ended"
-        # What never worked is not missed. A file that cannot be imported is such a case, and goes when it is mended.
-        absences = _absences(timeline, case, metric, points, attempted)
-        found += failures + [one for one in absences if ran[case, : one.point].any()]
+        failures, missed = list(_failures(timeline, case, metric)), []
+        for gap in long_gaps(attempted, seconds[points]):
+            silent = timeline.points[points[gap.raised]].silent
+            if failures and failures[-1].change.status == "open" and gap.back == len(points) and not silent:
+                failures[-1].change.status = "ended"
+            # What never worked is not missed, such as a file that cannot be imported. Nor is what ran only once.
+            if silent or (ran[case, : points[gap.last] + 1].any() and attempted[: gap.last].any()):
+                missed.append(gap)
+        found += [*failures, *_absences(timeline, case, metric, points, missed, whole=True)]
     measured = timeline.values == timeline.values
     has_gap = (ran[[series.case for series in timeline.series]] > measured).max(axis=1).tolist()
     for (case, metric), rows in metrics.items():
         if has_gap[rows[0]]:
-            present = measured[rows].max(axis=0)
-            found += _absences(timeline, case, metric, np.flatnonzero(ran[case]), present[ran[case]])
+            points = np.flatnonzero(ran[case])
+            present = measured[rows].max(axis=0)[points]
+            # A reading that the case gives beside its main one may fail now and then.
+            gaps = long_gaps(present, seconds[points], LASTING)
+            missed = [gap for gap in gaps if present[: gap.last + 1].sum() >= LASTING]
+            found += _absences(timeline, case, metric, points, missed, whole=False)
+    for one in found:
+        if timeline.removed[one.case] and one.change.status == "open":
+            one.change.status = "ended"
+            one.change.reason = REMOVED if one.change.kind == "absence" else one.change.reason
     return found
 
 
@@ -70,34 +82,13 @@ def _failures(timeline: Timeline, case: int, metric: str) -> Iterator[Finding]:
             yield Finding(current, case, None, point, point)
 
 
-class _Gap(NamedTuple):
-    """Positions in a row of points."""
-
-    last: int
-    back: int
-    """The row's length, for a gap that has not ended."""
-    raised: int
-
-
-def _long_gaps(present: Flags) -> Iterator[_Gap]:
-    """Those that are much longer than any before them, so that a weekly case is not missed every night."""
-    seen = np.append(np.flatnonzero(present), len(present))
-    longest = 0
-    for place in np.flatnonzero(np.diff(seen) > 1).tolist():
-        last, back = int(seen[place]), int(seen[place + 1])
-        length, patience = back - last - 1, max(LASTING, 2 * longest + 1)
-        longest = max(longest, length)
-        if length >= patience:
-            yield _Gap(last, back, last + patience)
-
-
-def _absences(timeline: Timeline, case: int, metric: str, points: Ints, present: Flags) -> Iterator[Finding]:
-    for gap in _long_gaps(present):
-        if present[: gap.last + 1].sum() < LASTING:
-            continue
+def _absences(
+    timeline: Timeline, case: int, metric: str, points: Ints, gaps: Iterable[Gap], whole: bool
+) -> Iterator[Finding]:
+    """`whole` says that it is the case which is gone, and not just this metric."""
+    for gap in gaps:
         good, onset, raised = (int(points[position]) for position in (gap.last, gap.last + 1, gap.raised))
-        skipped = timeline.states[case, onset] == State.SKIPPED
-        reason = "is now skipped" if skipped else "has no results any more"
+        reason = "is now skipped" if timeline.states[case, onset] == State.SKIPPED else "has no results any more"
         change = describe(
             timeline,
             case,
@@ -105,10 +96,12 @@ def _absences(timeline: Timeline, case: int, metric: str, points: Ints, present:
             metric=metric,
             kind="absence",
             verdict="missing",
-            reason=reason,
+            reason=SILENT_DEVICE if timeline.points[raised].silent else reason,
         )
-        if gap.back < len(present):
+        since = timeline.points[onset].seconds
+        elsewhere = [point for point in timeline.stood_in.get(case, ()) if whole and point.seconds >= since]
+        if gap.back < len(points):
             change.status, change.recovered_at = "recovered", timeline.commit(int(points[gap.back]))
-        elif gap.back - gap.raised > RETIRED:
-            change.status = "ended"
+        elif elsewhere:
+            change.status, change.recovered_at = "recovered", min(elsewhere, key=lambda point: point.seconds).name
         yield Finding(change, case, None, onset, raised)

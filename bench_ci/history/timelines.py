@@ -4,19 +4,21 @@ import itertools
 import statistics
 from collections import Counter, defaultdict
 from dataclasses import astuple, dataclass, field, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bench_ci.history.attendance import mark_attendance
+from bench_ci.history.gaps import ONE_NIGHT
+from bench_ci.history.removals import Matrices
 from bench_ci.model.results import LONG_AGO
 from bench_ci.model.run_table import Numbered, Run, RunTable
 from bench_ci.model.timeline import PROBES, Point, Series, State, Timeline
 from bench_ci.util.errors import InputError, suggestion
 
 Array = NDArray[Any]
-ONE_NIGHT = timedelta(hours=12)
 MOST_CELLS = 100_000_000
 _ALL: frozenset[str] = frozenset()
 
@@ -55,10 +57,13 @@ def timelines(run_table: RunTable, chosen: list[int], last: frozenset[int] = fro
     for number in (number for number in chosen if len(runs[number].outcomes)):
         device = runs[number].device.id
         groups[device, runs[number].runner if runners[device] > 1 else ""].append(number)
-    found = [_timeline(run_table, groups[key], last, runner=key[1]) for key in sorted(groups)]
+    matrices = Matrices([runs[number] for number in chosen], [case.id for case in run_table.cases.items])
+    found = [_timeline(run_table, groups[key], last, key[1], matrices) for key in sorted(groups)]
     sharded = [one for one in found if any(point.sharded for point in one.points)]
     for one, other in itertools.permutations(sharded, 2):
         _mark_elsewhere(one, other)
+    if not last:
+        mark_attendance(found)
     return found
 
 
@@ -116,14 +121,17 @@ def _points(runs: list[Run], is_last: list[bool]) -> tuple[list[Point], list[Arr
         repeats = {case: night.visit(case, run.metrics.get(case, _ALL)) for case in set(cases)}
         if len(night.columns) in repeats.values():
             night.columns.append(len(points))
-            points.append(Point(run.revision.commit, run.time, {}, run.sharded))
+            job = run.job
+            points.append(Point(run.revision.commit, run.time, {}, run.sharded, run.runner, job.run, job.repository))
         for repeat in set(repeats.values()):
             points[night.columns[repeat]].software |= run.software
         placed.append(np.array([night.columns[repeats[case]] for case in cases], np.int32))
     return points, placed
 
 
-def _timeline(run_table: RunTable, numbers: list[int], last: frozenset[int], runner: str) -> Timeline:
+def _timeline(
+    run_table: RunTable, numbers: list[int], last: frozenset[int], runner: str, matrices: Matrices
+) -> Timeline:
     runs = [run_table.runs.items[number] for number in numbers]
     points, placed = _points(runs, [number in last for number in numbers])
     case_numbers = np.unique(np.concatenate([run.outcomes["case"] for run in runs]))
@@ -143,9 +151,14 @@ def _timeline(run_table: RunTable, numbers: list[int], last: frozenset[int], run
     probes = np.full((*states.shape, len(PROBES)), np.nan, np.float32) if probed else None
     timeline = Timeline(runs[0].device, points, cases, ids, reruns, series, values, states, {}, probes, runner)
     case_of, column_of = np.array([one.case for one in series], np.int32), np.zeros(len(cases), np.int32)
-    for run, columns in zip(runs, placed, strict=True):
+    timeline.suites = {benchmark: suite for run in runs for benchmark, suite in run.suites.items()}
+    timeline.work = np.full(states.shape, "", object) if any(any(run.outcomes["work"]) for run in runs) else None
+    last_runs = np.zeros(len(cases), np.int32)
+    for place, (run, columns) in enumerate(zip(runs, placed, strict=True)):
         rows = np.searchsorted(case_numbers, run.outcomes["case"])
-        column_of[rows] = columns
+        column_of[rows], last_runs[rows] = columns, place
+        if timeline.work is not None:
+            timeline.work[rows, columns] = run.outcomes["work"]
         np.maximum.at(states, (rows, columns), run.outcomes["state"])
         if probes is not None:
             probes[rows, columns] = run.outcomes["probes"]
@@ -157,6 +170,7 @@ def _timeline(run_table: RunTable, numbers: list[int], last: frozenset[int], run
             series[row_of[number]].target = target
     values[~timeline.ran[case_of]] = np.nan
     _add_thresholds(series, runs, row_of, case_numbers)
+    timeline.removed[:] = [matrices.has_dropped(name, runs[at]) for name, at in zip(ids, last_runs, strict=True)]
     return timeline
 
 

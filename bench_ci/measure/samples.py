@@ -12,6 +12,7 @@ from bench_ci.measure.own_metrics import OwnMetrics
 from bench_ci.model.metrics import METRICS, ONLY_COMPARED, percentile_name
 from bench_ci.model.results import CaseResult, Check, Measurement, Outcome
 from bench_ci.model.thresholds import takes_threshold
+from bench_ci.model.work_digest import work_digest
 from bench_ci.plan.cases import Planned
 from bench_ci.util.errors import suggestion
 from bench_ci.util.secrets import redact
@@ -73,6 +74,8 @@ class Samples:
         if not self.inspection:
             self.own = OwnMetrics(inspection.metrics)
             self.inspection = inspection
+            if inspection.profile and not self.compared and isinstance(self.outcome, CaseResult):
+                self.outcome.work = work_digest(inspection.profile)
             inspection.profile = inspection.profile if self.compared else None
             if inspection.failed_assertion:
                 self.accuracy = as_check(inspection.failed_assertion)

@@ -56,6 +56,8 @@ def select(context: RunContext, side: Side, base: Side | None = None) -> CaseSet
     durations = recorded_durations(context.history, what.runner_name, what.device, what.runner.arch or "")
     share = take_shard(cases, *request.shard, what.runner_name, durations, context.plan)
     share.shard.runners = what.all_runners
+    narrowed = request.keywords or request.case_ids or request.axes or request.params or request.pytest_args
+    share.shard.matrix = "" if narrowed or found.unreadable else what.matrix_hash
     notes = list(filter(None, (share.note, _unapplied_note(cases))))
     for note in notes:
         context.say(note)

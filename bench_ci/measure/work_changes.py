@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from bench_ci.model.units import show
+from bench_ci.model.work_digest import BOOKKEEPING
 from bench_ci.protocol import Function, Site, WorkProfile
 from bench_ci.util.secrets import redact
 
@@ -57,16 +58,9 @@ def _operator_calls(base: WorkProfile, head: WorkProfile, sites: tuple[Sites, Si
     old, new = (Counter({name: sum(one.values()) for name, one in side.operators.items()}) for side in (base, head))
     # The order of first use breaks ties, which puts an operator before those that it calls.
     moved = [name for name in head.operators | base.operators if old[name] != new[name]]
-    for name in sorted(moved, key=lambda name: (name in _BOOKKEEPING, -abs(new[name] - old[name]))):
+    for name in sorted(moved, key=lambda name: (name in BOOKKEEPING, -abs(new[name] - old[name]))):
         more, fewer = (side.get(name, []) for side in (sites[::-1] if new[name] > old[name] else sites))
         yield f"`{name}` {old[name]:,} → {new[name]:,} calls{_origin(more, fewer)}"
-
-
-# Other operators call these for themselves, so they come last.
-_BOOKKEEPING = {
-    f"aten::{name}"
-    for name in ("as_strided", "empty", "empty_like", "empty_strided", "resize_", "resolve_conj", "resolve_neg")
-}
 
 
 def _origin(more: list[Site], fewer: list[Site]) -> str:
@@ -80,7 +74,7 @@ def _origin(more: list[Site], fewer: list[Site]) -> str:
 
 
 def _operator_inputs(base: WorkProfile, head: WorkProfile, sites: Sites) -> Iterator[str]:
-    for name in sorted(head.operators, key=_BOOKKEEPING.__contains__):
+    for name in sorted(head.operators, key=BOOKKEEPING.__contains__):
         old, new = Counter(base.operators.get(name, {})), Counter(head.operators[name])
         if (lost := old - new) and (gained := new - old):
             origin = _origin(sites[name], []) if len(sites.get(name, ())) == 1 else ""

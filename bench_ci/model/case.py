@@ -85,10 +85,14 @@ class Case(Record):
         return f"{self.benchmark}[{inside}]" if inside else self.benchmark
 
     @property
-    def eager_id(self) -> str:
-        """That of the same case without a compiler."""
+    def eager(self) -> "Case":
+        """The same case without a compiler."""
         settings = {name: value for name, value in self.settings.items() if name not in _OF_THE_COMPILER}
-        return Case(benchmark=self.benchmark, settings=settings).id
+        return Case(benchmark=self.benchmark, settings=settings)
+
+    @property
+    def eager_id(self) -> str:
+        return self.eager.id
 
     def has(self, wanted: Mapping[str, Scalar]) -> bool:
         """Whether every wanted setting holds, counting defaults."""

@@ -177,8 +177,10 @@ class CaseResult(Outcome):
     meta: dict[str, str] = {}
     """Free notes from an imported file."""
     pairing: Pairing | None = None
+    work: str = ""
+    """Outside a comparison, the digest of its work profile."""
 
-    _added = left_out_while_unset("former_definition", "thresholds")
+    _added = left_out_while_unset("former_definition", "thresholds", "work")
 
     @property
     def added_metrics(self) -> list[Measurement]:
@@ -247,8 +249,10 @@ class Shard(Record):
     """The id of the plan that was followed, if any."""
     runners: list[str] = []
     """All that the matrix gives work to."""
+    matrix: str = ""
+    """A hash of the matrix, where no flag, label or broken file narrowed it."""
 
-    _added = left_out_while_unset("runners")
+    _added = left_out_while_unset("runners", "matrix")
 
 
 class Comparison(Record):

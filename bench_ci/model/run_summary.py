@@ -44,6 +44,7 @@ class CaseSummary(TypedDict):
     probes: dict[str, list[Finite]]
     known_failure: str
     meta: dict[str, str]
+    work: NotRequired[str]
 
 
 class RunSummary(TypedDict):
@@ -60,6 +61,7 @@ class RunSummary(TypedDict):
     comparison: Comparison | None
     planned: list[CaseName]
     reruns: dict[str, str]
+    suites: NotRequired[dict[str, str]]
     cases: list[CaseSummary]
 
 

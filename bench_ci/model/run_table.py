@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 from bench_ci.model.case import Case
 from bench_ci.model.device import Device
 from bench_ci.model.metrics import Better, is_counted
-from bench_ci.model.results import UNMEASURED, Revision
+from bench_ci.model.results import UNMEASURED, Job, Revision, Shard
 from bench_ci.model.run_summary import CaseName, CaseSummary, RunSummary
 from bench_ci.model.timeline import PROBES, Series, State, probe_kind
 
 Item = TypeVar("Item")
-OUTCOME = np.dtype([("case", "i4"), ("state", "u1"), ("probes", "f4", len(PROBES))])
+OUTCOME = np.dtype([("case", "i4"), ("state", "u1"), ("probes", "f4", len(PROBES)), ("work", object)])
 VALUE = np.dtype([("series", "i4"), ("value", "f8")])
 _probe_kind = lru_cache(probe_kind)
 
@@ -43,8 +43,9 @@ class Run:
     time: datetime | None
     software: dict[str, str]
     reruns: dict[str, str]
-    runner: str
-    sharded: str
+    shard: Shard
+    job: Job
+    suites: dict[str, str]
     outcomes: NDArray[np.void] = field(default_factory=lambda: np.empty(0, OUTCOME))
     values: NDArray[np.void] = field(default_factory=lambda: np.empty(0, VALUE))
     targets: dict[int, float] = field(default_factory=dict)
@@ -55,6 +56,14 @@ class Run:
     """By case, those that an imported run tells of. Its other metrics may be in rows with other times."""
     thresholds: dict[int, dict[str, float]] = field(default_factory=dict)
     """By case, where a benchmark has its own."""
+
+    @property
+    def runner(self) -> str:
+        return self.shard.runner
+
+    @property
+    def sharded(self) -> str:
+        return f"{self.shard.runner} {self.shard.fingerprint}" * (self.shard.count > 1)
 
 
 class RunTable:
@@ -72,11 +81,11 @@ class RunTable:
         # Every point repeats these texts, and one copy of each is enough.
         reruns = {sys.intern(name): sys.intern(command) for name, command in summary["reruns"].items()}
         device, revision, time, shard = summary["device"], summary["revision"], summary["timestamp"], summary["shard"]
-        sharded = f"{shard.runner} {shard.fingerprint}" * (shard.count > 1)
         # Imported rows with the same device, commit and time are one run, whichever files they are in.
         named = summary["imported_from"] and (revision.commit or time)
         key = (device.id, revision.commit, time) if named else summary["id"]
-        number = self.runs.number(key, Run(device, revision, time, summary["software"], reruns, shard.runner, sharded))
+        run = Run(device, revision, time, summary["software"], reruns, shard, summary["job"], summary.get("suites", {}))
+        number = self.runs.number(key, run)
         self._fill(self.runs.items[number], summary)
         return number
 
@@ -96,7 +105,7 @@ class RunTable:
         for record in summary["cases"]:
             case, (state, reason) = self._case(record["case"]), _state(record)
             missing.pop(case, None)
-            outcomes.append((case, state, _probes(record["probes"])))
+            outcomes.append((case, state, _probes(record["probes"]), sys.intern(record.get("work", ""))))
             if reason:
                 run.reasons[case] = reason
             if own := record.get("thresholds"):
@@ -114,7 +123,7 @@ class RunTable:
                 values.append((series, one["value"]))
                 if one["target"] is not None:
                     run.targets[series] = one["target"]
-        outcomes += [(case, State.MISSING, _probes({})) for case in missing]
+        outcomes += [(case, State.MISSING, _probes({}), "") for case in missing]
         run.outcomes = np.append(run.outcomes, np.array(outcomes, OUTCOME))
         run.values = np.append(run.values, np.array(values, VALUE))
 

@@ -43,6 +43,16 @@ class Point:
     software: dict[str, str] = field(default_factory=dict)
     sharded: str = ""
     """Names the runner and its list of cases, where several machines shared those."""
+    runner: str = ""
+    job: str = ""
+    """The CI run that measured it."""
+    repository: str = ""
+    silent: bool = False
+    """The device missed this night, whose commit and time are another device's."""
+
+    @property
+    def seconds(self) -> float:
+        return self.time.timestamp() if self.time else 0.0
 
     @property
     def name(self) -> str:
@@ -94,9 +104,29 @@ class Timeline:
     """Set only where several of a matrix's runners have this device."""
     elsewhere: NDArray[np.bool_] = field(init=False)
     """By case and point: absent only because its shard was given another device, as hosted runners' are."""
+    removed: NDArray[np.bool_] = field(init=False)
+    """By case: it was taken out of its matrix, or its processor has been replaced for good."""
+    stood_in: dict[int, list[Point]] = field(default_factory=dict)
+    """By case: where another device of the same runner has measured it since this one last did."""
+    work: NDArray[np.object_] | None = None
+    """By case and point: the digest of its work profile, which may be empty."""
+    suites: dict[str, str] = field(default_factory=dict)
+    """The suite of each built-in benchmark."""
 
     def __post_init__(self) -> None:
         self.elsewhere = np.zeros(self.states.shape, np.bool_)
+        self.removed = np.zeros(len(self.cases), np.bool_)
+
+    def insert(self, place: int, points: list[Point]) -> None:
+        """They have no results."""
+        places = [place] * len(points)
+        self.points[place:place] = points
+        self.values = np.insert(self.values, places, np.nan, axis=1)
+        self.states = np.insert(self.states, places, State.ABSENT, axis=1)
+        self.elsewhere = np.insert(self.elsewhere, places, False, axis=1)
+        self.probes = None if self.probes is None else np.insert(self.probes, places, np.nan, axis=1)
+        self.work = None if self.work is None else np.insert(self.work, places, "", axis=1)
+        self.reasons = {(case, at + len(points) * (at >= place)): why for (case, at), why in self.reasons.items()}
 
     @property
     def name(self) -> str:

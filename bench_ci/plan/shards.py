@@ -43,7 +43,7 @@ def take_shard(
         index=index,
         count=count,
         cases=len(cases) * (len(plan.runners) if plan else 1),
-        fingerprint=_digest(sorted(one.case.id for one in cases)),
+        fingerprint=fingerprint(one.case.id for one in cases),
         split=_digest(_digest(sorted(share)) for share in shares),
         plan=plan.id if plan else "",
     )
@@ -65,6 +65,10 @@ def _deal(cases: list[Planned], count: int, durations: Mapping[str, float]) -> t
         shares[position % count].append(ids[position])
     known = sum(case.id in durations for case in runnable)
     return shares, f"Shards are balanced by duration, which is recorded for {known} of {len(runnable)} cases."
+
+
+def fingerprint(ids: Iterable[str]) -> str:
+    return _digest(sorted(ids))
 
 
 def _digest(lines: Iterable[str]) -> str:

@@ -12,6 +12,7 @@ from bench_ci.model.places import MATRICES, PACKAGE, built_in_targets
 from bench_ci.plan.labels import Labels, chosen_runners, runs_on
 from bench_ci.plan.matrix import Entry, Matrix, Runner
 from bench_ci.plan.pytest_files import holds_tests, imports_us
+from bench_ci.util.digest import digest
 from bench_ci.util.errors import InputError, suggestion
 from bench_ci.util.yaml_file import YamlFile
 
@@ -45,6 +46,8 @@ class What:
     """A kind, or auto until a worker has found out."""
     all_runners: list[str] = field(default_factory=list)
     """Those that the matrices give work to."""
+    matrix_hash: str = ""
+    """Of the matrices, unless labels chose among their parts."""
     targets: list[Path] = field(default_factory=list)
     setups: list[str] = field(default_factory=list)
     mounts: list[Path] = field(default_factory=list)
@@ -110,6 +113,7 @@ def resolve(arguments: list[str], runner: str | None, device: str | None, labels
 def _add_matrix(what: What, file: YamlFile, runner: str | None, device: str | None, labels: Labels) -> None:
     matrix, folder = file.validate(Matrix), file.path.parent
     name = _choose_runner(matrix, file, runner, device)
+    what.matrix_hash = digest(what.matrix_hash, repr(matrix.model_dump(exclude_defaults=True))) * (labels is None)
     if name and what.runner_name and what.runner != matrix.runners[name]:
         raise InputError(f"{file.path} asks for another runner than the matrix before it; run them one at a time")
     if name:

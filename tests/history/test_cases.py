@@ -49,12 +49,12 @@ def test_a_planned_case_without_a_result_is_missing_at_once():
 
 
 @pytest.mark.parametrize("after", [None, record(fields={"status": "skipped"})])
-def test_a_case_that_disappears_is_missing_and_later_counts_as_removed(after):
+def test_a_case_that_disappears_is_missing_at_once_and_for_good(after):
     nights = history(lambda number: record() if number < 10 else after, 50)
     assert [(one.verdict, one.commit, one.raised_at, one.status) for one in changes(nights[:20])] == [
-        ("missing", "c10", "c12", "open")
+        ("missing", "c10", "c10", "open")
     ]
-    assert analysed(nights).report().verdict == "pass"
+    assert [analysed(some).report().verdict for some in (nights[:11], nights)] == ["fail", "fail"]
 
 
 @pytest.mark.parametrize("broken", [1, 5])
@@ -67,7 +67,7 @@ def test_the_alert_of_a_case_that_only_ever_failed_ends_when_it_is_gone(broken):
     assert analysed(nights).report().verdict == "pass"
 
 
-@pytest.mark.parametrize(("runner", "verdicts"), [("cpu", ["pass", "pass"]), ("other", ["inconclusive", "fail"])])
+@pytest.mark.parametrize(("runner", "verdicts"), [("cpu", ["pass", "pass"]), ("other", ["fail", "fail"])])
 def test_a_shard_that_was_given_another_processor_is_not_missed(runner, verdicts):
     def second_shard(number):
         moved = number >= 10
@@ -77,10 +77,6 @@ def test_a_shard_that_was_given_another_processor_is_not_missed(runner, verdicts
     first = [night(number, record("other"), shard={"runner": "cpu", "count": 2}) for number in range(15)]
     runs = [[*first[:nights], *map(second_shard, range(nights))] for nights in (11, 15)]
     assert [analysed(some).report().verdict for some in runs] == verdicts
-
-
-def test_a_case_that_was_not_measured_last_night_is_not_green():
-    assert analysed(history(lambda number: record() if number < 19 else None)).report().verdict == "inconclusive"
 
 
 def test_a_metric_that_disappears_is_missing():
@@ -95,10 +91,10 @@ def test_a_weekly_case_is_not_missed_in_between():
 def test_a_new_definition_or_device_starts_a_new_series():
     values = noisy(at30=1)
     redefined = [night(n, record(latency=v, fields={"definition": str(n < 30)})) for n, v in enumerate(values)]
-    moved = [night(n, record(latency=v), device=XEON if n < 30 else Device(name="new")) for n, v in enumerate(values)]
+    other = Device(kind="cpu", name="new")
+    moved = [night(n, record(latency=v), device=XEON if n < 30 else other) for n, v in enumerate(values)]
     assert changes(redefined) == changes(moved) == []
     assert [row.verdict for row in analysed(redefined[:33]).report().rows] == ["new"]
-    assert analysed(moved).report().notes == [f"{XEON.id} has had no results since 2025-01-30."]
 
 
 def test_a_series_of_the_first_release_goes_on_through_another_python():

@@ -10,7 +10,8 @@ from bench_ci.github.alerts.worklist import AlertState, Candidate, Worklist, tag
 from bench_ci.history.accepted import read_accepted
 from bench_ci.history.analysis import analyse
 from bench_ci.history.finding import Finding
-from bench_ci.history.timelines import ONE_NIGHT, choose_runs, timelines
+from bench_ci.history.gaps import ONE_NIGHT
+from bench_ci.history.timelines import choose_runs, timelines
 from bench_ci.model.alert import Change, is_alarming
 from bench_ci.model.run_summary import RunSummary
 from bench_ci.model.run_table import RunTable

@@ -2,6 +2,7 @@
 "use strict";
 
 const charts = [];
+const MONTH_AND_DAY = new Intl.DateTimeFormat("en", { month: "short", day: "numeric", timeZone: "UTC" });
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 
 function sparkline(values) {
@@ -63,21 +64,21 @@ function drawMarks(plot, series) {
       ctx.stroke();
     };
     Object.assign(ctx, { font: `${12 * pixel}px system-ui, sans-serif`, textBaseline: "bottom", textAlign: "left" });
-    if (series.target !== null) {
+    if (series.target !== undefined) {
       line("ink", [8, 5], left, y(series.target), left + width, y(series.target));
       ctx.fillText("target", left + 4 * pixel, y(series.target) - 3 * pixel);
     }
     ctx.textAlign = "center";
     const marks = series.redefined.map((night) => [night, "faint", "◇"]);
-    for (const change of series.changes.filter((change) => change.kind !== "failure")) {
-      marks.push([change.night, ...(MARKS.get(change.verdict) ?? ["faint", "–"])]);
+    for (const change of series.changes.filter((change) => !change.wholeCase)) {
+      marks.push([change.night, ...(MARKS.get(change.label) ?? ["faint", "–"])]);
     }
     for (const [night, tone, sign] of marks) {
       line(tone, [2, 3], x(night - 0.5), top, x(night - 0.5), top + height);
       ctx.fillText(sign, x(night - 0.5), top - 2 * pixel);
     }
     ctx.fillStyle = colour("bad");
-    for (const [night] of series.device.failures.get(series.case) ?? []) ctx.fillText("✕", x(night), top + height);
+    for (const [night, how] of series.of.failures) ctx.fillText(MARKS.get(how)[1], x(night), top + height);
   });
 }
 
@@ -88,29 +89,39 @@ function chart(series) {
   const bands = series.counted ? [] : noiseBands(series);
   const axis = { stroke: () => colour("faint"), grid: { stroke: () => colour("rule"), width: 1 }, ticks: { show: false } };
   const tick = (value) => (value / size).toLocaleString("en", { maximumSignificantDigits: 6 }) + suffix(unitName);
-  const nightTick = (night) => (night in values ? day(device.times[night]) || short(device.commits[night]) : "");
+  const nightTicks = (_, nights) => {
+    let year;
+    return nights.map((night) => {
+      const date = day(device.times[night] ?? "");
+      if (!date) return night in values ? short(device.commits[night]).slice(0, 8) : "";
+      const isNewYear = year !== date.slice(0, 4);
+      year = date.slice(0, 4);
+      return MONTH_AND_DAY.format(new Date(date)) + (isNewYear ? `\n${year}` : "");
+    });
+  };
   const range = (_, least, most) => {
-    const [low, high] = [Math.min(least ?? series.value, target ?? Infinity), Math.max(most ?? series.value, target ?? -Infinity)];
+    const usual = series.value ?? 0;
+    const [low, high] = [Math.min(least ?? usual, target ?? Infinity), Math.max(most ?? usual, target ?? -Infinity)];
     const margin = Math.max((high - low) / 10, Math.abs(high) / 50) || 1;
     return [low - margin, high + margin];
   };
   const options = {
     width: 300,
     height: 340,
-    padding: [20, 40, 0, 0],
+    padding: [20, 16, 0, 0],
     cursor: { y: false },
-    scales: { x: { time: false, range: (_, first, last) => [first - 0.7, last + 0.7] }, y: { range } },
+    scales: { x: { time: false, range: (_, first, last) => [first - EDGE, last + EDGE] }, y: { range } },
     axes: [
-      { ...axis, size: 30, space: 100, incrs: [1, 2, 7, 14, 30, 60, 120, 180, 365, 1e3, 1e4, 1e5], values: (_, nights) => nights.map(nightTick) },
+      { ...axis, size: 44, space: 64, incrs: [1, 2, 3, 7, 14, 30, 60, 120, 180, 365, 1e3, 1e4, 1e5], values: nightTicks },
       {
         ...axis,
         filter: (_, ticks) => ticks.map((value) => (unit === "count" && !Number.isInteger(value) ? null : value)),
         values: (_, ticks) => ticks.map((value) => (value === null ? "" : tick(value))),
-        size: (_, labels) => 22 + 7.5 * Math.max(3, ...(labels ?? []).map((label) => label.length)),
+        size: (_, labels) => 12 + 7.5 * Math.max(3, ...(labels ?? []).map((label) => label.length)),
       },
     ],
     series: [
-      { label: "Run", value: (_, night) => (night === null ? "point at the chart" : nightName(device, night)) },
+      { label: "Run", value: (_, night) => (night === null ? "–" : nightName(device, night)) },
       {
         label: "Value",
         value: (_, value) => amount(value, unit) || "–",
@@ -125,10 +136,20 @@ function chart(series) {
   };
   const holder = h("div", { role: "img", "aria-label": `${series.metric} of ${series.case} over time` });
   const plot = new uPlot(options, [values.map((_, night) => night), values], holder);
-  const watcher = new ResizeObserver(() => holder.clientWidth && plot.setSize({ width: holder.clientWidth, height: 340 }));
+  const watcher = new ResizeObserver(() => {
+    const width = holder.clientWidth;
+    if (width && width !== plot.width) plot.setSize({ width, height: width < 500 ? 280 : 340 });
+  });
   watcher.observe(holder);
   charts.push({ plot, watcher });
-  return holder;
+  const legend = [
+    bands.length > 0 && "▒ nine in ten values of a level",
+    target !== undefined && "╌ target",
+    ...new Set(series.changes.filter((one) => !one.wholeCase).map((one) => mark(one.label).textContent)),
+    ...new Set([...series.of.failures.values()].map((how) => mark(how).textContent)),
+    series.redefined.length > 0 && "◇ benchmark redefined",
+  ];
+  return h("div.chart", holder, zoomControls(plot), h("div.key", legend.filter(Boolean).map((words) => h("span", words))));
 }
 
 function closeCharts() {

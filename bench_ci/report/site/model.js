@@ -1,40 +1,29 @@
-// The data, cross-referenced, and numbers in words.
+// The data, cross-referenced, and numbers in words. Every finding and state comes with the data, and none is made here.
 "use strict";
 
-const FAILING = ["wrong", "error", "missing", "regressed"];
 const key = (...parts) => JSON.stringify(parts);
 const seriesByName = new Map();
-const seriesOfCase = new Map();
 
 for (const device of DATA.devices) {
-  device.failures = new Map(Object.entries(device.failures));
-  device.reruns = new Map(Object.entries(device.reruns));
+  for (const one of device.cases) Object.assign(one, { device, series: [], failures: new Map(one.failures) });
 }
-DATA.series.forEach((series, number) => {
-  Object.assign(series, { number, device: DATA.devices[series.device], changes: [] });
-  series.words = `${series.case} ${series.metric} ${series.device.name}`.toLowerCase();
-  seriesByName.set(key(series.device.name, series.case, series.metric), series);
-  const name = key(series.device.name, series.case);
-  seriesOfCase.set(name, [...(seriesOfCase.get(name) ?? []), series]);
-});
 for (const change of DATA.changes) {
   change.device = DATA.devices[change.device];
-  const ofCase = seriesOfCase.get(key(change.device.name, change.case)) ?? [];
-  const own = ofCase.find((series) => series.metric === change.metric);
-  change.series = own ?? ofCase[0];
-  const onlyOwn = (series) => series === own;
-  const othersGoOn = change.kind === "absence" && ofCase.some((series) => series.last > own?.last);
-  for (const series of change.wholeCase && !othersGoOn ? ofCase : ofCase.filter(onlyOwn)) series.changes.push(change);
+  change.of = change.device.cases[change.of];
+}
+DATA.series.forEach((series, number) => {
+  const device = DATA.devices[series.device];
+  const of = device.cases[series.of];
+  const changes = (series.changes ?? []).map((place) => DATA.changes[place]);
+  Object.assign(series, { number, device, of, case: of.id, changes, redefined: series.redefined ?? [] });
+  series.latest = changes.findLast((change) => change.state === series.status);
+  seriesByName.set(key(device.name, of.id, series.metric), series);
+  of.series.push(series);
+});
+for (const change of DATA.changes) {
+  change.series = change.of.series.find((series) => series.metric === change.metric) ?? change.of.series[0];
 }
 for (const alert of DATA.alerts) alert.changes = alert.changes.map((number) => DATA.changes[number]);
-
-const STATUSES = [...FAILING, "inconclusive", "improved", "steady", "counted"];
-for (const series of DATA.series) {
-  const open = series.changes.filter((change) => change.status === "open");
-  const calm = series.counted ? "counted" : "steady";
-  series.status = STATUSES.find((status) => open.some((change) => change.verdict === status)) ?? calm;
-  series.latest = open.findLast((change) => change.verdict === series.status);
-}
 
 const loading = [];
 
@@ -68,21 +57,46 @@ function stepsOf({ counted, values, redefined }) {
   return steps.filter((step) => step.old !== step.new && !redefined.includes(step.night));
 }
 
-function quantile(values, share) {
+function quantile(values, part) {
   const ordered = values.filter((value) => value !== null).sort((a, b) => a - b);
-  const place = (ordered.length - 1) * share;
+  const place = (ordered.length - 1) * part;
   return ordered.length ? (ordered[Math.floor(place)] + ordered[Math.ceil(place)]) / 2 : null;
 }
 
-function matching(everything, query) {
+/** A test of a case, and further text, against every word of the search. An id leaves out its default settings. */
+function searching(query) {
   const words = (query.get("q") ?? "").toLowerCase().split(/\s+/);
-  const allows = (name, value) => !query.get(name) || query.get(name) === value;
+  const defaults = (word) => DATA.defaults.filter(([name, value]) => word === value || word === `${name}=${value}`);
+  const wanted = words.map((word) => [word, defaults(word)]);
+  return (of, more = "") => {
+    const text = `${of.id} ${of.suite ?? ""} ${of.device.name} ${more}`.toLowerCase();
+    return wanted.every(([word, settings]) => text.includes(word) || settings.some(([name]) => !of.sets?.includes(name)));
+  };
+}
+
+const allows = (query, name, value) => !query.get(name) || query.get(name) === value;
+
+function matching(everything, query) {
+  const fits = searching(query);
   return everything.filter(
     (series) =>
-      allows("device", series.device.name) &&
-      allows("metric", series.metric) &&
-      words.every((word) => series.words.includes(word)),
+      allows(query, "device", series.device.name) && allows(query, "metric", series.metric) && fits(series.of, series.metric),
   );
+}
+
+function groupBy(items, nameOf) {
+  const groups = new Map();
+  for (const item of items) {
+    const name = nameOf(item);
+    if (!groups.has(name)) groups.set(name, []);
+    groups.get(name).push(item);
+  }
+  return groups;
+}
+
+/** The names that an address may mean: the one that it spells out, or else those that it begins. */
+function named(names, given) {
+  return names.includes(given) ? [given] : names.filter((name) => given && name.startsWith(given.toLowerCase()));
 }
 
 const SCALES = new Map([
@@ -113,6 +127,8 @@ function percent(now, before) {
 }
 
 const count = (number, noun, plural = `${noun}s`) => `${WHOLE.format(number)} ${number === 1 ? noun : plural}`;
+// Rounded down, so that one failure in a thousand is not 100%.
+const share = (part, whole) => (whole ? `${Math.floor((100 * part) / whole)}%` : "–");
 const short = (commit) => (/^[0-9a-f]{40,64}$/.test(commit) ? commit.slice(0, 10) : commit);
 const day = (time) => time.slice(0, 10);
 const nightName = (device, night) => [short(device.commits[night]), day(device.times[night])].filter(Boolean).join(", ");

@@ -34,6 +34,8 @@ const MARKS = new Map([
   ["wrong", ["bad", "✕"]],
   ["error", ["bad", "✕"]],
   ["missing", ["bad", "∅"]],
+  ["known failure", ["unsure", "✕"]],
+  ["suspected", ["unsure", "△"]],
   ["inconclusive", ["unsure", "?"]],
   ["improved", ["good", "▽"]],
   ["recovered", ["good", "✓"]],
@@ -88,10 +90,50 @@ const deviceField = (query) =>
   SEVERAL_DEVICES &&
   choiceField("Device", "device", query.get("device"), ["", ...DATA.devices.map((device) => device.name)]);
 
+const chosenMetric = (query) => query.get("metric") || (METRICS.includes("latency") ? "latency" : METRICS[0]);
+
 /** A case with its metric and device beneath. */
 function subject(one, series = one) {
   const detail = [one.metric, SEVERAL_DEVICES && one.device.name].filter(Boolean).join(" · ");
-  return [series ? seriesLink(series, one.case) : one.case, h("small", detail)];
+  return [seriesLink(series, one.case), h("small", detail)];
+}
+
+/** Why a series' latest value is not of its device's last run. Nothing if it is. */
+function staleness(series) {
+  if (series.current) return null;
+  const when = series.value !== null && h("small", `last at ${nightName(series.device, series.last)}`);
+  return [h("small", mark(["", "passed"].includes(series.of.outcome) ? "stale" : series.of.outcome)), when];
+}
+
+const outside = (address, ...text) => (address ? h("a", { href: address, rel: "noreferrer" }, text) : text);
+
+function button(text, label, action) {
+  const element = h("button", { type: "button", "aria-label": label }, text);
+  element.addEventListener("click", () => action(element));
+  return element;
+}
+
+function copyButton(text, label) {
+  return button("Copy", `Copy ${label}`, async (element) => {
+    try {
+      await navigator.clipboard.writeText(text);
+    } catch {
+      // A page that is served over plain HTTP has no navigator.clipboard.
+      const holder = element.parentNode.appendChild(h("pre", text));
+      getSelection().selectAllChildren(holder);
+      const copied = document.execCommand("copy");
+      holder.remove();
+      if (!copied) return filled(element, "Cannot copy");
+    }
+    filled(element, "Copied");
+    setTimeout(() => filled(element, "Copy"), 2000);
+  });
+}
+
+const sentence = (words) => words[0].toUpperCase() + words.slice(1);
+
+function command([label, text]) {
+  return [h("p.label", sentence(label)), text && h("div.command", h("pre", text), copyButton(text, `the command: ${label}`))];
 }
 
 const nothing = (words) => h("p.card.faint", words);

@@ -8,6 +8,7 @@ const VIEWS = new Map([
   ["series", seriesView],
   ["chart", chartView],
   ["commits", commitsView],
+  ["backends", backendsView],
   ["devices", devicesView],
 ]);
 const SECTIONS = new Map([["alert", "alerts"], ["chart", "series"]]);

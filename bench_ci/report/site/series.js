@@ -1,6 +1,10 @@
 // Finding a series, and one series over time.
 "use strict";
 
+function latestValue({ value, unit, current, device, last }) {
+  return [amount(value, unit) || "–", !current && value !== null && h("small", `at ${nightName(device, last)}`)];
+}
+
 function seriesView(query) {
   return {
     title: "Series",
@@ -9,12 +13,12 @@ function seriesView(query) {
       searchField(query),
       deviceField(query),
       metricField(query),
-      choiceField("State", "status", query.get("status"), ["", ...STATUSES]),
+      choiceField("State", "status", query.get("status"), ["", ...DATA.statuses]),
     ],
     async results(query) {
       const found = matching(DATA.series, query)
         .filter((series) => series.status === (query.get("status") || series.status))
-        .sort((a, b) => STATUSES.indexOf(a.status) - STATUSES.indexOf(b.status));
+        .sort((a, b) => DATA.statuses.indexOf(a.status) - DATA.statuses.indexOf(b.status));
       if (!found.length) return nothing("No series match.");
       const [shown, pager] = paged(found, "series", query);
       await loadValues(shown);
@@ -24,7 +28,7 @@ function seriesView(query) {
       ];
       const columns = [
         ["Case", subject],
-        ["Latest", (series) => amount(series.value, series.unit), true],
+        ["Latest", latestValue, true],
         ["State", state],
         ["Over time", (series) => sparkline(series.values)],
       ];
@@ -35,7 +39,7 @@ function seriesView(query) {
 
 function valuesTable(series) {
   const { device, values, unit } = series;
-  const failures = new Map(device.failures.get(series.case));
+  const failures = series.of.failures;
   const nights = values.flatMap((value, night) => (value !== null || failures.has(night) ? [night] : [])).reverse();
   const value = (night) => (failures.has(night) ? mark(failures.get(night)) : amount(values[night], unit));
   const details = h("details", h("summary", "All values"));
@@ -55,11 +59,33 @@ function stepsTable(series) {
   return steps.length > 0 && [h("h2", "Newest steps"), h("div.card", table(columns, steps))];
 }
 
+/** A chart, and beside it how the work of one call changed at each of these changes. */
+function chartAndWork(series, changes) {
+  const told = changes.filter((change) => change.work_changes.length > 0);
+  const work = (change) => [
+    h("p.faint", `${short(change.good)} → ${short(change.bad)}`),
+    h("ul", change.work_changes.map((line) => h("li", withCode(line)))),
+  ];
+  const alike = changes.filter((change) => change.sameWork);
+  return h(
+    "div.beside",
+    series.value === null ? h("p.faint", "It has never given a value.") : chart(series),
+    told.length + alike.length > 0 &&
+      h(
+        "aside",
+        h("h3", "What changed in the work"),
+        told.map(work),
+        alike.map((change) => h("p.faint", `${short(change.good)} → ${short(change.bad)}: the same calls and counts.`)),
+      ),
+  );
+}
+
 function chartView(query) {
   const series = seriesByName.get(key(query.get("device"), query.get("case"), query.get("metric")));
   if (!series) return notFound("series");
-  const { device, changes, unit } = series;
-  const siblings = seriesOfCase.get(key(device.name, series.case)).filter((other) => other !== series);
+  const { device, of, unit } = series;
+  const changes = [...series.changes].reverse();
+  const siblings = of.series.filter((other) => other !== series);
   const elsewhere = DATA.devices
     .map((other) => other !== device && seriesByName.get(key(other.name, series.case, series.metric)))
     .filter(Boolean);
@@ -68,37 +94,32 @@ function chartView(query) {
   const facts = [
     device.name,
     `${series.metric}, ${series.better} is better`,
-    `latest ${amount(series.value, unit)}`,
-    series.target !== null && `target ${amount(series.target, unit)}`,
-  ];
-  const legend = [
-    !series.counted && "▒ nine in ten values of a level",
-    series.target !== null && "╌ target",
-    ...new Set(changes.filter((one) => one.kind !== "failure").map((one) => mark(one.verdict).textContent)),
-    device.failures.has(series.case) && "✕ failed",
-    series.redefined.length > 0 && "◇ benchmark redefined",
-    "Drag to zoom, double-click to reset",
+    series.value !== null && `latest ${amount(series.value, unit)}${series.current ? "" : ` at ${nightName(device, series.last)}`}`,
+    series.target !== undefined && `target ${amount(series.target, unit)}`,
   ];
   const since = (change) => {
     const name = nightName(device, change.night);
-    return FAILING.includes(change.verdict) ? link("alert", { commit: change.commit }, name) : name;
+    return DATA.alerts.some((alert) => alert.changes.includes(change)) ? link("alert", { commit: change.commit }, name) : name;
   };
   return {
     title: `${series.case} ${series.metric}`,
     top: [h("h1", series.case), h("p", mark(series.status), h("span.faint", ` · ${facts.filter(Boolean).join(" · ")}`))],
     async results() {
       await loadValues([series]);
-      const rerun = device.reruns.get(series.case);
+      const open = changes.find((change) => change.status === "open" && change.actions);
       return [
-        h("div.card", chart(series), h("div.key", legend.filter(Boolean).map((words) => h("span", words)))),
+        h("div.card", chartAndWork(series, changes.slice(0, FIRST_CHANGES))),
         links("Other metrics: ", siblings, (other) => other.metric),
         links("Other devices: ", elsewhere, (other) => other.device.name),
         changes.length > 0 && [
           h("h2", "Changes"),
-          h("div.card", table(changeColumns(changes, ["Since", since]), [...changes].reverse()), softwareLine(changes)),
+          h("div.card", table(changeColumns(changes, ["Since", since]), changes), softwareLine(changes)),
         ],
         stepsTable(series),
-        rerun && [h("h2", "Measure it again"), h("div.card", h("pre", rerun))],
+        (open || of.rerun) && [
+          h("h2", "Commands"),
+          h("div.card", open ? [commitRange(open), open.actions.map(command)] : command(["rerun", of.rerun])),
+        ],
         valuesTable(series),
       ];
     },

@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+from browsing import PHONE, settled
 from helpers import bench_ci, write
 from made_up import XEON, record
 from made_up_nights import night, noisy
@@ -44,3 +45,30 @@ def browser():
         started = driver.chromium.launch(executable_path=chromium, args=[offline, "--disable-quic"])
         yield started
         started.close()
+
+
+@pytest.fixture(params=[{}, PHONE], ids=["desktop", "phone"])
+def screen(request):
+    return request.param
+
+
+@pytest.fixture
+def visit(browser, site):
+    """Any error in a page, and any request beyond the site, fails the test."""
+    problems, pages = [], []
+
+    def open_page(view="", root=None, **options):
+        root = root or site.as_uri()
+        page = browser.new_page(**options)
+        pages.append(page)
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("console", lambda message: message.type == "error" and problems.append(message.text))
+        page.on("request", lambda request: request.url.startswith((root, "data:")) or problems.append(request.url))
+        page.goto(f"{root}/index.html#/{view}")
+        return settled(page)
+
+    open_page.problems = problems
+    yield open_page
+    for page in pages:
+        page.close()
+    assert not problems

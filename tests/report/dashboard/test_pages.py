@@ -6,6 +6,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlencode
 
 import pytest
+from browsing import settled, text
 from helpers import bench_ci
 from made_up import XEON, record
 from made_up_nights import night, noisy, write_csv
@@ -14,39 +15,8 @@ from bench_ci.model.results_file import write_results
 
 pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("browser")]
 GEMV = "chart?" + urlencode({"device": XEON.id, "case": "gemv", "metric": "latency"})
-VIEWS = ["", "alerts", "alert?commit=c28", "series", "series?q=script", GEMV, "commits?a=c10&b=c29", "devices"]
-
-
-@pytest.fixture
-def visit(browser, site):
-    """Any error in a page, and any request beyond the site, fails the test."""
-    problems, pages = [], []
-
-    def open_page(view="", root=None, **options):
-        root = root or site.as_uri()
-        page = browser.new_page(**options)
-        pages.append(page)
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("console", lambda message: message.type == "error" and problems.append(message.text))
-        page.on("request", lambda request: request.url.startswith((root, "data:")) or problems.append(request.url))
-        page.goto(f"{root}/index.html#/{view}")
-        return settled(page)
-
-    open_page.problems = problems
-    yield open_page
-    for page in pages:
-        page.close()
-    assert not problems
-
-
-def settled(page):
-    page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
-    page.wait_for_selector("main[aria-busy=false]")
-    return page
-
-
-def text(page, selector="main"):
-    return " ".join(settled(page).locator(selector).first.inner_text().split())
+VIEWS = ["", "alerts", "alert?commit=c28", "series", "series?q=script", GEMV, "commits?a=c10&b=c29"]
+VIEWS += ["backends", "devices"]
 
 
 def test_the_first_page_says_what_is_wrong(visit):
@@ -56,12 +26,12 @@ def test_the_first_page_says_what_is_wrong(visit):
     assert re.search(r"▲ regressed \S+ \S+ 1\.\d\d ms \+[45]\d\.\d%", slowdown) and "torch 2.9 → 2.10" in slowdown
     xeon = text(page, ".devices section:has-text('Xeon')")
     assert "Pass rate 75% 3 of 4" in xeon and "Speedup 4.00×" in xeon and "Compile time 15.0 s" in xeon  # noqa: RUF001
-    page.click("text=Since c20")
+    page.click("text=gemv regressed")
     assert "bench-ci run gemv" in text(page)
-    page.click("td a")
+    page.click("h3 a")
     assert page.url.endswith(GEMV)
     page.go_back()
-    assert text(page, "h1") == "Alert since c20"
+    assert text(page, "h1") == "gemv regressed"
 
 
 def test_a_series_has_its_band_target_and_changes(visit):
@@ -89,7 +59,7 @@ def test_search_and_filters_are_in_the_address(visit):
 def test_two_commits_side_by_side(visit):
     page = visit("commits?a=c10&b=c29")
     assert text(page, "tbody tr").endswith("1.00 ms ✕ error")
-    assert text(page, "tbody tr:nth-child(2)").endswith("▲ worse, lasting")
+    assert "▲ worse, lasting" in text(page, "tbody tr:nth-child(2)")
     page.get_by_label("Search").fill("proto")
     assert text(page, "tbody").endswith("1.00 s 2.00 s ◇ redefined")
 
@@ -158,6 +128,6 @@ def test_a_count_is_charted_with_its_steps_and_explains_an_alert(visit, tmp_path
     overview = text(visit(root=root))
     assert "1 open alert" in overview and "python_calls 120 → 180 at c20" in overview
     chart = text(visit(GEMV.replace("latency", "python_calls"), root))
-    assert re.search(r"Newest steps .* c20, \S+ 120 180 \+50.0% c12, \S+ 100 120 \+20.0% Measure", chart)
+    assert re.search(r"Newest steps .* c20, \S+ 120 180 \+50.0% c12, \S+ 100 120 \+20.0% Commands", chart)
     assert "counted" in chart and "nine in ten" not in chart
     assert "100 120 +20.0% more work" in text(visit("commits?a=c11&b=c12", root), "tbody tr")

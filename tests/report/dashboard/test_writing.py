@@ -33,4 +33,4 @@ def test_a_target_that_also_matches_a_case_of_the_past_is_no_error(tmp_path):
         write_results(night(number, record(settings={"width": 1 + number // 2})), tmp_path / "runs" / f"{number}.json")
     targets = write(tmp_path / "t.yaml", "device: {}\ntargets: [{benchmark: gemv, metric: latency, value: 7, unit: s}]")
     assert bench_ci("dashboard", tmp_path / "runs", "--targets", targets, "--out", tmp_path / "site").code == 0
-    assert re.findall(r'target\\":([\w.]+)', (tmp_path / "site/bench-ci/data.js").read_text()) == ["null", "7.0"]
+    assert re.findall(r'target\\":([\w.]+)', (tmp_path / "site/bench-ci/data.js").read_text()) == ["7.0"]
