@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from bench_ci.history.failures import SILENT_DEVICE
+from bench_ci.history.standing import label
 from bench_ci.model.alert import Alert, Change
 from bench_ci.model.command import Command
 from bench_ci.util.commits import is_commit, short
@@ -12,6 +13,7 @@ from bench_ci.util.grouping import grouped
 
 _MOST_NAMED = 3
 _HAPPENED = {"missing": "stopped reporting", "error": "failed", "wrong": "gave wrong output"}
+_HAPPENED |= {"suspected": "may have regressed", "cleared": "seemed to regress"}
 
 
 class Action(NamedTuple):
@@ -63,8 +65,8 @@ def subject(changes: Iterable[Change]) -> str:
 
 def heading(changes: Sequence[Change]) -> str:
     """Such as `conv failed; bert and gpt2 regressed`. What has closed is named only if nothing is open."""
-    shown = [one for one in changes if one.status == "open"] or changes
-    groups = grouped(sorted(shown, key=lambda one: one.verdict != "missing"), lambda one: one.verdict)
+    shown = [one for one in changes if one.status == "open"] or [one for one in changes if one.stands] or changes
+    groups = grouped(sorted(shown, key=lambda one: one.verdict != "missing"), label)
     return "; ".join(f"{subject(some)} {_HAPPENED.get(verdict, verdict)}" for verdict, some in groups.items())
 
 

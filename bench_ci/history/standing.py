@@ -30,8 +30,8 @@ FAILED = [State.MISSING, State.WRONG, State.ERROR, State.KNOWN_FAILURE]
 
 
 def label(change: Change) -> str:
-    """What it was raised as."""
-    return change.verdict
+    """What it was found to be, whether or not it has closed since."""
+    return change.status if change.status in ("suspected", "cleared") else change.verdict
 
 
 def state(change: Change) -> str:

@@ -77,9 +77,7 @@ def _verdict(report: Report, alerts: list[Alert]) -> Json:
 
 
 def _alert(alert: Alert, places: dict[int, int]) -> Json:
-    return {
-        "commit": alert.commit,
-        "time": alert.time,
+    return vars(alert) | {
         "status": alert.status,
         "heading": heading(alert.changes),
         "accept": "\n".join(entries_for(alert.changes)),
@@ -94,6 +92,7 @@ def _change(timeline: Timeline, finding: Finding) -> Json:
         "of": finding.case,
         "night": finding.point,
         "wholeCase": finding.series is None,
+        "moved": change.moved,
         "label": label(change),
         "state": state(change),
         "sameWork": profiled and finding.series is not None and not change.work_changes,
@@ -102,7 +101,8 @@ def _change(timeline: Timeline, finding: Finding) -> Json:
 
 def _next_steps(finding: Finding, forge: Forge) -> Json:
     good, bad = finding.change.good, finding.change.bad
-    addresses = {"good": forge.commit(good), "bad": forge.commit(bad), "range": forge.range(good, bad)}
+    commits = {"good": good, "bad": bad, "culprit": finding.change.answer.culprit}
+    addresses = {name: forge.commit(commit) for name, commit in commits.items()} | {"range": forge.range(good, bad)}
     return {"actions": actions(finding.change), "addresses": addresses}
 
 

@@ -7,9 +7,15 @@ const PAGE_CARDS = 20;
 /** `names` in backquotes as code. */
 const withCode = (line) => line.split("`").map((part, place) => (place % 2 ? h("code", part) : part));
 
+function comparisonOf({ answer: { outcome, interval, reason } }) {
+  const figures = interval ? `, ${signed(interval[0])} (${signed(interval[1])} to ${signed(interval[2])})` : "";
+  const found = { cleared: "not reproduced", blind: "the two commits are alike" }[outcome] ?? outcome;
+  return outcome && `paired comparison: ${found}${figures}${reason && `, ${reason}`}`;
+}
+
 function changeColumns(changes, first, withWork = false) {
   const state = (change) => {
-    const remarks = [change.kind === "drift" && "slow drift", change.reason, ...(withWork ? change.work_changes : [])];
+    const remarks = [change.kind === "drift" && "slow drift", change.reason, comparisonOf(change), ...(withWork ? change.work_changes : [])];
     const back = change.recovered_at && `at ${short(change.recovered_at)}`;
     return [mark(change.state), h("small", withCode([back, ...remarks].filter(Boolean).join("; ")))];
   };
@@ -19,7 +25,7 @@ function changeColumns(changes, first, withWork = false) {
     ["State", state],
     numbers && ["Before", (change) => amount(change.old, change.unit), true],
     numbers && ["After", (change) => amount(change.new, change.unit), true],
-    numbers && ["Change", (change) => percent(change.new, change.old), true],
+    numbers && ["Change", (change) => signed(change.moved), true],
     changes.some((change) => change.eager_ratio) && ["Eager", (change) => percent(change.eager_ratio, 1), true],
   ].filter(Boolean);
 }
@@ -31,21 +37,23 @@ function softwareLine(changes) {
   return words.length > 0 && h("p", `Software: ${[...new Set(words)].join(", ")}`);
 }
 
-function commitRange({ good, bad, addresses = {} }) {
+function commitRange({ good, bad, answer, addresses = {} }) {
   const end = (label, name, address) =>
     name && h("span", h("span.faint", label), outside(address, h("code", short(name))), copyButton(name, `the ${label.toLowerCase()} commit`));
   return h(
     "div.range",
     end("Last good", good, addresses.good),
     end("First bad", bad, addresses.bad),
+    end("Bisected", answer.culprit, addresses.culprit),
     addresses.range && outside(addresses.range, `The commits between, on ${new URL(addresses.range).host}`),
     good && good !== bad && link("commits", { a: good, b: bad }, "Side by side"),
   );
 }
 
 function alertFacts(alert) {
-  const facts = [`Since ${short(alert.commit)}`, day(alert.time), count(alert.changes.length, "change"), alert.status];
-  return h("p.faint", facts.filter(Boolean).join(" · "));
+  const back = [short(alert.recovered_at), day(alert.recovered_time)].filter(Boolean).join(", ");
+  const since = [short(alert.commit), day(alert.time)].filter(Boolean).join(", ");
+  return h("p.faint", `Since ${since} · ${count(alert.changes.length, "change")} · ${alert.status}`, back && ` at ${back}`);
 }
 
 function alertCard(alert, changes = alert.changes) {

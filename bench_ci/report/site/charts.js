@@ -112,7 +112,7 @@ function chart(series) {
     cursor: { y: false },
     scales: { x: { time: false, range: (_, first, last) => [first - EDGE, last + EDGE] }, y: { range } },
     axes: [
-      { ...axis, size: 44, space: 64, incrs: [1, 2, 3, 7, 14, 30, 60, 120, 180, 365, 1e3, 1e4, 1e5], values: nightTicks },
+      { ...axis, size: 44, space: 52, incrs: [1, 2, 3, 7, 14, 30, 60, 120, 180, 365, 1e3, 1e4, 1e5], values: nightTicks },
       {
         ...axis,
         filter: (_, ticks) => ticks.map((value) => (unit === "count" && !Number.isInteger(value) ? null : value)),

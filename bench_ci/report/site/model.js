@@ -121,10 +121,8 @@ function amount(value, unit) {
   return (whole ? WHOLE.format(scaled) : scaled.toPrecision(3)) + suffix(name);
 }
 
-function percent(now, before) {
-  if (now === null || !before) return "";
-  return `${now >= before ? "+" : "−"}${Math.abs((now / before - 1) * 100).toFixed(1)}%`;
-}
+const signed = (part) => (part === null ? "" : `${part >= 0 ? "+" : "−"}${Math.abs(part * 100).toFixed(1)}%`);
+const percent = (now, before) => signed(now === null || !before ? null : (now - before) / Math.abs(before));
 
 const count = (number, noun, plural = `${noun}s`) => `${WHOLE.format(number)} ${number === 1 ? noun : plural}`;
 // Rounded down, so that one failure in a thousand is not 100%.

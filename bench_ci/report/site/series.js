@@ -24,7 +24,7 @@ function seriesView(query) {
       await loadValues(shown);
       const state = ({ status, latest }) => [
         mark(status),
-        latest && h("small", `${percent(latest.new, latest.old)} since ${short(latest.commit)}`),
+        latest && h("small", `${signed(latest.moved)} since ${short(latest.commit)}`),
       ];
       const columns = [
         ["Case", subject],
@@ -106,7 +106,7 @@ function chartView(query) {
     top: [h("h1", series.case), h("p", mark(series.status), h("span.faint", ` · ${facts.filter(Boolean).join(" · ")}`))],
     async results() {
       await loadValues([series]);
-      const open = changes.find((change) => change.status === "open" && change.actions);
+      const open = changes.find((change) => ["open", "suspected"].includes(change.status) && change.actions);
       return [
         h("div.card", chartAndWork(series, changes.slice(0, FIRST_CHANGES))),
         links("Other metrics: ", siblings, (other) => other.metric),

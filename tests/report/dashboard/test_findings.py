@@ -65,7 +65,7 @@ def test_the_pages_have_exactly_the_alerts_of_history(show, project):
     page = show("alerts")
     facts = [line.split(" · ") for line in page.locator("section > p.faint").all_inner_texts()]
     expected = [(f"Since {alert['commit'][:10]}", alert["status"]) for alert in project[1].json["alerts"]]
-    assert sorted((line[0], line[-1]) for line in facts) == sorted(expected) and len(expected) == 5
+    assert sorted((line[0][:16], line[-1].split()[0]) for line in facts) == sorted(expected) and len(expected) == 5
     for verdict in ("regressed", "missing", "error"):
         page = show(f"series?status={verdict}&metric=latency")
         listed = page.locator("td:first-child a").all_inner_texts()
