@@ -24,8 +24,8 @@ BENCHMARKS = """
     @benchmark(threshold="10%")
     def fewer(): return reporting(lambda out: {{"accepted": Metric(library.ACCEPTED - out[0], "tokens", "higher")}})
 
-    @benchmark
-    def noisy(): return reporting(lambda out: {{"drawn": Metric(library.drawn(), better="lower")}})
+    @benchmark(accuracy=False, compare_outputs=False, threshold={{"latency": "9000%"}})
+    def noisy(): return Workload(library.drawn, metrics=lambda out: {{"drawn": Metric(out, better="lower")}})
 
     @benchmark
     def vanished(): return reporting(lambda out: {{name: Metric(1, "ms") for name in library.STATS}})
