@@ -47,11 +47,17 @@ on: # zizmor: ignore[excessive-permissions]
       aws-read-role:
         description: The role with which an S3 store is read.
         type: string
+      aws-write-role:
+        description: The role with which the comparisons' answers are added to an S3 store.
+        type: string
       google-provider:
         description: The workload identity provider.
         type: string
       google-read-account:
         description: The service account with which a GCS store is read.
+        type: string
+      google-write-account:
+        description: The service account with which they are added to a GCS store.
         type: string
       s3-endpoint:
         description: The address of MinIO or another service that speaks S3.
@@ -61,6 +67,8 @@ on: # zizmor: ignore[excessive-permissions]
         description: For an S3 store that has no roles.
       s3-secret-access-key:
         description: The secret key that goes with `s3-access-key-id`.
+      webhook:
+        description: The address of a Slack-compatible webhook, which hears of each new and each recovered alert.
 
 jobs:
   candidates:
@@ -170,6 +178,10 @@ jobs:
     # Two at once would each open the same issue.
     concurrency: ${{ needs.candidates.outputs.artifacts }}
     steps:
+      # A git store takes its address from the checkout, and Google's action needs one.
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
       - id: install
         uses: $/.github/actions/install
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
@@ -181,6 +193,19 @@ jobs:
         with:
           pattern: ${{ needs.candidates.outputs.artifacts }}-answers-*
           path: ${{ runner.temp }}/bench-ci-answers
+      # The issues are written even if the store cannot be.
+      - if: inputs.aws-write-role != ''
+        continue-on-error: true
+        uses: aws-actions/configure-aws-credentials@e6de054238d6b7531b4efff3b6587d9aade6a06c # v6.2.3
+        with:
+          aws-region: ${{ inputs.aws-region }}
+          role-to-assume: ${{ inputs.aws-write-role }}
+      - if: inputs.google-write-account != ''
+        continue-on-error: true
+        uses: google-github-actions/auth@7c6bc770dae815cd3e89ee6cdf493a5fab2cc093 # v3.0.0
+        with:
+          workload_identity_provider: ${{ inputs.google-provider }}
+          service_account: ${{ inputs.google-write-account }}
 
       - name: Write the issues
         env:
@@ -190,10 +215,19 @@ jobs:
           BENCH_CI_INPUT_MATRIX: ${{ inputs.matrix }}
           BENCH_CI_INPUT_STORE: ${{ inputs.store }}
           BENCH_CI_INPUT_TOKEN: ${{ github.token }}
+          BENCH_CI_INPUT_WEBHOOK: ${{ secrets.webhook }}
+          BENCH_CI_INPUT_READ_ONLY: >-
+            ${{ (inputs.aws-read-role != '' || inputs.google-read-account != '')
+            && inputs.aws-write-role == '' && inputs.google-write-account == '' }}
+          BENCH_CI_INPUT_AWS_REGION: ${{ inputs.aws-region }}
+          BENCH_CI_INPUT_S3_ENDPOINT: ${{ inputs.s3-endpoint }}
+          BENCH_CI_INPUT_S3_ACCESS_KEY_ID: ${{ secrets.s3-access-key-id }}
+          BENCH_CI_INPUT_S3_SECRET_ACCESS_KEY: ${{ secrets.s3-secret-access-key }}
         run: exec "$BENCH_CI" -I -m bench_ci github report
 
+  # After the report, so that it shows what tonight's comparisons found.
   dashboard:
-    needs: candidates
+    needs: [candidates, report]
     if: ${{ !cancelled() && inputs.dashboard != '' && needs.candidates.outputs.artifacts != '' }}
     runs-on: ${{ inputs.runs-on }}
     timeout-minutes: 60

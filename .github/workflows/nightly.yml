@@ -30,8 +30,9 @@ jobs:
     if: ${{ !cancelled() && vars.BENCH_CI_STORE != '' }}
     permissions:
       contents: read
-      id-token: write # to read the store
+      id-token: write # for the store
       issues: write
+      pull-requests: read # for what was accepted with bench/accept
     uses: ./.github/workflows/alerts.yml
     with:
       matrix: matrices/nightly.yaml
@@ -42,3 +43,5 @@ jobs:
       aws-read-role: ${{ vars.BENCH_CI_AWS_READ_ROLE }}
       google-provider: ${{ vars.BENCH_CI_GOOGLE_PROVIDER }}
       google-read-account: ${{ vars.BENCH_CI_GOOGLE_READ_ACCOUNT }}
+      aws-write-role: ${{ vars.BENCH_CI_AWS_WRITE_ROLE }}
+      google-write-account: ${{ vars.BENCH_CI_GOOGLE_WRITE_ACCOUNT }}

@@ -66,7 +66,7 @@ class Scaffold:
         text = re.sub(rf"{STAND_IN}(\S*)@v1", rf"{repository}\g<1>@{ref}", text)
         if name == NIGHTLY:
             measuring, joint, alerting = text.partition("\n  alerts:\n")
-            text = self._with_store(measuring, writes=True) + joint + self._with_store(alerting, writes=False)
+            text = self._with_store(measuring) + joint + self._with_store(alerting)
         if self.needs_pytest:
             text = text.replace("pip install torch numpy", "pip install torch numpy pytest")
         if self.install:
@@ -74,9 +74,9 @@ class Scaffold:
             text = re.sub(r"(?m)(?<=  install: ).*", lambda _: json.dumps(self.install, ensure_ascii=False), text)
         return text
 
-    def _with_store(self, job: str, writes: bool) -> str:
+    def _with_store(self, job: str) -> str:
         inputs = [f"store: {self.store}", *([f"s3-endpoint: {self.s3_endpoint}"] if self.s3_endpoint else [])]
-        inputs += [f"{one}: ${{{{ vars.{_setting(one)} }}}}" for one in self._sign_in if writes or "write" not in one]
+        inputs += [f"{one}: ${{{{ vars.{_setting(one)} }}}}" for one in self._sign_in]
         job = job.replace("store: git:bench-results", "\n      ".join(inputs))
         if not self.store.startswith("git:"):
             identity = "\n      id-token: write # to sign in to the bucket" if self._sign_in else ""

@@ -12,7 +12,7 @@ from bench_ci.store.attribution import attributed
 from bench_ci.store.layout import distinct
 from bench_ci.store.location import is_store
 from bench_ci.store.reading import read_store, refuse_damage
-from bench_ci.store.repeats import copy_dates, of_earlier_jobs
+from bench_ci.store.repeats import copy_dates_and_answers, of_earlier_jobs
 from bench_ci.store.sources import load_sources
 from bench_ci.store.writing import Uploaded
 from bench_ci.util.errors import BenchError, InputError
@@ -33,7 +33,7 @@ def upload(sources: list[str], url: str, loaded: list[Results] | None = None) ->
             results = attributed(results, job, checkout, of_earlier_jobs(url, results, job))
         receipts = writing.upload(results, url)
         for source in filter(is_store, sources):
-            copy_dates(source, url)
+            copy_dates_and_answers(source, url)
     except BenchError as error:
         if not any(one.cases for one in results):
             raise type(error)(redact(f"nothing to upload: there are no cases in {', '.join(sources)}")) from error

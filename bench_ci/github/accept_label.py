@@ -4,7 +4,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from urllib.parse import quote
 
+from bench_ci.gate.policy.cases import GONE, OTHER_SETTINGS
 from bench_ci.github.api import Api, ApiError
+from bench_ci.model.alert import FOLLOW_LATENCY, Change
 from bench_ci.model.gate_result import GateResult
 from bench_ci.model.results import PolicyChange
 from bench_ci.model.verdict import ACCEPTABLE, Row
@@ -42,23 +44,26 @@ def find_approval(api: Api, number: int) -> tuple[Approval | None, list[str]]:
     if not events or events[-1]["event"] == "unlabeled":
         return None, []
     login = (events[-1]["actor"] or {}).get("login", "ghost")
-    try:
-        permission = api.get(f"collaborators/{quote(login)}/permission")["permission"]
-    except ApiError as error:
-        if error.status != 404:
-            raise
-        permission = "none"
-    if permission not in ("admin", "write"):
+    if not may_write(api, login):
         return None, [f"The label {ACCEPT} counts for nothing, since {login} has no write access."]
     given = datetime.fromisoformat(events[-1]["created_at"].replace("Z", "+00:00"))
     return Approval(login, given.timestamp()), []
+
+
+def may_write(api: Api, login: str) -> bool:
+    try:
+        return api.get(f"collaborators/{quote(login)}/permission")["permission"] in ("admin", "write")
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        return False
 
 
 def accept(result: GateResult, seen: list[SeenFinding], approval: Approval | None) -> GateResult:
     """Moves what the label covers out of the verdict. Errors, wrong outputs and lost shards never are covered."""
     if approval is None:
         return result
-    covering = _limits([one for one in seen if one[2] <= approval.at])
+    covering = approved(seen, approval)
 
     def covered(finding: _Finding) -> bool:
         return finding.least <= covering.get(finding.key, -1)
@@ -93,8 +98,20 @@ def seen_findings(
     return list(dict.fromkeys(kept))[-MOST_SEEN:]
 
 
-def _limits(seen: list[SeenFinding]) -> dict[str, float]:
-    return {key: most for key, most, _ in sorted(seen)}
+def approved(seen: list[SeenFinding], approval: Approval) -> dict[str, float]:
+    """The largest size that the label covers, by a finding's hash."""
+    return {key: most for key, most, time in sorted(seen) if time <= approval.at}
+
+
+def accepted_limit(limits: dict[str, float], change: Change, device: str) -> float | None:
+    """How much of a change in the history was accepted as a finding of its pull request. None if nothing was."""
+    kind_and_arch = device.split("/")[:2]
+    if change.kind != "absence":
+        metric = "latency" if change.metric in FOLLOW_LATENCY else change.metric
+        return limits.get(_key("regressed", *kind_and_arch, change.case, metric))
+    keys = [_key("loosened", name, how) for name in (change.benchmark, change.case) for how in (GONE, OTHER_SETTINGS)]
+    keys.append(_key("incomparable", *kind_and_arch, change.benchmark, "latency"))
+    return next((limits[key] for key in keys if key in limits), None)
 
 
 def _key(*parts: str) -> str:

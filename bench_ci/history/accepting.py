@@ -20,7 +20,7 @@ def accept(timeline: Timeline, findings: list[Finding], entries: Sequence[Accept
             if not named or (place, change.case, change.metric) in used or not any(map(entry.names, commits)):
                 continue
             used.add((place, change.case, change.metric))
-            if change.status != "open":
+            if not change.stands:
                 continue
             if entry.up_to is None and change.kind == "drift":
                 remark = f"a drift may go on, so {entry.where} needs `up_to`"
@@ -41,7 +41,7 @@ def _end_with_their_case(timeline: Timeline, findings: list[Finding]) -> None:
         if one.change.kind == "absence" and one.change.status == "accepted"
     }
     for one in findings:
-        if one.change.status == "open" and not gone.isdisjoint({(one.case, None), (one.case, one.change.metric)}):
+        if one.change.stands and not gone.isdisjoint({(one.case, None), (one.case, one.change.metric)}):
             one.change.status = "ended"
 
 

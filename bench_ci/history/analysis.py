@@ -1,6 +1,5 @@
 """The changes of a whole history, as alerts and as a report."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -9,11 +8,14 @@ import numpy as np
 from bench_ci.gate.rows import run_error
 from bench_ci.history.accepted import Acceptance
 from bench_ci.history.accepting import accept
-from bench_ci.history.changes import find_changes, superseded
+from bench_ci.history.changes import Detection, superseded
 from bench_ci.history.counts import steps
 from bench_ci.history.finding import Finding
+from bench_ci.history.levels import Levels
 from bench_ci.history.segments import rounded
-from bench_ci.model.alert import Alert, Change, is_alarming
+from bench_ci.history.suspicions import Passing
+from bench_ci.model.alert import FOLLOW_LATENCY, Alert, Change, is_alarming
+from bench_ci.model.answer import RangeAnswer
 from bench_ci.model.metrics import THRESHOLD
 from bench_ci.model.timeline import Timeline
 from bench_ci.model.units import show
@@ -21,8 +23,12 @@ from bench_ci.model.verdict import NOTHING_MEASURED, WORST_FIRST, Report, Row
 from bench_ci.stats import intervals
 from bench_ci.stats.change_points import LASTING, LEARNING, RATE
 from bench_ci.util.commits import short
+from bench_ci.util.grouping import grouped
 
 MONTH = 30
+_OF_SINGLE_SERIES = 0.7
+"""Their share of the false findings. The rest is for the evidence that confirms a step sooner."""
+SUSPECTED = "suspected, not confirmed"
 MOST_STEPS = 10
 """Of each count, in a report. A count may step at every point."""
 
@@ -35,28 +41,32 @@ class Analysis:
     notes: list[str] = field(default_factory=list)
     damaged: list[str] = field(default_factory=list)
     """Objects of a store that could not be read. Any of them may hold a slowdown, so each is an error."""
+    detections: list[Detection] = field(default_factory=list)
+    suspecting: bool = True
 
     def alerts(self) -> list[Alert]:
-        """Open ones first, and then the newest first."""
-        groups: dict[str, list[tuple[str, int, Change]]] = defaultdict(list)
-        for timeline, findings in zip(self.timelines, self.findings, strict=True):
-            for one in filter(lambda one: is_alarming(one.change), findings):
-                time = timeline.points[one.point].time
-                groups[one.change.commit].append((time.isoformat() if time else "", one.point, one.change))
-        alerts = [
-            Alert(commit, min(time for time, _, _ in group), sorted((change for *_, change in group), key=_urgency))
-            for commit, group in sorted(groups.items(), key=lambda item: min(one[:2] for one in item[1]), reverse=True)
-        ]
-        return sorted(alerts, key=lambda alert: alert.status != "open")
+        """Open ones first, then suspected ones, and among each the newest first."""
+        pairs = zip(self.timelines, self.findings, strict=True)
+        alarming = [(timeline, one) for timeline, findings in pairs for one in findings if is_alarming(one.change)]
+        groups = grouped(alarming, lambda pair: pair[1].change.commit).values()
+        newest = sorted(
+            groups, key=lambda group: min((_time(t, one.point), one.point) for t, one in group), reverse=True
+        )
+        return sorted(map(_alert, newest), key=lambda alert: (alert.status != "open", alert.status != "suspected"))
 
     def report(self, replay: bool = False) -> Report:
         """A row for each change, and one for each series that has none open."""
         report = Report()
         report.rows += [run_error("(store)", message) for message in self.damaged]
         for timeline, findings in zip(self.timelines, self.findings, strict=True):
-            report.rows += [_as_raised(one) if replay else _as_it_stands(one.change) for one in findings]
+            if replay:
+                report.rows += [_as_raised(one) for one in findings if one.change.evidence or one.series is None]
+            else:
+                report.rows += [_as_it_stands(one.change) for one in findings]
             report.rows += _quiet_rows(timeline, findings)
             report.counts += _count_rows(timeline, replay)
+        for detection in self.detections if replay and self.suspecting else ():
+            report.rows += map(_as_raised, detection.as_first_suspected())
         if not report.measured:
             report.notes.append(NOTHING_MEASURED)
         return report
@@ -67,39 +77,74 @@ def analyse(
     threshold: float = THRESHOLD,
     suite_wide: bool = False,
     accepted: Sequence[Acceptance] = (),
+    compile_threshold: float | None = None,
+    answers: Sequence[RangeAnswer] = (),
 ) -> Analysis:
-    """`suite_wide` holds all series together to one false alert a month, instead of each to one in 1,000 points."""
-    rate = min(RATE, 1 / (MONTH * max(count_series(timelines), 1))) if suite_wide else RATE
-    findings = [find_changes(timeline, threshold, rate) for timeline in timelines]
+    """All series together are held to one false finding a month. `suite_wide` leaves out what is only suspected."""
+    rate = min(RATE, _OF_SINGLE_SERIES / (MONTH * max(count_series(timelines), 1)))
+    detections = [Detection(Levels(timeline, threshold, compile_threshold), answers) for timeline in timelines]
+    passing = Passing([one.suspicions for one in detections])
+    findings = [one.findings(rate, passing, suspecting=not suite_wide) for one in detections]
     used = {place for pair in zip(timelines, findings, strict=True) for place in accept(*pair, accepted)}
     idle = [entry.where for place, entry in enumerate(accepted) if place not in used]
     advice = "Give the measured commit that the alert names, which may be later than the culprit."
     notes = [f"No slowdown or absence in this history answers to {', '.join(idle)}. {advice}"] if idle else []
-    return Analysis(timelines, findings, notes)
+    return Analysis(timelines, findings, notes, detections=detections, suspecting=not suite_wide)
 
 
 def count_series(timelines: list[Timeline]) -> int:
     return sum(len({(one.case, one.metric) for one in timeline.series if one.is_judged}) for timeline in timelines)
 
 
-def _urgency(change: Change) -> tuple[bool, int, float]:
-    return change.status != "open", WORST_FIRST.index(change.verdict), -change.size
+def _time(timeline: Timeline, point: int) -> str:
+    time = timeline.points[point].time
+    return time.isoformat() if time else ""
+
+
+def _alert(group: list[tuple[Timeline, Finding]]) -> Alert:
+    changes = sorted((one.change for _, one in group), key=_urgency)
+    alert = Alert(changes[0].commit, min(_time(timeline, one.point) for timeline, one in group), changes)
+    if alert.status == "recovered":
+        back = [(_time(t, one.recovered), one.recovered, t.commit(one.recovered)) for t, one in group if one.recovered]
+        alert.recovered_time, _, alert.recovered_at = max(back, default=("", 0, ""))
+    return alert
+
+
+def _urgency(change: Change) -> tuple[bool, bool, int, float]:
+    return change.status != "open", not change.stands, WORST_FIRST.index(change.verdict), -change.size
 
 
 def explain(change: Change) -> str:
     was = "" if change.old is None else show(change.old, change.unit)
-    parts = [was and (f"drifted from {was}" if change.kind == "drift" else f"was {was}"), change.reason]
-    parts += change.work_changes
+    parts = [SUSPECTED * (change.status == "suspected")]
+    parts += [was and (f"drifted from {was}" if change.kind == "drift" else f"was {was}"), change.reason]
+    parts += _answer_words(change) + change.work_changes
     parts += [f"eager {change.eager_ratio - 1:+.1%}"] if change.eager_ratio else []
     parts += [f"{name} {old or 'none'} → {new or 'none'}" for name, (old, new) in change.software.items()]
     return "; ".join(filter(None, parts))
+
+
+def _answer_words(change: Change) -> list[str]:
+    answer = change.answer
+    said = {
+        "": "other cases stepped with it" * (change.evidence == "together"),
+        "confirmed": "confirmed by a paired rerun",
+        "cleared": "not reproduced by a paired rerun",
+        "blind": f"its two commits are alike, but {answer.reason}",
+        "inconclusive": "a paired rerun did not decide it" + f": {answer.reason}" * bool(answer.reason),
+    }[answer.outcome]
+    culprit = f"bisected to {short(answer.culprit)}" if answer.culprit else answer.bisection
+    accepted = answer.accepted if change.status == "accepted" else f"more than was {answer.accepted}"
+    return [said, culprit if answer.culprit or not culprit else f"no culprit: {culprit}", answer.accepted and accepted]
 
 
 def _row(change: Change) -> Row:
     moved = None if change.old is None or change.new is None else intervals.change(change.new, change.old)
     row = Row(change.benchmark, change.case, change.device, change.metric, change.verdict, change.new, change.unit)
     row.change, row.baseline, row.commit, row.rerun = moved, change.old, change.commit, change.rerun
-    row.reason = explain(change)
+    if change.answer.outcome == "confirmed" and change.answer.interval and change.metric not in FOLLOW_LATENCY:
+        row.change, row.low, row.high = change.answer.interval
+    row.verdict, row.reason = "inconclusive" if change.status == "suspected" else row.verdict, explain(change)
     return row
 
 
@@ -113,7 +158,7 @@ def _as_it_stands(change: Change) -> Row:
     row = _row(change)
     if change.status == "ended":
         row.verdict, row.reason = "skipped", f"{row.reason}; no longer measured in that form".lstrip("; ")
-    elif change.status == "accepted":
+    elif change.status in ("accepted", "cleared"):
         row.verdict = "pass"
     elif change.status == "recovered":
         undone = "undone" if change.verdict == "improved" else "recovered"
@@ -141,7 +186,7 @@ def _count_rows(timeline: Timeline, replay: bool) -> Iterator[Row]:
 
 
 def _quiet_rows(timeline: Timeline, findings: list[Finding]) -> Iterator[Row]:
-    troubled = [one for one in findings if one.change.status == "open" and one.change.verdict != "pass"]
+    troubled = [one for one in findings if one.change.stands and one.change.verdict != "pass"]
     spoken_for = superseded(timeline) | {one.series for one in troubled}
     failing = {one.case for one in troubled if one.change.kind == "failure"}
     absent = {one.case for one in findings if one.change.kind == "absence" and one.change.status != "recovered"}

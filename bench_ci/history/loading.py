@@ -15,7 +15,10 @@ from bench_ci.store.sources import refuse_empty
 
 
 def load_timelines(
-    sources: list[str], branch: str | None = None, on_damage: Callable[[list[str]], None] = refuse_damage
+    sources: list[str],
+    branch: str | None = None,
+    on_damage: Callable[[list[str]], None] = refuse_damage,
+    keep: Callable[[RunSummary], bool] = lambda _: True,
 ) -> tuple[list[Timeline], list[str]]:
     """With notes on what is left out."""
     run_table, proposed = RunTable(), set()
@@ -23,7 +26,7 @@ def load_timelines(
     def take(summary: RunSummary) -> None:
         if summary["comparison"] or summary["job"].proposes:
             proposed.add(summary["id"])
-        else:
+        elif keep(summary):
             run_table.add(summary)
 
     refuse_empty(sources)

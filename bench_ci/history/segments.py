@@ -1,73 +1,98 @@
 """From one series' change points to its changes: how large each is, whose doing, and whether it has recovered."""
 
-from dataclasses import dataclass
+import math
 
 import numpy as np
 
-from bench_ci.history.context import Context
 from bench_ci.history.finding import Finding, describe
+from bench_ci.history.levels import Levels, Placed
 from bench_ci.stats.change_points import LASTING, SEGMENT_POINTS, ChangePoint
-from bench_ci.stats.noise import MEMORY, Floats, Ints, middle
+from bench_ci.stats.noise import MEMORY, Ints, middle
 
 _DRIFT_POINTS = 10
 _BRIEF = 10
 _PLAUSIBLE = 3.0
-
-
-@dataclass
-class Placed:
-    change_point: ChangePoint
-    point: int
-    """The point that it is blamed on."""
-    raised: int
-    exact: bool = False
+# A recovery needs so many values that the step is this many of their standard errors.
+_CERTAIN = 6.0
 
 
 class Segments:
-    """`worse` holds the series' logarithms, higher for worse, with a column for each point."""
-
-    def __init__(self, context: Context, row: int, worse: Floats, smallest: float, timed: bool) -> None:
-        self.context, self.timeline, self.row = context, context.timeline, row
-        self.series = self.timeline.series[row]
-        self.worse, self.smallest, self.timed = worse, smallest, timed
-        self.points: Ints = np.flatnonzero(worse == worse)
+    def __init__(self, levels: Levels, row: int) -> None:
+        self.levels, self.context, self.timeline, self.row = levels, levels.context, levels.timeline, row
+        self.series, self.points = self.timeline.series[row], levels.points(row)
+        self.worse, self.smallest, self.timed = levels.worse[row], float(levels.smallest[row]), bool(levels.timed[row])
 
     def findings(self, placed: list[Placed]) -> list[Finding]:
         groups = self._join_drifts(sorted(placed, key=lambda one: one.change_point.onset))
         onsets = [group[0].change_point.onset for group in groups]
+        ends = [*onsets[1:], len(self.points)]
         found: list[Finding] = []
         pending: list[tuple[Finding, float, float]] = []
-        for group, start, end in zip(groups, [0, *onsets], [*onsets[1:], len(self.points)], strict=False):
-            change_point = group[0].change_point
+        for group, start, end in zip(groups, [0, *onsets], ends, strict=False):
+            one, change_point = group[0], group[0].change_point
             before, first, after = self._spans(group, start, end)
-            finding = self._finding(group[0], before, first, after, end)
+            old, sign = middle(self.worse[before]), 1 if change_point.up else -1
+            step = max(one.paired or abs(middle(self.worse[first]) - old), 1e-12) * sign
+            back = None if one.exact or change_point.gradual else self._came_back(one, end, old, step)
+            after = after if back is None else after[: back - change_point.onset]
+            finding = self._finding(one, before, first, after)
+            # The probes run on the measured software, so they slow down with it.
+            probed = self.timed and self.timeline.probes is not None and not finding.change.software
+            if probed and one.evidence in ("history", "together"):
+                self._consider_machine(finding, change_point, before, len(first), end)
             if len(group) > 1 or change_point.gradual:
                 finding.since = int(after[0])
-            old, new = middle(self.worse[before]), middle(self.worse[after])
-            for earlier, level, step in pending:
-                undone = earlier.change.status == "open" and (step > 0) != change_point.up
-                if undone and self._is_back(new, level, step):
-                    earlier.change.status, earlier.change.recovered_at = "recovered", finding.change.commit
-            if change_point.up and not group[0].exact and pending and change_point.onset - start < _BRIEF:
-                _, level, step = pending[-1]
-                if step < 0 and self._is_back(middle(self.worse[first]), level, step):
+            for earlier, level, size in pending:
+                undone = earlier.change.status == "open" and (size > 0) != change_point.up
+                if undone and self._is_back(middle(self.worse[after]), level, size):
+                    self._recover(earlier, one.point)
+            if back is not None:
+                self._recover(finding, int(self.points[back]))
+            if one.evidence == "history" and not one.exact and pending and change_point.onset - start < _BRIEF:
+                _, level, size = pending[-1]
+                if size < 0 < step and self._is_back(middle(self.worse[first]), level, size):
                     finding.change.verdict, finding.change.reason = "pass", "ends a short spell of better values"
-            pending.append(
-                (finding, old, max(abs(middle(self.worse[first]) - old), 1e-12) * (1 if change_point.up else -1))
-            )
+            pending.append((finding, old, step))
             found.append(finding)
-        for (finding, level, step), group in zip(pending, groups, strict=True):
-            if finding.change.status == "open" and not group[0].exact:
-                self._close_if_faded(finding, level, step)
+        for (finding, level, step), (one, *_) in zip(pending, groups, strict=True):
+            if finding.change.status == "open" and not one.exact:
+                self._close_if_faded(finding, one, level, step)
         return found
 
-    def _close_if_faded(self, finding: Finding, level: float, step: float) -> None:
-        """A change may fade, or prove to have been mostly chance, without a step back."""
+    def suspicion(self, one: Placed, start: int = 0) -> Finding:
+        """`start` is where the last confirmed change before it began."""
+        finding = self._finding(one, *self._spans([one], start, len(self.points)))
+        finding.change.status = "suspected"
+        return finding
+
+    def _recover(self, finding: Finding, point: int) -> None:
+        finding.change.status, finding.change.recovered_at = "recovered", self.timeline.commit(point)
+        finding.recovered = point
+
+    def _came_back(self, one: Placed, end: int, level: float, step: float) -> int | None:
+        """The position from which the values are at the old level again, once there are enough of them to tell."""
+        at = one.change_point
+        values, sigma = self.worse[self.points[:end]], self.levels.sigma(self.row, end)
+        undone = self.levels.work.undone(self.row, self.points[:end], at.onset) if at.up else None
+        if undone is not None and middle(values[undone:]) - level < step / 3 + 2 * sigma / math.sqrt(end - undone):
+            return undone
+        if end - at.onset <= LASTING:
+            return None
+        lower = np.cumsum(np.sign((level + step / 2 - values[: at.onset : -1]) * step))
+        back = end - 1 - int(lower.argmax())
+        enough = lower.max() >= LASTING and (end - back) * step**2 >= (_CERTAIN * sigma) ** 2
+        return back if enough and self._is_back(middle(values[back:]), level, step) else None
+
+    def _close_if_faded(self, finding: Finding, one: Placed, level: float, step: float) -> None:
+        """A change may come back in several steps, fade, or prove to have been mostly chance."""
+        if not one.change_point.gradual and (back := self._came_back(one, len(self.points), level, step)):
+            self._recover(finding, int(self.points[back]))
         later = self.worse[self.points[self.points > finding.raised]]
-        if len(later) < _BRIEF:
+        # What a paired comparison has shown may be too small for the history ever to see.
+        if len(later) < _BRIEF or one.paired or one.evidence == "comparison":
             return
         recent = middle(later[-SEGMENT_POINTS:])
-        settled = max((one - level) * np.sign(step) for one in (recent, middle(later)))
+        settled = max((value - level) * np.sign(step) for value in (recent, middle(later)))
         if self._is_back(recent, level, step) or settled < self.smallest:
             finding.change.status = "recovered"
 
@@ -103,7 +128,7 @@ class Segments:
             return old[: min(SEGMENT_POINTS, len(old) // 2 + 1)], first[-_DRIFT_POINTS:], new[:until][-_DRIFT_POINTS:]
         return old[-2 * SEGMENT_POINTS :], first, new[: max(2 * SEGMENT_POINTS, len(first))]
 
-    def _finding(self, one: Placed, before: Ints, first: Ints, after: Ints, end: int) -> Finding:
+    def _finding(self, one: Placed, before: Ints, first: Ints, after: Ints) -> Finding:
         change_point, case, values = one.change_point, self.series.case, self.timeline.values[self.row]
         plausible = [
             onset for onset, loss in change_point.doubt.items() if loss < _PLAUSIBLE or self.points[onset] == one.point
@@ -123,13 +148,11 @@ class Segments:
             unit=self.series.unit,
             eager_ratio=self.context.eager_ratio(case, before, after),
             work_changes=self.context.work_changes(self.series, int(good), int(bad)),
+            evidence=one.evidence,
         )
         finding = Finding(change, case, self.row, one.point, one.raised, old_points=len(before), since=one.point)
         finding.first_estimate = rounded(middle(values[first]))
         finding.first_eager_ratio = self.context.eager_ratio(case, before, first)
-        # The probes run on the measured software, so they slow down with it.
-        if self.timed and self.timeline.probes is not None and not change.software:
-            self._consider_machine(finding, change_point, before, len(first), end)
         return finding
 
     def _consider_machine(self, finding: Finding, change_point: ChangePoint, before: Ints, span: int, end: int) -> None:

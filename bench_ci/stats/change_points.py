@@ -23,9 +23,10 @@ LEARNING = 5
 """Points before a new series is judged."""
 SEGMENT_POINTS = 20
 RATE = 1e-3
-"""False alarms for each point of a series that the lowest bar allows."""
+"""False alarms for each point of a series that a confirmed change may have at most."""
+SUSPICION_RATE = 3e-3
 # docs/reference/figures.md says how the constants below were chosen.
-_LOWEST_BAR = 3.35
+_BAR = 3.35
 _SMOOTHING = 0.5
 _SMALLEST_SMOOTHING = 0.006
 _WANDER = 0.02
@@ -86,8 +87,8 @@ class Scan:
     def __init__(self, values: Floats, smallest: Floats, rate: float = RATE, shared: Floats | None = None) -> None:
         self.values, self.smallest = values, smallest
         # Real noise has heavier tails than the normal law, and comes in bursts that only waiting tells from a step.
-        stricter = max(math.log(RATE / rate), 0)
-        self.bar, self.lasting = _LOWEST_BAR + 0.4 * stricter, LASTING + math.ceil(stricter)
+        stricter = math.log(RATE / rate)
+        self.bar, self.lasting = _BAR + 0.4 * stricter, LASTING + max(math.ceil(stricter), 0)
         self.change_points: list[ChangePoint] = []
         rows = len(values)
         centred = (values - values[:, :1]).astype(np.float32)

@@ -98,3 +98,9 @@ def share(steps: Floats, shared_steps: Floats) -> Floats:
     count = np.minimum(np.arange(steps.shape[1], dtype=np.float32), MEMORY)
     certainty = np.clip(1 - 6 * (1 - explained) / (explained * np.maximum(count - 4, 0) + 1e-9), 0, 1)
     return np.asarray(np.clip(both / squares * certainty, 0, 1), dtype=np.float32)
+
+
+def rank_lead(before: Floats, after: Floats) -> float:
+    """Mann and Whitney's statistic, in standard deviations: how much higher the later values lie."""
+    variance = (len(before) + len(after) + 1) / (3 * len(before) * len(after))
+    return float(np.sign(after[:, None] - before).mean() / np.sqrt(variance))

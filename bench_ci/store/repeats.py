@@ -7,7 +7,7 @@ from itertools import chain
 from bench_ci.model.results import LONG_AGO, Job, Results, measured_at
 from bench_ci.model.results_file import dump_results
 from bench_ci.store.attribution import ONE_JOB
-from bench_ci.store.layout import DATES, INSIDE, RUNS, Entry, checksum, entry_for, parse_keys, time_key
+from bench_ci.store.layout import ANSWERS, DATES, INSIDE, RUNS, Entry, checksum, entry_for, parse_keys, time_key
 from bench_ci.store.location import open_store
 from bench_ci.store.objects import Objects
 from bench_ci.store.reading import as_results, fetch_all, fetch_each
@@ -30,12 +30,12 @@ def dated(objects: Objects, results: Results) -> Results:
         raise ServiceError(f"{objects.address(key)} is damaged; delete it") from error
 
 
-def copy_dates(source: str, url: str) -> None:
-    """Or the copy would not know a file without times again."""
+def copy_dates_and_answers(source: str, url: str) -> None:
+    """Or the copy would not know a file without times again, nor which changes were confirmed."""
     with open_store(source) as old, open_store(url) as new:
-        old.prefetch(keys := old.keys(DATES))
-        dates = {key: old.read(key) or b"" for key in keys}
-        new.publish(lambda: [new.create(key, data) for key, data in dates.items()])
+        old.prefetch(keys := [*old.keys(DATES), *old.keys(ANSWERS)])
+        kept = {key: old.read(key) or b"" for key in keys}
+        new.publish(lambda: [new.create(key, data) for key, data in kept.items()])
 
 
 def _date_key(results: Results) -> str:

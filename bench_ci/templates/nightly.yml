@@ -23,8 +23,9 @@ jobs:
     needs: bench
     if: ${{ !cancelled() }} # a night that failed is an alert too
     permissions:
-      contents: read
+      contents: write # to store what was confirmed; the job that measures can only read
       issues: write
+      pull-requests: read # for what was accepted with bench/accept
     uses: org/bench-ci/.github/workflows/alerts.yml@v1
     with:
       matrix: matrices/bench.yaml

@@ -50,7 +50,7 @@ class LocalGitHub:
         self.traffic, self.faults = [], []
         self.issues = LocalIssues(self.page)
         self.ahead = 0
-        self.runs, self.jobs = {}, {}
+        self.runs, self.jobs, self.ranges = {}, {}, {}
 
     def now(self):
         """Each reading is later than the last, so that the order of events never hangs on real time."""
@@ -69,6 +69,12 @@ class LocalGitHub:
         self.events.append(
             (number, {"event": event, "label": {"name": name}, "actor": {"login": by}, "created_at": when})
         )
+
+    def merge(self, number, sha, good, bad):
+        self.pulls[number]["merge_commit_sha"] = sha
+        self.ranges[f"{good}...{bad}"] = [{"sha": sha}, {"sha": bad}]
+        merged = {"pull_request": {"merged_at": "2025-01-01T00:00:00Z"}, "labels": self.pulls[number]["labels"]}
+        self.issues.pulls.append({"number": number, "state": "closed", "user": {"login": "author"}} | merged)
 
     def add_comment(self, number, body, user=BOT):
         comment = {"id": 1000 + len(self.traffic) + 10_000 * len(self.comments), "body": body, "user": user}
@@ -147,6 +153,7 @@ class LocalGitHub:
             ("GET", r"issues/(\d+)/events", lambda request, number: self.page(request, of(self.events, number))),
             ("GET", r"pulls/(\d+)", lambda _, number: (200, self.pulls[number], {})),
             ("GET", "pulls", self._list_pulls),
+            ("GET", r"compare/(\S+)", lambda _, ends: (200, {"commits": self.ranges.get(ends, [])}, {})),
             ("GET", r"actions/runs/(\d+)", lambda _, run: (200, self.runs[run], {})),
             ("GET", r"actions/runs/(\d+)/jobs", lambda request, run: self.page(request, self.jobs[run], "jobs")),
             ("GET", "actions/workflows/1/runs", self._list_runs),

@@ -3,7 +3,7 @@
 
 class LocalIssues:
     def __init__(self, page):
-        self.page, self.all, self.enabled = page, [], True
+        self.page, self.all, self.pulls, self.enabled = page, [], [], True
 
     def __getitem__(self, number):
         return {issue["number"]: issue for issue in self.all}[number]
@@ -18,7 +18,12 @@ class LocalIssues:
 
     def _list(self, request):
         state, creator = request.query.get("state", "open"), request.query.get("creator")
-        found = [one for one in self.all if state in ("all", one["state"]) and creator in (None, one["user"]["login"])]
+        found = [
+            one
+            for one in (*self.all, *self.pulls)
+            if state in ("all", one["state"]) and creator in (None, one["user"]["login"])
+            if "labels" not in request.query or {"name": request.query["labels"]} in one.get("labels", [])
+        ]
         return self.page(request, found if request.query.get("direction") == "asc" else found[::-1])
 
     def _create(self, request):

@@ -8,8 +8,8 @@ import pytest
 import yaml
 from github.consumer import Consumer
 from github.local_api import READER
-from github.nights import slowed_history
-from helpers import PRELUDE, write
+from github.nights import days_ago, night, slowed_history, timed
+from helpers import PRELUDE, bench_ci, write
 from made_up_nights import noisy, write_csv
 
 from bench_ci.store.layout import FORMAT, MARKER, VERSION
@@ -77,12 +77,33 @@ def test_the_dashboard_has_the_workflow_s_threshold_and_the_matrix_s_targets(ste
     assert '"alerts":[]' in data and '"target":7.0' in data
 
 
-def test_the_job_that_runs_benchmarks_holds_no_credentials_and_no_job_writes_to_the_store():
-    confirm = yaml.safe_load(WORKFLOW.read_text())["jobs"]["confirm"]
+def test_the_job_that_runs_benchmarks_holds_no_credentials_and_only_the_report_may_write():
+    jobs = yaml.safe_load(WORKFLOW.read_text())["jobs"]
+    confirm = jobs["confirm"]
     assert confirm["permissions"] == {"contents": "read"}
     assert confirm["steps"][0]["with"]["persist-credentials"] is False
     assert not [word for word in ("token", "store", "role", "account") if word in str(confirm).lower()]
-    assert "write-" not in WORKFLOW.read_text() and "upload-stats" not in WORKFLOW.read_text()
+    assert [name for name, job in jobs.items() if "write-" in str(job) or "webhook" in str(job)] == ["report"]
+
+
+@pytest.mark.parametrize("read_only", ["false", "true"])
+def test_the_report_stores_its_answers_once_or_says_that_it_may_not(step, consumer, tmp_path, read_only):
+    inputs = {"matrix": "m.yaml", "store": tmp_path / "store"}
+    nights = [night(day, days_ago(13 - day), [timed("gemv", day, 1 + (day == 13))]) for day in range(1, 14)]
+    upload(nights, str(inputs["store"]))
+    file = Path(step("candidates", "schedule", **inputs).outputs["file"])
+    worklist = json.loads(file.read_text())
+    said = {number: {"outcome": "confirmed"} for number in worklist["confirmations"][0]["candidates"]}
+    answers = {"worklist_time": worklist["time"], "attempt": 1, "by_candidate": said}
+    write(tmp_path / "results/answers-1.json", json.dumps(answers))
+    assert bench_ci("history", inputs["store"]).code == 0
+    for _ in range(2):
+        done = step("report", "schedule", worklist=file, read_only=read_only, **inputs)
+    stored = read_only == "false"
+    assert ("aws-write-role" in done.summary) != stored and len(list(tmp_path.glob("store/answers/*"))) == stored
+    assert bench_ci("history", inputs["store"]).code == stored
+    folder = step("site", "schedule", dashboard="artifact", **inputs).outputs["folder"]
+    assert '"evidence":"comparison"' in Path(folder, "bench-ci/data.js").read_text().replace("\\", "")
 
 
 @pytest.mark.slow

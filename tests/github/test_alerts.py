@@ -11,12 +11,14 @@ from made_up import XEON, record, results
 from bench_ci.cli.options import parse_request
 from bench_ci.commands.bisect import BisectOptions
 from bench_ci.commands.compare import CompareOptions
+from bench_ci.commands.history import HistoryOptions, history
 from bench_ci.commands.saving import Measured
 from bench_ci.github.alerts import wording
+from bench_ci.github.alerts.approvals import take_approvals
 from bench_ci.github.alerts.candidates import StoreHistory
 from bench_ci.github.alerts.choosing import MOST_CASES, TRIES, choose_confirmations
-from bench_ci.github.alerts.confirming import Confirming
-from bench_ci.github.alerts.issues import Tracker
+from bench_ci.github.alerts.confirming import ConfirmingJob
+from bench_ci.github.alerts.issues import Memory, Tracker
 from bench_ci.github.alerts.reporting import MOST_NEW_ISSUES, Reporting, gather_answers
 from bench_ci.github.alerts.worklist import Answers, Worklist
 from bench_ci.github.inputs import Inputs
@@ -47,9 +49,17 @@ class Nightly:
             found.append(night(self.number, days_ago(START - self.number), made, **fields))
         upload(found, self.store)
 
+    def history(self):
+        return StoreHistory(HistoryOptions([self.store]), "main", self.runners, Tracker(self.api, "key").states)
+
     def find(self):
-        now = int(days_ago(START - self.number).timestamp()) + 60
-        return StoreHistory(self.store, "main", self.runners).worklist(0.03, str(self.number), now)
+        worklist = self.history().worklist(str(self.number), int(days_ago(START - self.number).timestamp()) + 60)
+        assert not take_approvals(self.api, worklist.candidates)
+        return worklist
+
+    def changes(self):
+        """As the workflow's dashboard has them."""
+        return [change for alert in history(self.history().options).alerts() for change in alert.changes]
 
     def alert(self, verdict="regressed", bisecting=False, worklist=None, **row):
         """The three jobs. `verdict` is what a comparison says of every case."""
@@ -65,10 +75,10 @@ class Nightly:
         worklist = worklist or self.find()
         worklist.confirmations = choose_confirmations(worklist.candidates, Tracker(self.api, "key"), bisecting)
         self.worklist = worklist.model_dump_json()
-        confirming = Confirming(Worklist.model_validate_json(self.worklist), Inputs(), parse_request)
+        confirming = ConfirmingJob(Worklist.model_validate_json(self.worklist), Inputs(), parse_request)
         with pytest.MonkeyPatch.context() as patches:
-            patches.setattr("bench_ci.github.alerts.confirming.bisect", answer)
-            patches.setattr("bench_ci.github.alerts.confirming.compare", lambda *given: Measured(answer(*given), None))
+            patches.setattr("bench_ci.commands.confirming.bisect", answer)
+            patches.setattr("bench_ci.commands.confirming.compare", lambda *given: Measured(answer(*given), None))
             if verdict is not LOST:
                 list(confirming.run(bisecting))
         self.answers = confirming.answers
@@ -109,7 +119,7 @@ def doubtful(nightly):
     """As in a suite so large that the history alone is not yet enough."""
     worklist = nightly.find()
     for one in worklist.candidates:
-        one.sure = False
+        one.change.status, one.change.evidence = "suspected", ""
     return worklist
 
 
@@ -197,17 +207,75 @@ def test_a_lower_speedup_is_cleared_with_its_latency(slowed):
     assert len(slowed.alert("pass").waiting) == 2 and not slowed.issues
 
 
+def test_a_slowdown_is_confirmed_after_its_first_night_and_a_spike_is_cleared(nightly):
+    nightly.measure(QUIET, latency_only(1))
+    nightly.measure(1, latency_only(1.2))
+    nightly.alert("pass")
+    assert not nightly.issues and [one.status for one in nightly.changes()] == ["cleared"]
+    nightly.measure(3, latency_only(1))
+    nightly.measure(1, latency_only(1.5))
+    nightly.alert()
+    nightly.measure(1, latency_only(1))  # one lucky night does not lose it
+    assert not nightly.alert().warnings
+    assert [one["state"] for one in nightly.issues] == ["open"] and len(nightly.commands) == 2
+    assert [(one.status, one.evidence) for one in nightly.changes()] == [("open", "comparison")]
+
+
+def test_a_library_that_is_not_recorded_clears_nothing(one_series):
+    one_series.alert("pass", baseline=1.5e-3)
+    (issue,) = one_series.issues
+    assert "| commits alike" in issue["body"] and "a library that is not recorded" in issue["body"]
+
+
+def test_a_cleared_change_that_the_nights_go_on_showing_opens_an_issue(one_series):
+    one_series.alert("pass")
+    one_series.measure(3, latency_only(1.5))
+    one_series.alert()
+    (issue,) = one_series.issues
+    assert "later nights have stayed worse" in issue["body"] and len(one_series.commands) == 1
+
+
+def test_an_answer_that_0_1_0_remembered_still_counts(one_series):
+    worklist = one_series.find()
+    state = worklist.candidates[0].state.model_dump(include={"series", "began", "raised", "span"})
+    memory = Memory(kind="ledger", memos=[state | {"tries": 1, "answer": {"outcome": "confirmed"}}], closed=True)
+    one_series.github.issues.add(wording.STATE_ISSUE_TITLE, Tracker(one_series.api, "key").first_line(memory), BOT)
+    one_series.alert()
+    assert "**Confirmed**" in one_series.issues[0]["body"] and not one_series.commands
+
+
+def test_each_case_has_its_commands_and_the_title_names_them(nightly):
+    for nights, factor in ((QUIET, 1), (4, 1.5)):
+        nightly.measure(nights, lambda n, factor=factor: [timed(f"model{one}", n, factor) for one in range(8)])
+    nightly.alert()
+    (issue,) = nightly.issues
+    good, bad = commit_of(QUIET)[:10], commit_of(QUIET + 1)[:10]
+    assert re.fullmatch(rf"model\d, model\d, model\d and 5 more regressed at {bad}", issue["title"])
+    assert f"last good [`{good}`]" in issue["body"] and f"first bad [`{bad}`]" in issue["body"]
+    for case in (f"m.yaml --runner cpu --case model{one}" for one in range(8)):
+        assert f"bench-ci run {case}\n" in issue["body"]
+        assert f"bench-ci bisect {case} --good {good} --bad {bad}\n" in issue["body"]
+
+
+def test_the_alerts_of_a_runner_that_left_the_matrix_end(slowed):
+    slowed.alert()
+    slowed.runners = ["cuda"]
+    slowed.measure(1, runner="cuda", device={"kind": "cuda"}, shard=Shard(runner="cuda", runners=["cuda"]))
+    slowed.alert()
+    assert [one["state"] for one in slowed.issues] == ["closed"]
+    assert {one.status for one in slowed.changes()} == {"ended"}
+
+
 def test_a_cleared_candidate_is_neither_reported_nor_compared_again(one_series):
-    for _ in range(3):
+    for _ in range(2):
         one_series.alert("pass")
         one_series.measure(1, latency_only(1.5))
     assert not one_series.issues and len(one_series.commands) == 1
-    assert one_series.state_issue["state"] == "closed" and "| cleared |" in one_series.state_issue["body"]
+    assert one_series.state_issue["state"] == "closed" and "| not reproduced " in one_series.state_issue["body"]
 
     one_series.measure(5, latency_only(2.5))
     one_series.alert()
-    (issue,) = one_series.issues
-    assert commit_of(QUIET + 8)[:10] in issue["title"]
+    assert any(commit_of(QUIET + 7)[:10] in issue["title"] for issue in one_series.issues)
 
 
 @pytest.mark.parametrize("verdict", ["inconclusive", InputError("the old commit does not build")])
@@ -215,7 +283,7 @@ def test_an_undecided_candidate_is_tried_again_and_then_left_to_the_history(one_
     for _ in range(TRIES + 1):
         (waiting,) = one_series.alert(verdict, worklist=doubtful(one_series)).waiting
         one_series.report(one_series.answers)  # as when the job is run again
-    assert waiting.stands and not one_series.issues and len(one_series.commands) == TRIES
+    assert waiting.change.stands and not one_series.issues and len(one_series.commands) == TRIES
     one_series.alert(verdict)
     (issue,) = one_series.issues
     assert "**Not confirmed**" in issue["body"] and "Comparison 3 of 3 was inconclusive" in issue["body"]
@@ -227,7 +295,9 @@ def test_a_lost_job_hides_nothing_and_uses_up_no_try(one_series):
     (issue,) = one_series.issues
     assert issue["state"] == "open" and "its comparison has not finished" in issue["body"]
     one_series.alert("pass")
-    assert (issue["state"], issue["state_reason"]) == ("closed", "not_planned") and "**Cleared:**" in issue["body"]
+    assert (issue["state"], issue["state_reason"]) == ("closed", "not_planned") and "**Not reproduced:**" in issue[
+        "body"
+    ]
     one_series.alert("pass")
     assert len(one_series.commands) == len(one_series.issues) == 1
 
@@ -398,11 +468,13 @@ def test_only_our_own_issues_are_believed(slowed, github):
 
 
 def many(nightly, count, name="case{}"):
-    worklist = nightly.find()
+    """The history does not have these cases, so their answers come straight from the issues."""
+    worklist, states = nightly.find(), {one.series: one for one in Tracker(nightly.api, "key").states}
     (one,) = worklist.candidates
     worklist.candidates = [one.model_copy(deep=True) for _ in range(count)]
     for number, candidate in enumerate(worklist.candidates):
         candidate.change.case, candidate.state.series = name.format(number), commit_of(number)[:10]
+        candidate.take(states.get(candidate.state.series, candidate.state).answer)
     return worklist
 
 
@@ -414,11 +486,12 @@ def test_a_latecomer_to_a_closed_alert_is_compared_once_and_opens_nothing(one_se
     assert [one["state"] for one in one_series.issues] == ["closed"] and len(one_series.commands) == 2
 
 
-def test_a_slow_machine_is_cleared_by_its_largest_changes(one_series):
-    for _ in range(2):
-        one_series.alert("pass", worklist=many(one_series, 2000))
-    (options,) = one_series.commands
-    assert len(options.request.case_ids) == MOST_CASES and not one_series.issues
+def test_what_lies_beyond_a_night_s_cases_is_not_measured_rather_than_cleared(one_series):
+    one_series.alert("pass", worklist=many(one_series, MOST_CASES + 5))
+    (options,), (issue,) = one_series.commands, one_series.issues
+    assert len(options.request.case_ids) == MOST_CASES and issue["body"].count("| not measured |") == 5
+    one_series.alert("pass", worklist=many(one_series, MOST_CASES + 5))
+    assert len(one_series.commands[1].request.case_ids) == 5 and issue["state"] == "closed"
 
 
 def test_a_huge_alert_with_odd_names_fits_and_stays_text(one_series):

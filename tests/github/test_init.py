@@ -36,12 +36,12 @@ def test_the_nightly_grants_and_passes_what_its_store_needs(store, endpoint, gra
     text = scaffold.text(NIGHTLY)
     jobs = yaml.safe_load(text)["jobs"]
     assert jobs["bench"]["permissions"] == granted
-    assert jobs["alerts"]["permissions"] == granted | {"contents": "read", "issues": "write"}
+    assert jobs["alerts"]["permissions"] == granted | {"issues": "write", "pull-requests": "read"}
     for job in jobs.values():
         takes = called(job)[True]["workflow_call"]  # YAML reads `on` as true
         assert (job["with"]["store"], job["with"].get("s3-endpoint", "")) == (store, endpoint)
         assert job["with"].keys() <= takes["inputs"].keys()
-        assert job.get("secrets", {}).keys() == (takes["secrets"].keys() if endpoint else set())
+        assert job.get("secrets", {}).keys() == (takes["secrets"].keys() - {"webhook"} if endpoint else set())
     assert set(re.findall(r"vars\.(\w+)", text)) == set(scaffold.variables)
     assert set(re.findall(r"secrets\.(\w+)", text)) == set(scaffold.secrets)
 
@@ -59,6 +59,7 @@ def test_only_the_steps_that_reach_the_store_get_its_keys():
         ("plan", "plan"),
         ("upload-stats", "$/upload-stats"),
         ("candidates", "candidates"),
+        ("report", "report"),
         ("dashboard", "site"),
     ]
 

@@ -29,7 +29,7 @@ def history(counts, latencies=None, metric="python_calls"):
 )
 @pytest.mark.parametrize("replay", [False, True])
 def test_every_step_is_found_at_its_first_point_and_raises_nothing(counts, steps, replay):
-    analysis = analysed(history(counts))
+    analysis = analysed(history(counts), suite_wide=True)
     report = analysis.report(replay)
     rows = [row for row in report.as_json()["rows"] if row["metric"] == "python_calls"]
     assert [(row["commit"], row["baseline"], row["value"]) for row in rows] == steps

@@ -44,7 +44,7 @@ def test_direction_follows_the_metric(judged):
 def test_spikes_are_no_change(judged, nights, sigma):
     values = noisy(sigma=sigma)
     values[nights] *= 3
-    assert found(judged(values)) == []
+    assert [one.change.status for one in judged(values).findings[0]] == ["suspected"] * (59 in nights)
 
 
 def test_a_step_below_the_threshold_is_no_change(judged):
@@ -72,9 +72,9 @@ def test_a_small_step_shows_among_machines_of_mixed_speed(judged):
     assert one.change.verdict == "regressed" and 45 <= int(one.change.good[1:]) < 50 <= int(one.change.bad[1:])
 
 
-def test_false_alarms_are_rare_and_rarer_suite_wide(judged):
+def test_false_findings_are_rare_in_the_whole_project(judged):
     series = suite(300, sigma=0.04, nights=120)
-    assert len(found(judged(series), "regressed")) <= 300 * 120 / 1000
+    assert judged(series).report(replay=True).verdict == "inconclusive"
     assert found(judged(series, suite_wide=True)) == []
     series["case0"][80:] *= 1.5
     assert [one[:2] for one in found(judged(series, suite_wide=True))] == [("regressed", "c80")]

@@ -10,6 +10,9 @@ from bench_ci.plan.labels import Labels, chosen_runners, runs_on
 from bench_ci.plan.matrix import Entry, Matrix, Options
 from bench_ci.util.secrets import redact
 
+GONE = "is removed"
+OTHER_SETTINGS = "no longer runs with the settings that it had"
+
 
 def changes_to_cases(base: list[Planned], head: list[Planned]) -> list[PolicyChange]:
     """What holds for every case of a benchmark is said once, of the benchmark."""
@@ -20,7 +23,7 @@ def changes_to_cases(base: list[Planned], head: list[Planned]) -> list[PolicyCha
     for old in (one for one in base if not one.skip):
         name = old.case.benchmark
         measured[name] += 1
-        for change in _changes(old, now.get(old.case.id)) if name in names else ["is removed"]:
+        for change in _changes(old, now.get(old.case.id)) if name in names else [GONE]:
             changed[name, change].append(old.case.id)
     return [
         PolicyChange(subject=subject, change=change)
@@ -31,7 +34,7 @@ def changes_to_cases(base: list[Planned], head: list[Planned]) -> list[PolicyCha
 
 def _changes(old: Planned, new: Planned | None) -> Iterator[str]:
     if new is None:
-        yield "no longer runs with the settings that it had"
+        yield OTHER_SETTINGS
         return
     if new.skip:
         yield f"is now skipped: {new.skip}"

@@ -1,23 +1,22 @@
 """From a store to tonight's candidates: the changes in its history, and the runners that left no results."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 
-from bench_ci.formats.reading import without_cycle_collection
+from bench_ci.commands.history import HistoryOptions, history
 from bench_ci.github.alerts.worklist import AlertState, Candidate, Worklist, tag
-from bench_ci.history.accepted import read_accepted
-from bench_ci.history.analysis import analyse
 from bench_ci.history.finding import Finding
 from bench_ci.history.gaps import ONE_NIGHT
-from bench_ci.history.timelines import choose_runs, timelines
 from bench_ci.model.alert import Change, is_alarming
+from bench_ci.model.answer import RangeAnswer
 from bench_ci.model.run_summary import RunSummary
-from bench_ci.model.run_table import RunTable
 from bench_ci.model.timeline import State, Timeline
-from bench_ci.store.reading import read_summaries, refuse_damage
+from bench_ci.store.reading import refuse_damage
 from bench_ci.util.commits import is_commit
+from bench_ci.util.grouping import grouped
 
 
 @dataclass
@@ -32,21 +31,16 @@ class Coverage:
 
 
 class StoreHistory:
-    def __init__(self, store: str, branch: str, runners: list[str]) -> None:
-        """`runners` are the matrix's."""
-        self.branch, self.runners, self.run_table = branch, runners, RunTable()
+    def __init__(self, options: HistoryOptions, branch: str, runners: list[str], states: list[AlertState]) -> None:
+        """`runners` are the matrix's, and `states` what the issues remember."""
+        self.branch, self.runners = branch, runners
+        self.options = replace(options, keep=self._take, remembered=lambda found: list(_answers(states, found)))
+        """They give the dashboard the history that the issues come from."""
         self.coverage: dict[str, dict[str, Coverage]] = defaultdict(lambda: defaultdict(Coverage))
-        with without_cycle_collection():
-            refuse_damage(read_summaries(store, self._take))
-        chosen = choose_runs(self.run_table, None)
-        self.timelines = timelines(self.run_table, chosen)
-        runs = (self.run_table.runs.items[number] for number in chosen)
-        self._runner_of = {run.device.id: run.runner for run in runs if run.runner}
 
-    def _take(self, summary: RunSummary) -> None:
-        if summary["comparison"] or summary["revision"].branch not in ("", self.branch):
-            return
-        self.run_table.add(summary)
+    def _take(self, summary: RunSummary) -> bool:
+        if summary["revision"].branch not in ("", self.branch):
+            return False
         shard, time = summary["shard"], summary["timestamp"]
         if summary["cases"] and not summary["imported_from"]:
             run = self.coverage[shard.runner][summary["job"].run or summary["revision"].commit]
@@ -56,22 +50,26 @@ class StoreHistory:
             # There may be more shards than cases, and an empty one uploads nothing.
             every_case = bool(shard.plan) and run.cases * len(self.runners) == shard.cases
             run.complete = every_case or len(run.shards) >= shard.count
+        return True
 
-    def worklist(self, threshold: float, run: str, now: int) -> Worklist:
+    def worklist(self, run: str, now: int) -> Worklist:
         """`run` is this workflow run's id."""
+        analysis = history(self.options)
+        refuse_damage(analysis.damaged)
         tonight = {name: self._tonight(name, run, now) for name in self.runners}
-        candidates = [self._silence(name, seen) for name, seen in tonight.items() if not (seen and seen.complete)]
-        accepted = read_accepted()
-        usual, strict = (analyse(self.timelines, threshold, suite_wide, accepted) for suite_wide in (False, True))
-        for timeline, findings, certain in zip(self.timelines, usual.findings, strict.findings, strict=True):
-            for candidate in _merged(list(self._candidates(timeline, findings)), self._candidates(timeline, certain)):
-                if candidate.runner and candidate.runner not in self.runners and candidate.change.status == "open":
+        silent = {name: self._silence(name, seen) for name, seen in tonight.items() if not (seen and seen.complete)}
+        candidates = list(silent.values())
+        for timeline, findings in zip(analysis.timelines, analysis.findings, strict=True):
+            for candidate in _candidates(timeline, findings):
+                if candidate.runner and candidate.runner not in self.runners and candidate.change.stands:
                     candidate.change.status = "ended"
+                if candidate.change.kind == "absence" and candidate.runner in silent:
+                    candidate.covered = candidate.state.began > silent[candidate.runner].state.began
                 if not tonight.get(candidate.runner):
                     # A job for a runner that is down would hold the report up for a day.
                     candidate.obstacle = candidate.obstacle or "its runner left no results tonight"
                 candidates.append(candidate)
-        return Worklist(time=now, candidates=candidates, notes=[*self.run_table.notes, *usual.notes])
+        return Worklist(time=now, candidates=candidates, notes=analysis.notes)
 
     def _tonight(self, runner: str, run: str, now: int) -> Coverage | None:
         since = now - ONE_NIGHT.total_seconds()
@@ -85,31 +83,43 @@ class StoreHistory:
         reason = f"{lack}; " + (f"its last full night was {day}" if last else "it has never had a full night")
         change = Change("", runner or "the matrix", "", "", "absence", "missing", "", "", "", "", reason=reason)
         state = AlertState(series=tag("silence", runner), began=last, raised=last)
-        return Candidate(change=change, state=state, runner=runner, sure=True, silence=True, obstacle="nothing ran")
-
-    def _candidates(self, timeline: Timeline, findings: list[Finding]) -> Iterator[Candidate]:
-        runner, device = timeline.runner or self._runner_of.get(timeline.device.id, ""), timeline.device.id
-        for finding in findings:
-            change = finding.change
-            # What the machine explains is no candidate, but an issue that was opened before must not lose sight of it.
-            if is_alarming(change) or change.verdict == "inconclusive":
-                kind = "step" if change.kind == "drift" else change.kind
-                nights = sorted(_seconds(timeline.points[one].time) or one for one in (finding.point, finding.raised))
-                series, span = tag(runner, device, change.case, change.metric, kind), tag(change.good, change.bad)
-                state = AlertState(series=series, began=nights[0], raised=nights[1], span=span)
-                obstacle = _obstacle(change, timeline.states[finding.case, -1] > State.SKIPPED)
-                yield Candidate(change=change, state=state, runner=runner, device=device, obstacle=obstacle)
+        return Candidate(change=change, state=state, runner=runner, silence=True, obstacle="nothing ran")
 
 
-def _merged(usual: list[Candidate], certain: Iterator[Candidate]) -> list[Candidate]:
-    by_series = defaultdict(list)
-    for one in usual:
-        by_series[one.state.series].append(one)
-    for one in certain:
-        same = next((other for other in by_series[one.state.series] if other.state.overlaps(one.state)), one)
-        same.sure = is_alarming(one.change)
-        usual += [one] * (same is one)
-    return usual
+def _runner(timeline: Timeline) -> str:
+    return timeline.runner or next((point.runner for point in reversed(timeline.points) if point.runner), "")
+
+
+def _candidates(timeline: Timeline, findings: list[Finding]) -> Iterator[Candidate]:
+    runner, device = _runner(timeline), timeline.device.id
+    measured = {point.commit: int(point.seconds) for point in timeline.points}
+    for finding in findings:
+        change = finding.change
+        # What the machine explains is no candidate, but an issue that was opened before must not lose sight of it.
+        if is_alarming(change) or change.verdict == "inconclusive":
+            kind = "step" if change.kind == "drift" else change.kind
+            nights = sorted(_seconds(timeline.points[one].time) or one for one in (finding.point, finding.raised))
+            series, span = tag(runner, device, change.case, change.metric, kind), tag(change.good, change.bad)
+            state = AlertState(series=series, began=nights[0], raised=nights[1], span=span)
+            candidate = Candidate(change=change, state=state, runner=runner, device=device)
+            candidate.obstacle = _obstacle(change, timeline.states[finding.case, -1] > State.SKIPPED)
+            candidate.last_good = min(measured.get(change.good, 0), state.began)
+            candidate.take(change.answer)
+            yield candidate
+
+
+def _answers(states: list[AlertState], timelines: list[Timeline]) -> Iterator[RangeAnswer]:
+    """An issue has room only for a hash of each series' name."""
+    by_series = grouped((state for state in states if state.commits), lambda state: state.series)
+    for timeline in timelines if by_series else ():
+        names = {(timeline.ids[one.case], one.metric) for one in timeline.series if one.is_judged}
+        names |= {(case, metric) for case in timeline.ids for metric in ("latency", "accuracy")}
+        for (case, metric), kind in itertools.product(sorted(names), ("step", "failure", "absence")):
+            for state in by_series.get(tag(_runner(timeline), timeline.device.id, case, metric, kind), ()):
+                good, bad = state.commits or ("", "")
+                yield RangeAnswer(
+                    device=timeline.name, case=case, metric=metric, good=good, bad=bad, answer=state.answer
+                )
 
 
 def _obstacle(change: Change, still_runs: bool) -> str:

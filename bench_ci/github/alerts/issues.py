@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from bench_ci.github.alerts.worklist import AlertState, Candidate
 from bench_ci.github.api import Api, ApiError, Unanswered
+from bench_ci.model.answer import Answer
 
 AUTHOR = "github-actions[bot]"
 LABEL = "bench-ci"
@@ -31,6 +32,8 @@ class Memory(BaseModel):
     title: str = ""
     closed: bool = False
     """Whether we closed it. Where the issue's state differs, a person has decided, and that stands."""
+    untold: str = ""
+    """What the webhook has yet to hear of it."""
 
     def packed(self) -> str:
         """States that do not fit are forgotten, the last ones first. That costs only another comparison."""
@@ -87,6 +90,10 @@ class Tracker:
             return None
         return Issue(memory, found["number"], found["state"] == "open", found["title"], body)
 
+    @property
+    def states(self) -> list[AlertState]:
+        return [state for issue in (*self.issues, self.state_issue) for state in issue.memory.states]
+
     def recall(self, candidates: list[Candidate]) -> None:
         """Gives each candidate what is remembered of it, and each issue its members."""
         remembered: dict[str, list[tuple[AlertState, Issue]]] = defaultdict(list)
@@ -106,7 +113,10 @@ class Tracker:
                 issue.members.append(candidate)
                 # Clearing one range says nothing of another.
                 if same_range or state.answer.outcome == "confirmed":
-                    new.answer, new.tries = state.answer, state.tries
+                    new.tries = state.tries
+                    # An answer that names its commits has come through the history already.
+                    if not state.commits and not new.answer.outcome and state.answer != Answer():
+                        candidate.take(new.answer.followed_by(state.answer))
             candidates = left
         self.state_issue.members += candidates
         for state, issue in (one for known in remembered.values() for one in known):
@@ -130,6 +140,13 @@ class Tracker:
                 raise
             raise ApiError(f"{error}; {cure[error.status]}", error.status) from error
         issue.number, issue.title, issue.body = made["number"], title, body
+
+    def mark_untold(self, issue: Issue, event: str) -> None:
+        if issue.memory.untold != event:
+            issue.memory.untold = event
+            line = re.compile(rf"(?m)^{re.escape(self.marker)}.*\n?")
+            issue.body = self.first_line(issue.memory) + line.sub("", issue.body, count=1)
+            self.change(issue, body=issue.body)
 
     def change(self, issue: Issue, **fields: str) -> None:
         """In one request, so that an issue's state and its memory never disagree."""

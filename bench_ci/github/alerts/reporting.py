@@ -3,14 +3,16 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from bench_ci.commands.confirming import urgency
 from bench_ci.github.alerts import wording
-from bench_ci.github.alerts.choosing import urgency
 from bench_ci.github.alerts.issues import Issue, Memory, Tracker
-from bench_ci.github.alerts.worklist import DAY, AlertState, Answer, Answers, Candidate, Worklist, read
+from bench_ci.github.alerts.webhook import Undelivered, Webhook, message
+from bench_ci.github.alerts.worklist import DAY, AlertState, Answers, Candidate, Worklist, read
 from bench_ci.github.api import ApiError
 from bench_ci.github.comment import COMMENT_BYTES
 from bench_ci.model.alert import is_alarming
-from bench_ci.util.errors import InputError
+from bench_ci.model.answer import Answer
+from bench_ci.util.errors import InputError, ServiceError
 
 MOST_NEW_ISSUES = 10
 """In one night. The others follow on the next."""
@@ -37,7 +39,9 @@ class Reporting:
         self.tracker, self.worklist, self.links = tracker, worklist, links
         self.done: list[tuple[str, Issue]] = []
         self.warnings: list[str] = []
-        self.errors: list[ApiError] = []
+        self.errors: list[ServiceError] = []
+        self._news: dict[int, str] = {}
+        """By issue."""
         self._answered: set[int] = set()
         self._unwanted: list[Candidate] = []
         """Real ones whose alert a person has closed."""
@@ -65,6 +69,23 @@ class Reporting:
         except ApiError as error:
             self.errors.append(error)
 
+    def tell(self, webhook: Webhook) -> None:
+        """Of what `run` has changed, and of what did not arrive on an earlier night. An issue's change is made once."""
+        for issue in self.tracker.issues:
+            if event := self._news.get(issue.number, issue.memory.untold):
+                try:
+                    self._tell(webhook, issue, event)
+                except ServiceError as error:
+                    self.errors.append(error)
+
+    def _tell(self, webhook: Webhook, issue: Issue, event: str) -> None:
+        self.tracker.mark_untold(issue, "")
+        try:
+            webhook.send(message(event, issue.memory.title, f"{self.links.repository}/issues/{issue.number}"))
+        except Undelivered:
+            self.tracker.mark_untold(issue, event)
+            raise
+
     def _take(self, answers: dict[int, Answer]) -> None:
         candidates = self.worklist.candidates
         # Counted from the worklist, so that running this job again counts no try twice.
@@ -72,9 +93,10 @@ class Reporting:
         self.tracker.recall(candidates)
         lost = set()
         for confirmation in self.worklist.confirmations:
-            answered = [number for number in (*confirmation.candidates, *confirmation.lesser) if number in answers]
+            answered = [number for number in confirmation.candidates if number in answers]
             for number in answered:
-                candidates[number].state.answer, candidates[number].state.tries = answers[number], tries[number] + 1
+                candidates[number].take(candidates[number].change.answer.followed_by(answers[number]))
+                candidates[number].state.tries = tries[number] + 1
                 self._answered.add(id(candidates[number]))
             if not answered:
                 lost.add(confirmation.runner or "the matrix")
@@ -93,10 +115,10 @@ class Reporting:
         state_issue.members = [one for one in state_issue.members if not one.is_real]
 
     def _write_alert(self, issue: Issue) -> None:
-        members = sorted(issue.members, key=urgency)
+        members = sorted(issue.members, key=_urgency)
         # A change that the history has lost is not known to have recovered. A runner that is not silent has.
         unseen = issue.unseen if issue.memory.kind == "alert" else []
-        over = not unseen and not any(one.stands for one in members)
+        over = not unseen and not any(one.change.stands for one in members)
         stays_closed = not issue.is_open and not any(one.is_real for one in members)
         if issue.dismissed or (stays_closed and self._answered.isdisjoint(map(id, members))):
             return
@@ -112,7 +134,8 @@ class Reporting:
             fields = {"state": "closed", "state_reason": "completed" if recovered else "not_planned"}
         silence = issue.memory.kind == "silence"
         title = issue.memory.title if over else wording.title(members)
-        line = self._remember(issue, [*_states(members), *unseen], title, closed=over or stays_closed)
+        memory = self._memory(issue, [*_states(members), *unseen], title, closed=over or stays_closed)
+        line = self.tracker.first_line(memory)
         room = COMMENT_BYTES - len(line)
         text = (
             wording.silence(members, self.links) if silence else wording.alert(members, len(unseen), self.links, room)
@@ -126,36 +149,45 @@ class Reporting:
             fields |= {"title": title} if issue.title == issue.memory.title != title else {}
             self.tracker.change(issue, body=line + text, **fields)
             issue.title = fields.get("title", issue.title)
+        issue.memory, issue.body = memory, line + text
         self.done.append((action, issue))
+        if action != "updated" and fields.get("state_reason") != "not_planned":
+            self._news[issue.number] = "Recovered" if action == "closed" else "New alert"
 
     @property
     def waiting(self) -> list[Candidate]:
-        """The open changes that have no issue."""
-        members = self.tracker.state_issue.members
-        return sorted((one for one in members if one.change.status == "open" and is_alarming(one.change)), key=urgency)
+        """The suspected and the cleared changes, and the open ones that have no issue."""
+        members = (one for one in self.tracker.state_issue.members if is_alarming(one.change) and not one.covered)
+        return sorted((one for one in members if one.change.stands or one.change.status == "cleared"), key=_urgency)
 
     def _write_state_issue(self) -> None:
         state_issue, since = self.tracker.state_issue, self.worklist.time - _KEPT
         # A change that seems to have faded may come back, and is not compared again then.
-        others = [*(one.state for one in state_issue.members if one.change.status != "open"), *state_issue.unseen]
-        states = [*_states([*self.waiting, *self._unwanted]), *(one for one in others if one.raised > since)]
-        states = [state for state in states if state.tries]
+        over = [one for one in state_issue.members if one.change.status in ("recovered", "ended")]
+        others = [one for one in (*(one.state for one in over), *state_issue.unseen) if one.raised > since]
+        accepted = [one for one in state_issue.members if one.change.status == "accepted"]
+        states = [*_states([*accepted, *self.waiting, *self._unwanted]), *others]
+        states = [state for state in states if state.tries or state.answer.accepted]
         if not states and not state_issue.number:
             return
-        line = self._remember(state_issue, states, wording.STATE_ISSUE_TITLE, closed=True)
+        line = self.tracker.first_line(self._memory(state_issue, states, wording.STATE_ISSUE_TITLE, closed=True))
         body = line + wording.state_issue(self.waiting, self.links, COMMENT_BYTES - len(line))
         if not state_issue.number:
             self.tracker.create(state_issue, wording.STATE_ISSUE_TITLE, body)
         if state_issue.is_open or state_issue.body != body:
             self.tracker.change(state_issue, body=body, state="closed", state_reason="not_planned")
 
-    def _remember(self, issue: Issue, states: list[AlertState], title: str, closed: bool) -> str:
-        memory = Memory(kind=issue.memory.kind, memos=states, time=self.worklist.time, title=title, closed=closed)
-        return self.tracker.first_line(memory)
+    def _memory(self, issue: Issue, states: list[AlertState], title: str, closed: bool) -> Memory:
+        fields = {"states": states, "time": self.worklist.time, "title": title, "closed": closed}
+        return issue.memory.model_copy(update=fields)
+
+
+def _urgency(candidate: Candidate) -> tuple[bool, bool, int, bool, float]:
+    return urgency(candidate.change)
 
 
 def _silence_first(candidate: Candidate) -> tuple[object, ...]:
-    return not candidate.silence, *urgency(candidate)
+    return not candidate.silence, *_urgency(candidate)
 
 
 def _belongs(candidate: Candidate, issue: Issue) -> bool:
@@ -180,4 +212,4 @@ def _states(candidates: list[Candidate]) -> Iterator[AlertState]:
     """Figures take the most room, and only the first rows are shown."""
     for place, one in enumerate(candidates):
         bare = one.state.model_copy(update={"answer": one.state.answer.model_copy(update={"interval": None})})
-        yield one.state if place < _STATES_WITH_FIGURES else bare
+        yield one.state if place < _STATES_WITH_FIGURES or one.state.answer.accepted else bare

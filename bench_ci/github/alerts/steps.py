@@ -9,11 +9,13 @@ from bench_ci.commands.dashboard import dashboard
 from bench_ci.commands.history import HistoryOptions
 from bench_ci.execute.provenance import current_job
 from bench_ci.github.alerts import wording
+from bench_ci.github.alerts.approvals import take_approvals
 from bench_ci.github.alerts.candidates import StoreHistory
 from bench_ci.github.alerts.choosing import choose_confirmations
-from bench_ci.github.alerts.confirming import Confirming
+from bench_ci.github.alerts.confirming import ConfirmingJob
 from bench_ci.github.alerts.issues import Tracker
 from bench_ci.github.alerts.reporting import Reporting, gather_answers
+from bench_ci.github.alerts.webhook import Webhook
 from bench_ci.github.alerts.worklist import Answers, Worklist, read, tag
 from bench_ci.github.environment import sign_git_in
 from bench_ci.github.event import run_url
@@ -21,9 +23,11 @@ from bench_ci.github.inputs import Inputs
 from bench_ci.github.job import JobContext, new_folder, ready_to_measure
 from bench_ci.github.planning import matrix_jobs
 from bench_ci.github.step import SUMMARY_BYTES
-from bench_ci.measure.request import Limits
+from bench_ci.model.answer import Answer
+from bench_ci.model.plan import Plan
 from bench_ci.plan.jobs import make_plan
-from bench_ci.util.errors import InputError, suggestion
+from bench_ci.store.answers import read_answers, write_answers
+from bench_ci.util.errors import BenchError, InputError, suggestion
 from bench_ci.util.files import write_atomically
 from bench_ci.util.progress import say
 
@@ -35,9 +39,17 @@ def _key(inputs: Inputs) -> str:
     return tag(os.path.normpath(inputs.required("matrix")), inputs.required("store").rstrip("/"))
 
 
-def _threshold(inputs: Inputs) -> float:
-    """A fault in the other limits must not keep an issue from being opened."""
-    return Limits.parse(inputs.arguments.valued.get("threshold"), None, None).threshold
+def _branch() -> str:
+    return os.environ.get("GITHUB_REF", "").removeprefix("refs/heads/")
+
+
+def _history(inputs: Inputs, plan: Plan, tracker: Tracker) -> StoreHistory:
+    """A fault in the other flags must not keep an issue from being opened."""
+    given = inputs.arguments.valued
+    options = HistoryOptions.parse(
+        [inputs.required("store")], None, given.get("threshold"), given.get("compile-threshold")
+    )
+    return StoreHistory(options, _branch(), [runner.name for runner in plan.runners], tracker.states)
 
 
 def _tracker(job: JobContext) -> Tracker:
@@ -47,19 +59,18 @@ def _tracker(job: JobContext) -> Tracker:
 def candidates(job: JobContext) -> None:
     """Reads the history, and fixes what is compared tonight and where."""
     step, event, inputs = job.step, job.event, job.inputs
-    branch = os.environ.get("GITHUB_REF", "").removeprefix("refs/heads/")
-    if event.proposes or branch != (event.get("repository", "default_branch") or branch):
+    if event.proposes or _branch() != (event.get("repository", "default_branch") or _branch()):
         step.annotate("notice", "bench-ci", "Alerts are for the default branch, so this run has none.")
         return
     plan, tracker = make_plan(Path(inputs.required("matrix")), None, []), _tracker(job)
-    threshold = _threshold(inputs)
     sign_git_in(inputs["token"])
-    runners = [runner.name for runner in plan.runners]
-    worklist = StoreHistory(inputs["store"], branch, runners).worklist(threshold, current_job().run, int(time.time()))
+    worklist = _history(inputs, plan, tracker).worklist(current_job().run, int(time.time()))
+    for warning in take_approvals(job.api, worklist.candidates):
+        step.annotate("warning", "bench-ci", warning)
     worklist.confirmations = choose_confirmations(worklist.candidates, tracker, inputs["bisect"] == "true")
     needed = {confirmation.runner for confirmation in worklist.confirmations}
     jobs = [one for one in matrix_jobs(plan) if one["runner"] in needed and one["shard"].startswith("1/")]
-    standing = sum(one.stands for one in worklist.candidates)
+    standing = sum(one.change.stands for one in worklist.candidates)
     print(
         *worklist.notes,
         f"Candidates: {standing:,}. Commit ranges to compare: {len(worklist.confirmations)}.",
@@ -77,13 +88,13 @@ def confirm(job: JobContext) -> None:
     """Compares, and bisects, one runner's candidates. Its results go to an artifact and never to the store."""
     step, inputs = job.step, job.inputs
     worklist = read(Worklist, Path(inputs.required("worklist")))
-    confirming = Confirming(worklist, inputs, job.parse_request)
+    confirming = ConfirmingJob(worklist, inputs, job.parse_request)
     ready_to_measure(inputs["install"])
     attempt = current_job().attempt
     for answers in confirming.run(inputs["bisect"] == "true"):
         document = Answers(worklist_time=worklist.time, attempt=attempt, by_candidate=answers).model_dump_json()
         write_atomically(Path(inputs.required("results"), f"answers-{attempt}.json"), document.encode())
-    for warning in confirming.warnings:
+    for warning in confirming.confirming.warnings:
         step.annotate("warning", "bench-ci", warning)
 
 
@@ -95,7 +106,9 @@ def report(job: JobContext) -> None:
     reporting = Reporting(tracker, worklist, wording.Links(url.rpartition("/actions/")[0], url))
     answers, damaged = gather_answers(Path(inputs.required("results")), worklist.time)
     reporting.run(answers)
-    warnings = [*damaged, *tracker.warnings, *reporting.warnings]
+    if inputs["webhook"]:
+        reporting.tell(Webhook(inputs["webhook"]))
+    warnings = [*damaged, *tracker.warnings, *reporting.warnings, *_store_answers(inputs, worklist)]
     for warning in warnings:
         step.annotate("warning", "bench-ci", warning)
     for action, issue in reporting.done:
@@ -107,6 +120,22 @@ def report(job: JobContext) -> None:
         raise reporting.errors[0]
 
 
+def _store_answers(inputs: Inputs, worklist: Worklist) -> list[str]:
+    """So that `history` and `dashboard` know them anywhere. Gives warnings, since the issues remember them too."""
+    answers = [one.change.answered(one.change.answer) for one in worklist.candidates if one.change.answer != Answer()]
+    lack = "`bench-ci history` will not know what was confirmed, cleared or accepted here"
+    if answers and inputs["read-only"] == "true":
+        return [f"{lack}; give this workflow the nightly's `aws-write-role` or `google-write-account`."]
+    try:
+        if answers:
+            sign_git_in(inputs["token"])
+            stored = {one.model_dump_json() for one in read_answers(inputs["store"])[0]}
+            write_answers(inputs["store"], [one for one in answers if one.model_dump_json() not in stored])
+    except BenchError as error:
+        return [f"{lack}, until this workflow may write to the store: {error}"]
+    return []
+
+
 def site(job: JobContext) -> None:
     """Writes the dashboard for the steps that publish it."""
     step, inputs = job.step, job.inputs
@@ -114,8 +143,8 @@ def site(job: JobContext) -> None:
         raise InputError(f"`dashboard`: unknown value '{place}'; {suggestion(place, DASHBOARDS)}")
     sign_git_in(inputs["token"])
     folder = new_folder() / "dashboard"
-    of_matrix = make_plan(Path(inputs.required("matrix")), None, []).targets
-    targets = inputs.arguments.valued.get("targets") or next(iter(of_matrix), None)
-    options = HistoryOptions([inputs.required("store")], threshold=_threshold(inputs))
+    plan = make_plan(Path(inputs.required("matrix")), None, [])
+    targets = inputs.arguments.valued.get("targets") or next(iter(plan.targets), None)
+    options = _history(inputs, plan, _tracker(job)).options
     print(dashboard(options, folder, Path(targets) if targets else None, say))
     step.output("folder", folder)

@@ -1,17 +1,18 @@
 """What the jobs of the alerts workflow hand to each other, and what is remembered from night to night."""
 
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ValidationError
 
+from bench_ci.history.answered import settle
 from bench_ci.model.alert import Change, is_alarming
+from bench_ci.model.answer import Answer
 from bench_ci.util.digest import digest
 from bench_ci.util.errors import InputError
 from bench_ci.util.files import read_bytes
 
 DAY = 24 * 3600
-LONGEST_REASON = 300
 _MAX_BYTES = 256 * 2**20
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -20,21 +21,6 @@ Model = TypeVar("Model", bound=BaseModel)
 def tag(*parts: str) -> str:
     """Short, since an issue has little room to remember in."""
     return digest(*parts, length=10)
-
-
-class Answer(BaseModel):
-    """What a paired comparison said. It comes from a job that runs benchmark code, so it is only data."""
-
-    model_config = ConfigDict(allow_inf_nan=False)
-
-    outcome: Literal["", "confirmed", "cleared", "blind", "inconclusive"] = ""
-    """Blind: the two commits are alike, but the cause may lie where comparing them cannot see it."""
-    reason: str = Field(default="", max_length=LONGEST_REASON)
-    interval: tuple[float, float, float] | None = None
-    """The change, and its lower and upper bound."""
-    culprit: str = Field(default="", pattern=r"^([0-9a-f]{40,64})?$")
-    bisection: str = Field(default="", max_length=LONGEST_REASON)
-    """Why a bisection that ran named no culprit."""
 
 
 class Answers(BaseModel):
@@ -52,6 +38,8 @@ class AlertState(BaseModel):
     raised: int
     span: str = ""
     """A hash of the commit range that `answer` is about."""
+    commits: tuple[str, str] | None = None
+    """That range, once there is an answer."""
     tries: int = 0
     answer: Answer = Answer()
 
@@ -64,21 +52,23 @@ class Candidate(BaseModel):
     state: AlertState
     runner: str = ""
     device: str = ""
-    sure: bool = False
-    """Whether it stands when the whole suite is held to one false alert a month."""
+    last_good: int = 0
+    """When its good commit was last measured."""
+    covered: bool = False
+    """It is absent only since its runner fell silent, which has an issue of its own."""
     obstacle: str = ""
     """Why its commits cannot be compared tonight."""
     silence: bool = False
     """No change of a series, but a runner without results."""
 
     @property
-    def stands(self) -> bool:
-        return self.change.status == "open" and self.state.answer.outcome != "cleared"
-
-    @property
     def is_real(self) -> bool:
-        confirmed = self.state.answer.outcome == "confirmed"
-        return self.stands and (confirmed or (self.sure and is_alarming(self.change)))
+        return self.change.status == "open" and is_alarming(self.change) and not self.covered
+
+    def take(self, answer: Answer) -> None:
+        settle(self.change, answer)
+        self.state.answer = answer
+        self.state.commits = (self.change.good, self.change.bad) if answer != Answer() else None
 
 
 class Confirmation(BaseModel):
@@ -88,8 +78,6 @@ class Confirmation(BaseModel):
     good: str
     bad: str
     candidates: list[int]
-    lesser: list[int] = []
-    """Smaller changes in the same range, which are not compared tonight."""
 
 
 class Worklist(BaseModel):
