@@ -14,6 +14,7 @@ from bench_ci.formats.text import MAX_CASES
 from bench_ci.model.base import spell
 from bench_ci.model.case import DEFAULTS, Case
 from bench_ci.model.device import Device
+from bench_ci.model.metrics import SIGNED_NOTE, STANDARD
 from bench_ci.model.results import UNMEASURED, CaseResult, Check, Job, Results, Revision, Shard
 from bench_ci.model.results_file import dump_results
 from bench_ci.model.run_summary import RunSummary, summary_of
@@ -74,7 +75,7 @@ class Draft:
             return self.fail(f"the file records no number for {metric}", metric)
         if metric == "compilation_time" and value == 0 and not target > 0:
             return self.skip("nothing was compiled", metric)
-        if is_failure(value, meant):
+        if is_failure(value, meant) and (metric in STANDARD or self.meta.get(SIGNED_NOTE) != "true"):
             return self.fail(f"the file records {metric} as {spell(value)}, which marks a failure", metric)
         found = self._measured.get(metric) or self._measured.setdefault(metric, _Measured(meant, [], []))
         if (found.meant.unit, found.meant.better) != (meant.unit, meant.better):

@@ -12,6 +12,7 @@ from bench_ci.model.base import spell
 from bench_ci.model.case import Case
 from bench_ci.model.metrics import STANDARD
 from bench_ci.model.results import Results
+from bench_ci.model.units import direction
 from bench_ci.util.errors import InputError
 
 COLUMNS = ("name", "metric", "target", "actual", "dtype", "device", "arch", "is_model")
@@ -66,11 +67,15 @@ def _split_id(name: str) -> tuple[str, dict[str, str]]:
 
 def write(all_results: list[Results]) -> str:
     kept = [line for line in lines(all_results) if line.better or line.status in ("error", "wrong")]
-    # The layout has no place for a count's direction, or for the mark that keeps it from failing a gate.
-    kept = [line for line in kept if not line.is_count]
+    # The layout has no place for a direction, or for the marks that keep a line from failing a gate.
+    kept = [line for line in kept if not line.marks and not _needs_direction(line)]
     if not kept:
         raise InputError("there are no measurements to write")
     return write_rows([COLUMNS, *(_row(line) for line in kept)])
+
+
+def _needs_direction(line: Line) -> bool:
+    return bool(line.result.definition and line.better and line.better != direction(line.metric, line.unit))
 
 
 def _row(line: Line) -> list[str]:

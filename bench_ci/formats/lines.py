@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from bench_ci.model.case import Case
-from bench_ci.model.metrics import COUNTED_NOTE, Better
+from bench_ci.model.metrics import COUNTED_NOTE, METRICS, SIGNED_NOTE, Better
 from bench_ci.model.results import CaseResult, Results, measured_at
 
 STATUS = "status"
@@ -28,7 +28,9 @@ class Line(NamedTuple):
     @property
     def marks(self) -> dict[str, str]:
         """The notes that a reader needs to judge the line as before."""
-        return {COUNTED_NOTE: "true"} if self.is_count else {}
+        is_ours = self.result.definition or self.result.meta.get(SIGNED_NOTE) == "true"
+        signed = is_ours and self.better and self.metric not in METRICS and (self.value or 0) <= 0
+        return {COUNTED_NOTE: "true"} if self.is_count else {SIGNED_NOTE: "true"} if signed else {}
 
 
 def lines(all_results: list[Results]) -> Iterator[Line]:

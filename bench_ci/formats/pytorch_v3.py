@@ -13,7 +13,7 @@ from bench_ci.formats.json_file import Date, Imported, Items, JsonFile, Members,
 from bench_ci.formats.metrics import Meaning, NoDirection, meaning, needs_unit, split_unit, stated_direction
 from bench_ci.formats.pytorch_v3_writer import OUR_NAME, write
 from bench_ci.model.device import canonical_arch
-from bench_ci.model.metrics import COUNTED_NOTE
+from bench_ci.model.metrics import COUNTED_NOTE, SIGNED_NOTE
 from bench_ci.model.results import Results
 from bench_ci.protocol import DEVICE_KINDS
 
@@ -113,8 +113,9 @@ def _flattened(members: dict[str, Any], prefix: str = "") -> Iterator[tuple[str,
 def _read_metric(record: _Record, draft: Draft) -> None:
     label, values, status = record.label, record.values, record.note("status").lower()
     draft.known_failure = draft.known_failure or record.note("known_failure")
-    if record.suite == OUR_NAME and (mark := record.note(COUNTED_NOTE)):
-        draft.meta[COUNTED_NOTE] = mark
+    for name in (COUNTED_NOTE, SIGNED_NOTE) if record.suite == OUR_NAME else ():
+        if mark := record.note(name):
+            draft.meta[name] = mark
     if not draft.ran(status, record.note("reason"), _split(label)[0]):
         return
     is_serving = record.suite == vllm.V3_NAME or record.metric_info.keys() >= {"completed", "failed"}

@@ -198,7 +198,7 @@ class _DeviceJudge:
         earlier = self.counterparts.get((id(record), measured.metric))
         old = earlier.measurement(measured.metric) if earlier and measured.metric not in UNJUDGED else None
         changed = added.redeclared(old, measured) if old and record.is_added(measured) else ""
-        if reason := changed or (target and target.misfit(record, measured)):
+        if reason := changed or (target and target.misfit(measured, record)):
             return make(measured.metric, "incomparable", value=measured.value, unit=measured.unit, reason=reason)
         expectations = [target.expectation(measured, record)] if target else []
         if not target and measured.target is not None and self.standards.own_targets:

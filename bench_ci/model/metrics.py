@@ -15,6 +15,8 @@ LARGE = 0.20
 """No comparison passes unless a slowdown of this much is ruled out."""
 COUNTED_NOTE = "counted"
 """Marks the counts in an export, which has no definitions to tell them from another tool's metrics."""
+SIGNED_NOTE = "signed"
+"""Marks a user's metric of zero or less in an export, where such a time or rate would stand for a failure."""
 
 
 @dataclass(frozen=True)

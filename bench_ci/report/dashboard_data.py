@@ -18,7 +18,7 @@ from bench_ci.history.standing import FAILED, OUTCOMES, STATUSES, Standing, labe
 from bench_ci.model.alert import Alert
 from bench_ci.model.base import spell
 from bench_ci.model.case import DEFAULTS, Case
-from bench_ci.model.results import Measurement
+from bench_ci.model.results import CaseResult, Measurement
 from bench_ci.model.target import TargetFile
 from bench_ci.model.timeline import Series, State, Timeline
 from bench_ci.model.units import counted
@@ -230,4 +230,7 @@ def _target(series: Series, case: str, targets: DeviceTargets | None) -> float |
     located = targets.by_case.get(case, {}).get(series.metric) if targets else None
     if not located:
         return series.target
-    return located.expectation(Measurement(metric=series.metric, value=0, unit=series.unit, better=series.better)).value
+    measured = Measurement(metric=series.metric, value=0, unit=series.unit, better=series.better)
+    # A metric of the user's own may have had another unit or direction before.
+    misfit = located.misfit(measured, CaseResult(case=located.case, definition=series.definition))
+    return None if misfit else located.expectation(measured).value

@@ -121,7 +121,9 @@ def _at_most(found: Estimate, limit: float, level: float) -> bool:
 
 
 def _decide(scale: Scale, rounds: Sequence[Worsening], threshold: float, level: float) -> Decision:
-    found, count, limit, large = _pooled(rounds), len(rounds), scale.size(threshold), max(threshold, LARGE)
+    count, limit, large = len(rounds), scale.size(threshold), max(threshold, LARGE)
+    # Other load inflates the scatter of a time's pairs, and hardly moves their median.
+    found = estimate([one.center for one in rounds]) if scale.by_ratio else _pooled(rounds)
     wary = cautious(found, threshold) if scale.by_ratio else found
     decision = scale.decision(found)
     decision.bounded, decision.looks_worse = _at_most(found, scale.size(large), LARGE_LEVEL), found.center > limit

@@ -35,7 +35,7 @@ class Located:
     def case(self) -> Case:
         return Case(benchmark=self.target.benchmark, settings=self.target.case)
 
-    def misfit(self, record: CaseResult, measured: Measurement) -> str:
+    def misfit(self, measured: Measurement, record: CaseResult) -> str:
         """A metric of the user's own may have changed its meaning since the target was set."""
         if not record.is_added(measured):
             return ""

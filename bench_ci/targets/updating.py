@@ -93,7 +93,7 @@ def _for_device(
             if located is None:
                 update.added.append(target)
                 continue
-            misfit = located.misfit(runs[-1], measured)
+            misfit = located.misfit(measured, runs[-1])
             expected = Expectation(measured.value, 0) if misfit else located.expectation(measured, runs[-1])
             missed = misfit or not expected.met_by(measured.value, measured.better)
             if missed and not loosen:

@@ -7,6 +7,7 @@ from helpers import bench_ci, write
 from made_up import record, results
 from made_up_nights import changes, night, noisy
 
+from bench_ci.formats.reading import read_path
 from bench_ci.gate.judge import Standards, judge
 from bench_ci.gate.policy.targets import changes_to_targets
 from bench_ci.github.accept_label import Approval, accept, seen_findings
@@ -122,6 +123,17 @@ def test_a_history_goes_by_the_newest_run_s_thresholds(thresholds, moved):
     ]
     found = changes(nights)
     assert {one.metric for one in found} == moved and all(one.verdict == "regressed" for one in found)
+
+
+@pytest.mark.parametrize(("value", "unit"), [(0, "s"), (-2, "B"), (3, "tokens"), (3, "s")])
+@pytest.mark.parametrize("name", ["csv", "pytorch-v3", "gpt-fast"])
+def test_an_export_reads_back_the_same(tmp_path, name, value, unit):
+    file = write(tmp_path / f"e.{'json' if 'v3' in name else 'csv'}", "")
+    write_results(results(own(value, unit=unit)), tmp_path / "r.json")
+    assert bench_ci("export", "r.json", "--format", name, "--out", file, cwd=tmp_path).code == 0
+    ((case,),) = (one.cases for one in read_path(file))
+    read = [(one.value, one.unit, one.better) for one in case.measurements[1:]]
+    assert (case.status, read) == ("ok", [] if name == "gpt-fast" else [(value, unit, "higher")])
 
 
 def test_accepting_a_fall_does_not_cover_a_further_one():
