@@ -25,6 +25,9 @@ class Action(NamedTuple):
 def actions(change: Change) -> list[Action]:
     found = [Action("rerun", str(change.rerun))] if change.rerun else []
     good, bad = short(change.good), short(change.bad)
+    if change.status == "suspected" and change.ranged_rerun:
+        comparison = change.ranged_rerun.as_other("compare").plus(base=good, head=bad)
+        found.append(Action("compare the two commits", str(comparison)))
     if change.bisect:
         return [*found, Action("find the commit", str(change.bisect))]
     if not good:
@@ -34,9 +37,8 @@ def actions(change: Change) -> list[Action]:
     ranged = is_commit(change.good) and is_commit(change.bad)
     if ranged:
         found.append(Action("list the commits", shlex.join(["git", "log", "--oneline", f"{good}..{bad}"])))
-    if change.verdict == "missing":
-        return found
-    if change.rerun and change.rerun.name == "list":
+    # Neither a result that is absent nor a file that cannot be imported has a case to measure.
+    if change.verdict == "missing" or (change.rerun and change.rerun.name == "list"):
         return found
     ends = (good, bad) if ranged else ("GOOD", "BAD")
     what = change.rerun if change.rerun and change.rerun.name == "run" else Command("run", ("FILE",))

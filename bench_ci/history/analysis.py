@@ -117,11 +117,15 @@ def _urgency(change: Change) -> tuple[bool, bool, int, float]:
 def explain(change: Change) -> str:
     was = "" if change.old is None else show(change.old, change.unit)
     parts = [SUSPECTED * (change.status == "suspected")]
-    parts += [was and (f"drifted from {was}" if change.kind == "drift" else f"was {was}"), change.reason]
-    parts += _answer_words(change) + change.work_changes
+    parts += [was and (f"drifted from {was}" if change.kind == "drift" else f"was {was}")]
+    parts += remarks(change) + change.work_changes
     parts += [f"eager {change.eager_ratio - 1:+.1%}"] if change.eager_ratio else []
     parts += [f"{name} {old or 'none'} → {new or 'none'}" for name, (old, new) in change.software.items()]
     return "; ".join(filter(None, parts))
+
+
+def remarks(change: Change) -> list[str]:
+    return list(filter(None, [change.reason, *_answer_words(change)]))
 
 
 def _answer_words(change: Change) -> list[str]:

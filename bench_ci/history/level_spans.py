@@ -1,10 +1,13 @@
 """The levels that a series' findings divide it into, so that any two points can be compared."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from bench_ci.history.finding import Finding
+from bench_ci.model.alert import Change
+from bench_ci.model.metrics import THRESHOLD
 from bench_ci.model.timeline import Timeline
 
 
@@ -15,7 +18,7 @@ class Level:
     value: float
     """Exactly that of an earlier level, where the series has returned to it."""
     kind: str
-    """Of the step that led to it: lasting, suspected, or explained by the machine."""
+    """Of the step that led to it: lasting, suspected, not reproduced, or explained by the machine."""
 
 
 def levels(timeline: Timeline, row: int, findings: list[Finding]) -> list[Level]:
@@ -25,21 +28,36 @@ def levels(timeline: Timeline, row: int, findings: list[Finding]) -> list[Level]
     points = np.flatnonzero(timeline.values[row] == timeline.values[row]).tolist()
     end = points[-1] + 1
     found = [Level(points[0], end, steps[0].change.old or 0.0, "")]
-    undoable: list[tuple[Finding, float]] = []
-    for one, until in zip(steps, [*(later.point for later in steps[1:]), end], strict=False):
-        change, before = one.change, found[-1].value
-        found[-1].end = min(found[-1].end, one.point)
-        undone = [level for earlier, level in undoable if earlier.change.recovered_at == change.commit]
-        value = undone[0] if undone else change.new or 0.0
-        undoable = [pair for pair in undoable if pair[0].change.recovered_at != change.commit] + [(one, before)]
-        found.append(Level(max(one.point, one.since), until, value, _kind(one)))
-        later = {other.change.commit for other in steps if other.point > one.point}
-        if change.status == "recovered" and change.recovered_at not in later:
-            back = [at for at in range(one.point + 1, until) if timeline.commit(at) == change.recovered_at]
-            found[-1].end = back[0] if back else min(one.raised + 1, until)
-            found.append(Level(back[0] if back else until, until, before, _kind(one)))
+    events = [(one.point, False, place) for place, one in enumerate(steps)]
+    events += [(one.recovered, True, place) for place, one in enumerate(steps) if one.recovered is not None]
+    before: dict[int, float] = {}
+    has_returned = False
+    # Where several changes are undone together, the earliest tells the level.
+    for point, is_return, place in sorted(events, key=lambda event: (*event[:2], -event[2])):
+        one, last = steps[place], found[-1]
+        change = one.change
+        if not is_return:
+            before[place] = last.value
+        # A recovery and the step that made it are one, though noise may date them a point apart.
+        if is_return and not change.is_nearer_new(last.value):
+            overshoot = (before[place] - last.value) * math.copysign(1, change.moved or 0)
+            last.value = last.value if overshoot > THRESHOLD * abs(last.value) else before[place]
+        elif is_return or not (has_returned and change.is_nearer_new(last.value)):
+            last.end = min(last.end, point)
+            faded = change.status == "recovered" and one.recovered is None
+            start, value = (point, before[place]) if is_return else (max(point, one.since), _new_value(change))
+            found.append(Level(start, one.raised + 1 if faded else end, value, _kind(change)))
+        has_returned = is_return
     return found
 
 
-def _kind(finding: Finding) -> str:
-    return "lasting" if finding.change.verdict in ("regressed", "improved") else "explained by the machine"
+def _new_value(change: Change) -> float:
+    if change.old and change.moved is not None:
+        return change.old + change.moved * abs(change.old)
+    return change.new or 0.0
+
+
+def _kind(change: Change) -> str:
+    if change.verdict not in ("regressed", "improved"):
+        return "explained by the machine"
+    return {"suspected": "suspected", "cleared": "not reproduced"}.get(change.status, "lasting")

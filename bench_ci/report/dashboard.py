@@ -10,7 +10,7 @@ from typing import Any
 
 from bench_ci.util.errors import InputError
 from bench_ci.util.files import write_atomically
-from bench_ci.util.secrets import redact
+from bench_ci.util.secrets import redactor
 
 _MARK = b'<meta name="generator" content="bench-ci">'
 _ASSETS = "bench-ci"
@@ -39,8 +39,9 @@ def write_site(index: dict[str, Any], blocks: list[list[str]], out: Path) -> Pat
         data = f"BLOCKS[{number}] = {json.dumps(block)};\n".encode()
         names.append(f"values-{_digest(data)}.js")
         wanted[names[-1]] = data
+    hide = redactor()
     for change in index["changes"]:
-        change["reason"] = redact(change["reason"]) if change["reason"] else ""
+        change["remarks"] = list(map(hide, change["remarks"]))
     # JSON.parse is faster than a literal, and takes a key such as __proto__ for what it is.
     text = json.dumps(index | {"blocks": names}, allow_nan=False, separators=(",", ":"))
     wanted["data.js"] = f"const BLOCKS = [], DATA = JSON.parse({json.dumps(text)});\n".encode()

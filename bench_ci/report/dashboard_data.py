@@ -9,7 +9,7 @@ import numpy as np
 
 from bench_ci.history.accepted import ACCEPTED_FILE, entries_for
 from bench_ci.history.actions import actions, by_urgency, heading
-from bench_ci.history.analysis import Analysis
+from bench_ci.history.analysis import Analysis, count_series, remarks
 from bench_ci.history.changes import last_points
 from bench_ci.history.finding import Finding
 from bench_ci.history.forge import Forge
@@ -29,6 +29,19 @@ from bench_ci.util.errors import InputError
 
 Json = dict[str, Any]
 SERIES_IN_A_BLOCK = 200
+_SHOWN: tuple[str, ...] = (
+    "case",
+    "metric",
+    "kind",
+    "status",
+    "commit",
+    "good",
+    "bad",
+    "recovered_at",
+    "software",
+    "work_changes",
+)
+_SHOWN += ("old", "new", "moved", "unit", "eager_ratio")
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -51,6 +64,7 @@ def site_data(analysis: Analysis, targets: list[TargetFile], forge: Forge) -> tu
     index = {
         **_verdict(report, alerts),
         "notes": [*analysis.notes, *report.notes],
+        "judged": count_series(analysis.timelines),
         "devices": devices,
         "series": series,
         "changes": changes,
@@ -70,7 +84,8 @@ def _verdict(report: Report, alerts: list[Alert]) -> Json:
     elif verdict == "fail":
         headline = "The store cannot be read whole" if report.measured else "Nothing was measured"
     elif verdict == "inconclusive":
-        headline += ", but some series are in doubt"
+        suspected = sum(alert.status == "suspected" for alert in alerts)
+        headline += f", but {suspected:,} suspected" if suspected else ", but some series are inconclusive"
     elif all(row.verdict != "pass" for row in report.rows):
         verdict, headline = "inconclusive", f"{headline}, but too few runs to judge timings"
     return {"verdict": verdict, "headline": headline}
@@ -86,16 +101,17 @@ def _alert(alert: Alert, places: dict[int, int]) -> Json:
 
 
 def _change(timeline: Timeline, finding: Finding) -> Json:
-    change, work = finding.change, timeline.work
-    profiled = work is not None and finding.point > 0 and all(work[finding.case, finding.point - 1 : finding.point + 1])
-    return change.as_json() | {
+    change, work, at = finding.change, timeline.work, finding.point
+    old, new = ("", "") if work is None or finding.series is None else work[finding.case, at - 1 : at + 1]
+    return {name: getattr(change, name) for name in _SHOWN} | {
+        "culprit": change.answer.culprit,
         "of": finding.case,
-        "night": finding.point,
+        "night": at,
         "wholeCase": finding.series is None,
-        "moved": change.moved,
+        "remarks": remarks(change),
         "label": label(change),
         "state": state(change),
-        "sameWork": profiled and finding.series is not None and not change.work_changes,
+        "sameWork": bool(old) and old == new and not change.work_changes,
     }
 
 

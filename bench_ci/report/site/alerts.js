@@ -7,15 +7,9 @@ const PAGE_CARDS = 20;
 /** `names` in backquotes as code. */
 const withCode = (line) => line.split("`").map((part, place) => (place % 2 ? h("code", part) : part));
 
-function comparisonOf({ answer: { outcome, interval, reason } }) {
-  const figures = interval ? `, ${signed(interval[0])} (${signed(interval[1])} to ${signed(interval[2])})` : "";
-  const found = { cleared: "not reproduced", blind: "the two commits are alike" }[outcome] ?? outcome;
-  return outcome && `paired comparison: ${found}${figures}${reason && `, ${reason}`}`;
-}
-
 function changeColumns(changes, first, withWork = false) {
   const state = (change) => {
-    const remarks = [change.kind === "drift" && "slow drift", change.reason, comparisonOf(change), ...(withWork ? change.work_changes : [])];
+    const remarks = [change.kind === "drift" && "slow drift", ...change.remarks, ...(withWork ? change.work_changes : [])];
     const back = change.recovered_at && `at ${short(change.recovered_at)}`;
     return [mark(change.state), h("small", withCode([back, ...remarks].filter(Boolean).join("; ")))];
   };
@@ -37,14 +31,14 @@ function softwareLine(changes) {
   return words.length > 0 && h("p", `Software: ${[...new Set(words)].join(", ")}`);
 }
 
-function commitRange({ good, bad, answer, addresses = {} }) {
+function commitRange({ good, bad, culprit, addresses = {} }) {
   const end = (label, name, address) =>
     name && h("span", h("span.faint", label), outside(address, h("code", short(name))), copyButton(name, `the ${label.toLowerCase()} commit`));
   return h(
     "div.range",
     end("Last good", good, addresses.good),
     end("First bad", bad, addresses.bad),
-    end("Bisected", answer.culprit, addresses.culprit),
+    end("Bisected", culprit, addresses.culprit),
     addresses.range && outside(addresses.range, `The commits between, on ${new URL(addresses.range).host}`),
     good && good !== bad && link("commits", { a: good, b: bad }, "Side by side"),
   );

@@ -42,7 +42,7 @@ function overviewView() {
     title: DATA.headline,
     top: [
       h(`h1.${tone}`, `${sign} ${DATA.headline}`),
-      h("p.faint", `${count(DATA.series.length, "series", "series")} on ${count(DATA.devices.length, "device")}, ${count(nights, "run")}`),
+      h("p.faint", `${count(DATA.judged, "series", "series")} on ${count(DATA.devices.length, "device")}, ${count(nights, "run")}`),
       age > 2 && h("p.unsure", `? The newest results are ${count(age, "day")} old.`),
       DATA.notes.map((note) => h("p.unsure", note)),
       firstAlerts("open"),

@@ -11,6 +11,7 @@ from made_up import XEON, record
 from made_up_nights import night, noisy, write_csv
 
 from bench_ci.model.device import Device
+from bench_ci.model.results import Measurement
 from bench_ci.model.results_file import write_results
 
 pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("browser")]
@@ -104,6 +105,38 @@ def test_models_that_are_gone_count_against_the_pass_rate(visit, screen, tmp_pat
 )
 def test_two_commits_around_a_regression_that_was_fixed(show, a, b, reading):
     assert reading in text(show(f"commits?q=vit&a={COMMITS[a][:7]}&b={COMMITS[b][:7]}"), "tbody")
+
+
+def test_a_recovery_is_dated_at_the_night_that_fixed_it(show):
+    said = text(show(f"alert?commit={COMMITS[12]}"))
+    assert f"Since {COMMITS[12][:10]}, 2025-01-13 · 1 change · recovered at {COMMITS[22][:10]}, 2025-01-23" in said
+
+
+def test_a_suspicion_is_shown_and_fails_nothing(visit, screen, tmp_path):
+    values = enumerate(noisy(30, at29=0.5))
+    root = published(
+        tmp_path, [night(n, record(latency=value), revision={"commit": COMMITS[n]}) for n, value in values]
+    )
+    page = visit("", root, **screen)
+    assert (text(page, "h1"), text(page, "h3")) == ("? No open alerts, but 1 suspected", "gemv may have regressed")
+    assert "Pass rate 100%" in text(page) and not page.locator(".bad, .open").count()
+    page.click("h3 a")
+    assert f"bench-ci compare gemv --base {COMMITS[28][:10]} --head {COMMITS[29][:10]}" in text(page)
+    page.click("nav >> text=Commits")
+    assert "worse, suspected" in text(page, "tbody") and "lasting" not in text(page, "tbody")
+    done = bench_ci("history", "results", cwd=tmp_path)
+    assert done.code == 0 and done.out.startswith("Suspected at") and "0 open, 1 suspected, 0 closed" in done.out
+
+
+def test_a_metric_of_the_users_own_is_charted_like_any_other(visit, screen, tmp_path):
+    name, runs = "<img src=x> `hit` rate", [night(number, record()) for number in range(20)]
+    for results, value in zip(runs, noisy(20, at12=-0.3), strict=True):
+        results.cases[0].measurements.append(Measurement(metric=name, value=value, unit="<b>", better="higher"))
+    page = visit("commits?a=c5&b=c15", published(tmp_path, runs), **screen)
+    assert name in text(page, "tbody tr") and "▲ worse, lasting" in text(page, "tbody tr")
+    page.click("td a")
+    assert f"{name}, higher is better" in text(page) and " <b>" in text(page)
+    assert (page.locator("canvas").count(), page.locator("img, b").count()) == (1, 0)
 
 
 def test_a_crashed_or_stale_value_is_never_the_best(show):
