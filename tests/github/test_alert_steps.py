@@ -103,7 +103,7 @@ def test_the_report_stores_its_answers_once_or_says_that_it_may_not(step, consum
     assert ("aws-write-role" in done.summary) != stored and len(list(tmp_path.glob("store/answers/*"))) == stored
     assert bench_ci("history", inputs["store"]).code == stored
     folder = step("site", "schedule", dashboard="artifact", **inputs).outputs["folder"]
-    assert '"evidence":"comparison"' in Path(folder, "bench-ci/data.js").read_text().replace("\\", "")
+    assert "confirmed by a paired rerun" in Path(folder, "bench-ci/data.js").read_text()
 
 
 @pytest.mark.slow
