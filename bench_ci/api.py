@@ -49,6 +49,7 @@ class Workload:
     flops: Work = None
     bytes: Work = None
     tokens: Work = None
+    bus_bytes: Work = None
     metrics: Callable[[Any], Mapping[str, Metric] | Awaitable[Mapping[str, Metric]]] | None = None
 
     def __post_init__(self) -> None:
@@ -78,6 +79,7 @@ class Definition:
     compare_outputs: bool
     thresholds: dict[str, float]
     percentiles: list[float]
+    ranks: list[int]
 
 
 @overload
@@ -98,6 +100,7 @@ def benchmark(
     compare_outputs: bool = ...,
     threshold: str | Mapping[str, str] | None = ...,
     percentiles: Iterable[float] = ...,
+    ranks: int | Iterable[int] = ...,
 ) -> Callable[[Function], Function]: ...
 
 
@@ -116,6 +119,7 @@ def benchmark(
     compare_outputs: bool = True,
     threshold: str | Mapping[str, str] | None = None,
     percentiles: Iterable[float] = (),
+    ranks: int | Iterable[int] = (),
 ) -> Function | Callable[[Function], Function]:
     """Marks a function that returns a `Workload`.
 
@@ -123,7 +127,8 @@ def benchmark(
     size. `devices`, `dtypes` and `modes` limit where the benchmark runs. `tolerance` is a relative error that the
     accuracy check allows on top of rounding; `accuracy=False` turns that check off, and `compare_outputs=False`
     turns off the comparison of head's outputs with base's. `threshold` is the smallest change that matters, like
-    "10%", or one for each metric. `percentiles=[99]` adds the metric `latency_p99`.
+    "10%", or one for each metric. `percentiles=[99]` adds the metric `latency_p99`. With `ranks`, there is a case
+    for each of those numbers of processes, and every process runs the function with the process group ready.
     """
 
     def mark(function: Function) -> Function:
@@ -148,7 +153,10 @@ def benchmark(
             compare_outputs=compare_outputs,
             thresholds=_thresholds(threshold),
             percentiles=_percentiles(percentiles),
+            ranks=_ranks(ranks),
         )
+        if definition.ranks and "ranks" in definition.full_params:
+            raise ValueError("a benchmark with `ranks` cannot have a parameter of that name; read ctx.world_size")
         # A list, not a mark on the function, so that a loop or a repeated name cannot drop a benchmark unseen.
         REGISTERED.append(definition)
         return function
@@ -191,6 +199,13 @@ def _percentiles(given: Iterable[float]) -> list[float]:
         if not isinstance(one, int | float) or not 50 <= one <= HIGHEST_PERCENTILE:
             raise ValueError(f"percentiles takes numbers from 50 to {HIGHEST_PERCENTILE}, like [99], not {one!r}")
     return sorted(set(map(float, listed)))
+
+
+def _ranks(given: int | Iterable[int]) -> list[int]:
+    listed = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not all(type(one) is int and one > 0 for one in listed):
+        raise ValueError(f"ranks takes numbers of processes, like [2, 4], not {given!r}")
+    return sorted(set(map(int, listed)))
 
 
 def _among(option: str, given: Iterable[Any], known: tuple[str, ...]) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ GPU_KINDS = ("cuda", "rocm", "xpu")
 DEFAULT = "default"
 """Among a benchmark's thresholds, that of the metrics which have none of their own."""
 HIGHEST_PERCENTILE = 99.99
+MISMATCH = "its ranks call different collectives"
 Scalar = bool | int | float | str
 Operators = dict[str, list[float]]
 """Each operator's own seconds and count in one call."""
@@ -48,6 +49,7 @@ def decode(line: bytes) -> Any:
 class Failed:
     reason: str
     skipped: bool = False
+    log: str = ""
 
 
 @dataclass
@@ -84,6 +86,23 @@ class End(Request[Ending]):
 
 
 @dataclass
+class Rank:
+    """One process's place in a case's process group."""
+
+    index: int
+    count: int
+    local: int
+    """Among those on its machine."""
+    local_count: int
+    meeting: str
+    """The file of the group's store, or its prefix in torchrun's."""
+    verifies: bool = False
+    """Whether torch holds each collective against the other ranks', which is slow."""
+    agent: str = ""
+    port: int = 0
+
+
+@dataclass
 class Enter(Request[None]):
     """A worker's first request."""
 
@@ -96,6 +115,7 @@ class Enter(Request[None]):
     allocator: str
     cores: list[int]
     memory_node: int | None
+    rank: Rank | None = None
 
 
 @dataclass
@@ -171,6 +191,8 @@ class Benchmark:
     """A hash that also covers `Workload(metrics=…)`, which has no bearing on what is timed."""
     thresholds: dict[str, float] = field(default_factory=dict)
     percentiles: list[float] = field(default_factory=list)
+    ranks: list[int] = field(default_factory=list)
+    """Empty for one that has no process group."""
 
 
 @dataclass
@@ -243,6 +265,18 @@ class Check:
     """The largest error, as a share of the error allowed."""
     reason: str = ""
 
+    @property
+    def severity(self) -> tuple[int, float]:
+        return ("unchecked", "pass", "incomparable", "wrong").index(self.status), self.share or 0.0
+
+    @staticmethod
+    def of_ranks(checks: list["Check"]) -> "Check":
+        """The worst. It names its rank, unless all have failed."""
+        rank, worst = max(enumerate(checks), key=lambda item: item[1].severity)
+        if worst.status == "pass" or all(one.status == worst.status for one in checks):
+            return worst
+        return Check(worst.status, worst.share, f"on rank {rank}, {worst.reason}")
+
 
 @dataclass
 class Function:
@@ -274,6 +308,9 @@ class WorkProfile:
     """Whether it has threads or subprocesses of its own, whose work is not seen."""
     parallel: bool = False
     """Whether it keeps more than one core busy."""
+    collectives: dict[str, dict[str, int]] = field(default_factory=dict)
+    """The calls of each, by the bytes that this rank puts in."""
+    other_ranks: list["WorkProfile"] = field(default_factory=list)
 
 
 @dataclass
@@ -361,6 +398,18 @@ class CompareOutputs(Request[Check | Mismatch]):
 
 
 @dataclass
+class Discard(Request[None]):
+    """Removes recordings, which may lie on another machine than the controller."""
+
+    files: list[Path]
+
+
+@dataclass
+class MatchCollectives(Request[None]):
+    """Fails with `MISMATCH` unless all ranks call the same ones. For ranks that verify."""
+
+
+@dataclass
 class FirstCall(Request[float]):
     """Comes before all the requests below it. Gives its seconds."""
 
@@ -436,6 +485,13 @@ class DeviceTime(Request[float | None]):
 
 
 @dataclass
+class TimeOutsideCollectives(Request[list[float]]):
+    """Gives each rank's seconds in one call. It traces, as `DeviceTime` does."""
+
+    calls: int
+
+
+@dataclass
 class ReadLeak(Request[int]):
     """Gives the bytes that have come into use since the last one."""
 
@@ -482,6 +538,53 @@ class Finish(Request[Finished]):
 @dataclass
 class Leave(Request[None]):
     """Lets a pytest test tear down its fixtures."""
+
+
+@dataclass
+class Post:
+    """To the relay, which puts it into torchrun's store."""
+
+    key: str
+    text: str
+
+
+@dataclass
+class Fetch:
+    key: str
+    seconds: float
+
+
+Action = Literal["start", "send", "poll", "stop", "resume", "ask_for_stack", "end", "close"]
+
+
+@dataclass
+class Order:
+    """Under torchrun, from the first controller to another, about one of that one's workers."""
+
+    worker: str
+    action: Action
+    argument: Any = None
+
+
+@dataclass
+class StartRank:
+    """The argument of `start`. The folders are the sender's, by which its later paths are understood."""
+
+    side: str
+    case: str
+    definition: str
+    hash_seed: int
+    own_files: bool
+    cache: str
+    rank: Rank
+    scratch: Path
+    repository: Path
+
+
+@dataclass
+class Exit:
+    code: int | None
+    """None for a controller that has fallen silent."""
 
 
 _MESSAGES = {name: kind for name, kind in globals().items() if hasattr(kind, "__dataclass_fields__")}

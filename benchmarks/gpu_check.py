@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-SUITES = ("micro", "llm", "science", "huggingface", "timm", "torchbench")
+SUITES = ("micro", "llm", "science", "distributed", "huggingface", "timm", "torchbench")
 # Of the limit. The timed figures must have the GPU to themselves, and all else runs side by side.
 TIMED = {"timer": 0.1, "planted": 0.45}
 NOT_RUN = 77

@@ -114,6 +114,11 @@ def suite(name: str, device: str, out: Path) -> bool:
         print(f"{NEEDED[name]} is not installed")
         sys.exit(NOT_RUN)
     flags = ["--backend", "eager,inductor", "--threads", 1, "--rounds", 1, "--device", device, "--out", out / name]
+    if name == "distributed":
+        # With one GPU, NCCL still starts and runs each collective.
+        ranks = min(torch.cuda.device_count(), 2) if device == "cuda" else 2
+        print(f"{ranks} ranks")
+        flags = [*flags[2:], "--ranks", ranks, "--param", "kibibytes=4096"]
     rows = bench_ci(out, "run", name, *flags, *(["-k", CHOSEN[name]] if name in CHOSEN else []))
     faults = [row for row in rows if row["verdict"] in FAILING and row["verdict"] != "regressed"]
     timed = {row["case"] for row in rows if row["metric"] == "latency" and row["verdict"] != "skipped"}

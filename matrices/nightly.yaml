@@ -46,6 +46,8 @@ benchmarks:
     axes: *compiled
     timeout: 30m
 
+  - what: distributed
+    runners: [x86-metal, arm64-metal]
   - what: llm
     runners: [x86-metal, arm64-metal]
     axes: {backend: [eager, inductor], dtype: [float32, bfloat16, int8]}

@@ -84,6 +84,16 @@ def _run() -> None:
 
 
 def main() -> None:
+    try:
+        _main()
+    except SystemExit as ending:
+        # Only a command that starts workers has loaded it.
+        if torchrun := sys.modules.get("bench_ci.execute.torchrun"):
+            torchrun.leave(ending.code or 0)
+        raise
+
+
+def _main() -> None:
     use_utf8_names()
     open_streams()
     gc.set_threshold(50_000)  # records have no cycles, and searching thousands of them for some takes long

@@ -68,6 +68,7 @@ def build_request(
     size: Annotated[list[str] | None, _text("NAME", "small or full.")] = None,
     batch_size: Annotated[list[str] | None, _text("N", "Given to benchmarks as ctx.batch_size.")] = None,
     threads: Annotated[list[str] | None, _text("N", "A number, or all: one for each physical core.")] = None,
+    ranks: Annotated[list[str] | None, _text("N", "Processes, for the benchmarks that declare ranks.")] = None,
     shapes: Annotated[list[str] | None, _text("NAME", "static or dynamic.")] = None,
     wrapper: Annotated[list[str] | None, _text("NAME", "Inductor's wrapper: default or cpp.")] = None,
     compile_cache: Annotated[list[str] | None, _text("NAME", "Time compilation with a cold or warm cache.")] = None,
@@ -97,7 +98,7 @@ def build_request(
 ) -> "Request":
     given = dict(locals())
     from bench_ci.measure.request import Request
-    from bench_ci.model.case import DEFAULTS, Settings
+    from bench_ci.model.case import Settings
     from bench_ci.model.units import parse_duration
     from bench_ci.plan.shards import parse_shard
     from bench_ci.protocol import DEVICE_KINDS
@@ -105,7 +106,7 @@ def build_request(
     if device not in (None, *DEVICE_KINDS):
         raise InputError(f"--device: unknown value '{device}'; {suggestion(device, DEVICE_KINDS)}")
     axes = {}
-    for name in filter(given.get, DEFAULTS):
+    for name in filter(given.get, Settings.model_fields):
         values = [True] if given[name] is True else [part.strip() for text in given[name] for part in text.split(",")]
         axes[name] = [getattr(Settings.checked({name: value}, flag(name)), name) for value in values]
     params: dict[str, list[Any]] = {}

@@ -6,6 +6,7 @@ from bench_ci.execute.fork_server import Failure
 from bench_ci.gate.rows import RowMaker
 from bench_ci.measure.batch_search import largest_batch, measured_peak
 from bench_ci.measure.context import RunContext
+from bench_ci.measure.following import follow
 from bench_ci.measure.request import Request
 from bench_ci.measure.selecting import require_readable, select_in_working_tree
 from bench_ci.measure.withheld import withheld_notes
@@ -26,6 +27,7 @@ def batch_size(request: Request, memory: float | None, say: Say) -> Report:
     with RunContext(request, say) as context:
         launcher, (side, chosen) = context.launcher, select_in_working_tree(context)
         require_readable(context, chosen.found)
+        follow(context, lambda _: side, chosen.runnable)
         described = launcher.describe(side, chosen.runnable)
         limit = memory or SHARE_OF_FREE_MEMORY * described.free_memory
         if not limit:

@@ -11,6 +11,7 @@ from bench_ci.gate.accept_flag import accept
 from bench_ci.gate.judge import Standards, judge
 from bench_ci.measure.compare import Comparing
 from bench_ci.measure.context import RunContext
+from bench_ci.measure.following import follow
 from bench_ci.measure.request import Limits, Request
 from bench_ci.measure.versions import Versions, check_out
 from bench_ci.measure.withheld import note_withheld
@@ -34,6 +35,9 @@ def compare(options: CompareOptions, say: Say) -> Measured:
     with RunContext(options.request, say) as context:
         standards = Standards(load_targets(target_paths(options.targets, context.workspace.what.targets)))
         sides = check_out(context, versions)
+        follow(
+            context, lambda name: sides.base if name == "base" else sides.head, sides.chosen.runnable, sides.definitions
+        )
         # Commits, not names, so that the command still reruns this comparison after a branch has moved.
         rerun = options.request.as_command("compare").plus(
             base=not sides.same_source and sides.base_revision.commit[:12],

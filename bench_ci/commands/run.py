@@ -9,6 +9,7 @@ from bench_ci.commands.upload import upload
 from bench_ci.formats.target_files import load_targets
 from bench_ci.gate.judge import Standards, doubts, judge
 from bench_ci.measure.context import RunContext
+from bench_ci.measure.following import follow
 from bench_ci.measure.request import Request
 from bench_ci.measure.run import Measuring
 from bench_ci.measure.withheld import note_withheld
@@ -35,6 +36,7 @@ def run(options: RunOptions, say: Say) -> Measured:
     with RunContext(options.request, say) as context:
         paths = target_paths(options.targets, context.workspace.what.targets)
         standards, measuring = Standards(load_targets(paths)), Measuring(context)
+        follow(context, lambda _: measuring.side, measuring.runnable)
         results = measuring.results
         file = ResultsFile(
             options.out, results, options.request.as_command("run").plus(targets=options.targets), standards

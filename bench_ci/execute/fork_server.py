@@ -5,6 +5,7 @@ import contextlib
 import ctypes
 import functools
 import os
+import re
 import select
 import signal
 import socket
@@ -22,6 +23,10 @@ from bench_ci.util.secrets import redact
 SERVER_TIMEOUT = 300.0
 LONGEST_WAIT = 1e6  # a socket refuses much more
 LOG_LINES = 20
+OUR_FRAME = re.compile(
+    r'  File ".*(/bench_ci/worker/.*|/bundle/__main__.py|<frozen runpy>)", line \d+ in |Extension modules: '
+)
+"""In the stack of a crash or a hang, where it would crowd out the user's."""
 
 
 class Failure(Exception):
@@ -33,7 +38,8 @@ class Failure(Exception):
 
 
 def log_tail(log: str) -> str:
-    return "\n".join(line[:300] for line in redact(log).strip().splitlines()[-LOG_LINES:])
+    lines = [line[:300] for line in redact(log).splitlines() if not OUR_FRAME.match(line)]
+    return "\n".join(lines[-LOG_LINES:]).strip()
 
 
 class Channel:
@@ -110,7 +116,7 @@ class ForkServer(abc.ABC):
             raise InputError(f"the worker does not start under {self.python}: {last}") from error
         self.ready = True
 
-    def fork(self, timeout: float, lasting: bool = False) -> "Worker":
+    def fork(self, timeout: float, lasting: bool = False) -> "WorkerProcess":
         self.wait()
         ours, theirs = socket.socketpair()
         with theirs:
@@ -119,7 +125,7 @@ class ForkServer(abc.ABC):
                 pid = self.channel.receive(time.monotonic() + SERVER_TIMEOUT)
             except OSError as error:
                 raise Failure("the worker's fork server died", self.log.read_text(errors="replace")) from error
-        return Worker(self, pid, Channel(ours), timeout)
+        return WorkerProcess(self, pid, Channel(ours), timeout)
 
     def _ask(self, request: Request[Reply]) -> Reply:
         if self._cut_off:
@@ -199,55 +205,87 @@ class LocalForkServer(ForkServer):
             self.process.wait()
 
 
-class Worker:
+class Worker(abc.ABC):
     """Every request must be answered within one timeout, of which time spent stopped is no part."""
 
-    def __init__(self, server: ForkServer, pid: int, channel: Channel, timeout: float) -> None:
-        self.server, self.pid, self.channel, self.timeout = server, pid, channel, timeout
-        self._spent, self._unanswered, self._finished = 0.0, 0, False
-
+    @abc.abstractmethod
     def send(self, request: Request[Reply]) -> Callable[[], Reply]:
         """Returns at once, with what waits for the reply. That must be called before anything more is sent."""
-        self._unanswered += 1
-        # A worker that has died shows that, with its cause, when its reply is read.
-        with contextlib.suppress(OSError):
-            self.channel.send(request)
-        return self.wait
 
+    @abc.abstractmethod
     def wait(self) -> Any:
         """For everything that was sent. Gives the last reply."""
-        reply = None
-        while self._unanswered:
-            started = time.monotonic()
-            try:
-                reply = self.channel.receive(started + self.timeout - self._spent)
-            except TimeoutError:
-                reason = f"timed out after {self.timeout:g} s; --timeout allows more"
-                raise Failure(reason, self._finish(0).log) from None
-            except (OSError, ValueError, KeyError, TypeError):
-                ending = self._finish(2)
-                raise Failure(ending.cause or _cause_of_death(ending), ending.log) from None
-            self._spent += time.monotonic() - started
-            self._unanswered -= 1
-            if isinstance(reply, Failed):
-                raise Failure(reply.reason, self._finish(0).log, reply.skipped)
-        return reply
+
+    @abc.abstractmethod
+    def stop(self) -> None:
+        """Left running, its spinning or background threads would slow whatever is measured meanwhile."""
+
+    @abc.abstractmethod
+    def resume(self) -> None: ...
+
+    @abc.abstractmethod
+    def close(self) -> None: ...
 
     def ask(self, request: Request[Reply]) -> Reply:
         return self.send(request)()
-
-    def stop(self) -> None:
-        """Left running, its spinning or background threads would slow whatever is measured meanwhile."""
-        self._signal(signal.SIGSTOP)
-
-    def resume(self) -> None:
-        self._signal(signal.SIGCONT)
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
         self.resume()
         yield
         self.stop()
+
+
+class WorkerProcess(Worker):
+    def __init__(self, server: ForkServer, pid: int, channel: Channel, timeout: float) -> None:
+        self.server, self.pid, self.channel, self.timeout = server, pid, channel, timeout
+        self._spent, self._unanswered, self._finished = 0.0, 0, False
+        self._reply: Any = None
+
+    def send(self, request: Request[Reply]) -> Callable[[], Reply]:
+        self._unanswered += 1
+        # A worker that has died shows that, with its cause, when its reply is read.
+        with contextlib.suppress(OSError):
+            self.channel.send(request)
+        return self.wait
+
+    def poll(self, seconds: float) -> bool:
+        """Whether all that was sent is answered within that time."""
+        deadline = time.monotonic() + seconds
+        while self._unanswered:
+            try:
+                self._reply = reply = self.channel.receive(deadline)
+            except TimeoutError:
+                return False
+            except (OSError, ValueError, KeyError, TypeError):
+                ending = self._finish(2)
+                raise Failure(ending.cause or _cause_of_death(ending), ending.log) from None
+            self._unanswered -= 1
+            if isinstance(reply, Failed):
+                raise Failure(reply.reason, self._finish(0).log, reply.skipped)
+        return True
+
+    def wait(self) -> Any:
+        started = time.monotonic()
+        if not self.poll(self.timeout - self._spent):
+            raise Failure(f"timed out after {self.timeout:g} s; --timeout allows more", self._finish(0).log)
+        self._spent += time.monotonic() - started
+        reply, self._reply = self._reply, None
+        return reply
+
+    def stop(self) -> None:
+        self._signal(signal.SIGSTOP)
+
+    def resume(self) -> None:
+        self._signal(signal.SIGCONT)
+
+    def ask_for_stack(self) -> None:
+        """Has a rank write it to its log."""
+        self._signal(signal.SIGUSR2)
+
+    def end(self) -> str:
+        """Gives its log."""
+        return redact(self._finish(0).log)
 
     def leave(self) -> None:
         """Lets it clear up. The inspection has judged that once, so a failure here costs nothing."""

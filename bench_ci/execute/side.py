@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 
 from bench_ci.execute import caches
 from bench_ci.execute.allocators import allocator_variables
-from bench_ci.execute.fork_server import Failure, ForkServer, LocalForkServer, Worker
+from bench_ci.execute.fork_server import Failure, ForkServer, LocalForkServer, WorkerProcess
 from bench_ci.execute.topology import Cores, allowed_cpus
 from bench_ci.execute.variables import MEASURING, SETTING_UP, Variables
 from bench_ci.plan.what import SUITES
-from bench_ci.protocol import Enter
+from bench_ci.protocol import Enter, Rank
 from bench_ci.util.scratch import require_room
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ _LOCAL_CACHES_ONLY = {
     f"TORCHINDUCTOR_{cache}_REMOTE_CACHE": "0" for cache in ("FX_GRAPH", "AUTOGRAD", "AUTOTUNE", "BUNDLED_AUTOTUNE")
 }
 COMPILER = ("torch._dynamo", "torch._inductor.compile_fx")
+DISTRIBUTED = ("torch._dynamo", "torch.distributed.fsdp")
 _QUIET_PROFILER = {"KINETO_LOG_LEVEL": "6"}
 
 
@@ -39,16 +40,23 @@ class Launch:
     env: tuple[tuple[str, str], ...] = ()
     compiler: int = field(default=0, compare=False)
     """How many of COMPILER to import before forking. Each takes a second, which no worker then has to spend."""
+    local_ranks: int = 0
+    """How many ranks of a process group divide the cores among them."""
+
+    def cpus_of(self, local_rank: int) -> list[int]:
+        each = len(self.cores.cpus) // (self.local_ranks or 1)
+        return self.cores.cpus[local_rank * each :][:each]
 
     @property
     def preload(self) -> list[str]:
         # Importing the compiler may initialise CUDA or import torch_xla, and neither survives a fork.
         safe = self.device == "cpu" and not self.xla
-        return ["torch", "bench_ci.worker.handlers", *COMPILER[: safe * self.compiler]]
+        distributed = DISTRIBUTED if safe and self.local_ranks else ()
+        return ["torch", "bench_ci.worker.handlers", *COMPILER[: safe * self.compiler], *distributed]
 
     @property
     def variables(self) -> dict[str, str]:
-        ours = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(len(self.cores.cpus)))
+        ours = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(len(self.cpus_of(0))))
         if self.xla or self.device == "tpu":
             ours["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"  # the worker imports torch_xla or torch-tpu itself
         # Paths cross the channel as text, so both ends must read their bytes alike.
@@ -98,6 +106,8 @@ class Side:
     versions: dict[str, str] = field(default_factory=dict)
     """Of the distributions whose pins differ between the sides."""
     runs_pytest: bool = False
+    own_files: bool = True
+    """Whether its tree now has its own benchmark files, and not the other side's."""
     toolchain: dict[str, bool] = field(default_factory=dict)
     broken_wrappers: dict[str, Failure] = field(default_factory=dict)
     """Those of Inductor's wrappers that cannot compile here."""
@@ -187,7 +197,8 @@ class Side:
         cache: str = "shared",
         template: ForkServer | None = None,
         lasting: bool = False,
-    ) -> Worker:
+        rank: Rank | None = None,
+    ) -> WorkerProcess:
         worker = (template or self.start(launch)).fork(timeout, lasting)
         folder = self.scratch / "caches" / cache
         caches.release_locks(self.scratch)
@@ -200,9 +211,10 @@ class Side:
             device=launch.device,
             xla=launch.xla,
             allocator=launch.allocator,
-            cores=launch.cores.cpus,
+            cores=launch.cpus_of(rank.local if rank else 0),
             # A container is confined to its node from outside, and may not bind memory itself.
             memory_node=None if self.image else launch.cores.memory_node,
+            rank=rank,
         )
         worker.send(entry)
         return worker
@@ -210,7 +222,7 @@ class Side:
     @contextlib.contextmanager
     def worker(
         self, launch: Launch, timeout: float, cache: str = "shared", template: ForkServer | None = None
-    ) -> Iterator[Worker]:
+    ) -> Iterator[WorkerProcess]:
         with contextlib.closing(self.fork(launch, timeout, cache, template)) as worker:
             try:
                 yield worker

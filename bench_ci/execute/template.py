@@ -2,7 +2,7 @@
 
 import select
 
-from bench_ci.execute.fork_server import ForkServer, Worker
+from bench_ci.execute.fork_server import ForkServer, WorkerProcess
 from bench_ci.protocol import Ending
 
 # For pytest's hooks at the end of a session.
@@ -10,7 +10,7 @@ CLOSING_SECONDS = 10.0
 
 
 class Template(ForkServer):
-    def __init__(self, worker: Worker) -> None:
+    def __init__(self, worker: WorkerProcess) -> None:
         self.parent = worker.server
         super().__init__(self.parent.python, self.parent.log)
         self._worker, self.channel, self.ready = worker, worker.channel, True

@@ -80,6 +80,13 @@ def spare_cpus(topology: Topology, timed: Cores) -> set[int]:
     return set() if topology.quota else {cpu for cpus in topology.nodes.values() for cpu in cpus} - set(timed.cpus)
 
 
+def choose_cores_for_ranks(topology: Topology, threads: int | None, ranks: int, pin: bool) -> Cores | None:
+    """As many for each. By default the ranks divide the physical cores, and take siblings where those are too few."""
+    every = choose_cores(topology, None, pin)
+    assert every
+    return choose_cores(topology, ranks * (threads or len(every.cpus) // ranks or 1), pin)
+
+
 def choose_cores(topology: Topology, threads: int | None, pin: bool) -> Cores | None:
     """Physical cores first, from as few nodes as possible. None when there are not that many."""
     # The highest-numbered come first, since interrupts and the system's own work favour CPU 0.

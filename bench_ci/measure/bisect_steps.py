@@ -18,6 +18,7 @@ from bench_ci.measure.compare import Comparing
 from bench_ci.measure.context import RunContext
 from bench_ci.measure.definitions import mirror, new_helpers
 from bench_ci.measure.discovery import files_of
+from bench_ci.measure.following import follow
 from bench_ci.measure.request import Limits
 from bench_ci.measure.selecting import require_readable, select
 from bench_ci.measure.versions import Sides, pair_up
@@ -85,6 +86,7 @@ class Steps:
         # On the good end, since the bad one may be bad in that nothing can be imported.
         self._chosen = select(context, self._side(0))
         require_readable(context, self._chosen.found)
+        follow(context, lambda name: self._side(int(name)), self._chosen.runnable)
         described = context.launcher.describe(self._side(0), self._chosen.runnable)
         working = ask(self.workspace.repository, "diff", "HEAD") if steps[0].commit is None else ""
         same = [

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 import re
 import statistics
 import uuid
@@ -13,7 +14,7 @@ from bench_ci.execute.fork_server import Failure, Worker
 from bench_ci.execute.side import Side
 from bench_ci.execute.topology import spare_cpus
 from bench_ci.gate.added import redeclared
-from bench_ci.measure import output_checks
+from bench_ci.measure import output_checks, stragglers
 from bench_ci.measure.arm import Arm
 from bench_ci.measure.launcher import Launcher
 from bench_ci.measure.profiles import changed_operators, keep_trace, profile
@@ -27,6 +28,7 @@ from bench_ci.model.places import TRACE_SUFFIX
 from bench_ci.model.results import Check, Outcome, Pairing
 from bench_ci.plan.cases import Planned
 from bench_ci.plan.support import is_compiled
+from bench_ci.stats.sequential import ratios
 
 # Building a model takes more memory than running it, and the check holds several copies of what the calls change.
 MEMORY_HEADROOM, CHECK_HEADROOM = 1.5, 12
@@ -40,7 +42,7 @@ class CasePair:
         self._launcher, self._sides, self.planned, self._device = launcher, sides, planned, device
         self._templates = templates
         self.launch = launcher.launch(planned)
-        self.record = new_case_result(planned, self.launch.cores, device.timer)
+        self.record = new_case_result(planned, launcher, device.timer)
         self.pairing = self.record.pairing = Pairing(base=Outcome(), compiled=is_compiled(planned.settings))
         self.pairing.base.thresholds = (planned.on_base or planned).thresholds
         self.base, self.head = (Samples(planned, one, compared=True) for one in (self.pairing.base, self.record))
@@ -135,6 +137,7 @@ class CasePair:
 
     def _fits(self, headroom: float) -> bool:
         needed = headroom * sum(self.base.readings["peak_memory"] + self.head.readings["peak_memory"])
+        needed *= max(self.launch.local_ranks, 1) if self.launch.device == "cpu" else 1
         return not 0 < self._device.free_memory < needed
 
     def _fall_back_on_own_file(self) -> None:
@@ -204,7 +207,7 @@ class CasePair:
 
     def _against_base(self, after: int = 0) -> Check:
         def judge(files: list[Path]) -> protocol.Check | protocol.Mismatch:
-            with self._sides.head.worker(self.launch, self._launcher.timeout(self.planned)) as worker:
+            with self._launcher.worker(self._sides.head, self.launch, self.planned) as worker:
                 return worker.ask(protocol.CompareOutputs(files, self.planned.tolerance))
 
         base, head = self.arms()
@@ -244,6 +247,10 @@ class CasePair:
         if len(self.profiles) == 2:
             old, new = self.profiles
             self.pairing.work_changes = [*work_changes(old, new, (base.sites, head.sites)), *self._files]
+        slowdown = statistics.median(ratios(one).typical for one in self.pairing.rounds)
+        seconds = math.expm1(slowdown) * statistics.median(self.base.latencies[-1])
+        readings = self.base.outside_collectives, self.head.outside_collectives
+        self.pairing.work_changes = [*stragglers.slowed_rank(*readings, seconds), *self.pairing.work_changes]
         if folder:
             stem = re.sub(r"[^A-Za-z0-9]+", "-", self.planned.case.id.rpartition("::")[2]).strip("-")[:60]
             unique = uuid.uuid4().hex[:6]  # the artifacts of all shards and runners may end in one folder

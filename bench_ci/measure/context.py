@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from bench_ci.execute import torchrun
 from bench_ci.execute.workspace import Workspace
 from bench_ci.measure.launcher import Launcher
 from bench_ci.measure.request import Request
@@ -15,6 +16,7 @@ class RunContext:
     """Most of its users need only the workspace, or only the launcher."""
 
     def __init__(self, request: Request, say: Say) -> None:
+        torchrun.current()  # first, so that the other ranks hear of any error here
         self.request, self.say = request, say
         self.plan, self.history = read_plan(request.plan) if request.plan else None, load_recent(request.history)
         what = resolve(request.what, request.runner, request.device, self.plan.labels if self.plan else None)

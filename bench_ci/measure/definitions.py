@@ -29,7 +29,6 @@ class Definitions:
         """The benchmarks of the files that differ, each with whether base's file speaks of metrics."""
         self._selections = {file: one for one in context.workspace.what.selections for file in files_of(base, one)}
         self._found: dict[Path, list[Benchmark] | Failure] = {}
-        self._own = True
         self._tests = {
             one.file: one.test
             for one in chosen.found.benchmarks
@@ -44,8 +43,8 @@ class Definitions:
 
     def use(self, own: bool) -> None:
         """Decides what base's next processes find in its tree."""
-        if own != self._own:
-            self._own, source = own, self._base.scratch / "own" if own else self._head.root
+        if own != self._base.own_files:
+            self._base.own_files, source = own, self._base.scratch / "own" if own else self._head.root
             for path in self._shared:
                 mirror(source / path, self._base.root / path, age=2 + 2 * own)
 
@@ -131,7 +130,7 @@ def _adds_a_value(planned: Planned, earlier: Benchmark) -> bool:
     now, before = (
         one.full_params if planned.settings.size == "full" else one.params for one in (planned.benchmark, earlier)
     )
-    return any(
+    return bool(planned.benchmark.ranks and not earlier.ranks) or any(
         spell(value) in map(spell, now[name]) and spell(value) not in map(spell, before[name])
         for name, value in planned.params.items()
         if name in before

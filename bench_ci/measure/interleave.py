@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 
 from bench_ci.execute.fork_server import Worker
-from bench_ci.measure import added_metrics
+from bench_ci.measure import added_metrics, stragglers
 from bench_ci.measure.arm import Arm, Running
 from bench_ci.model.results import Batches
 from bench_ci.protocol import DeviceTime, Finish, FirstCall, PairedBatch, ReadLeak, Timing, WarmUp
@@ -86,6 +86,9 @@ def interleave(arms: list[Arm], totals: float, added: bool = True) -> list[Batch
             added_metrics.add_round(running, cost)
         if traced:
             _add_device_times(running, cost, timed)
+        for asked in stragglers.requests(arms[0].samples.planned.settings.ranks, cost):
+            for arm, worker in running:
+                arm.samples.outside_collectives.append(arm.ask(worker, asked))
         for arm, worker in running:
             arm.samples.add_finish(arm.ask(worker, Finish()), our_processes=len(arms))
     return timed

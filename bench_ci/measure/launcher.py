@@ -2,12 +2,14 @@
 
 import contextlib
 import dataclasses
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
 from bench_ci import __version__, protocol
-from bench_ci.execute import topology
+from bench_ci.execute import topology, torchrun
 from bench_ci.execute.fork_server import Failure, ForkServer, Worker
+from bench_ci.execute.ranks import LocalRank, Member, RankGroup
 from bench_ci.execute.side import COMPILER, Launch, Side
 from bench_ci.measure.request import Request
 from bench_ci.plan.cases import Planned
@@ -23,7 +25,8 @@ DEFAULT_TIMEOUT = 600.0
 
 class Launcher:
     def __init__(self, what: What, request: Request) -> None:
-        self._what, self._request = what, request
+        self._what, self._request, self._torchrun = what, request, torchrun.current()
+        self._matched: set[tuple[Path, str]] = set()
         self.topology = topology.read_topology(topology.allowed_cpus())
 
     def cores(self, threads: object) -> topology.Cores | None:
@@ -42,11 +45,27 @@ class Launcher:
         return Launch(device, cores, env=tuple(self._what.runner.env.items()))
 
     def launch(self, planned: Planned) -> Launch:
-        settings, cores = planned.settings, self.cores(planned.settings.threads)
+        settings, local_ranks = planned.settings, self._local_ranks(planned)
+        cores = self._cores_of_ranks(planned) if local_ranks else self.cores(settings.threads)
+        if not cores:  # its ranks do not fit, which `_require_devices` reports
+            cores, local_ranks = self.cores("all"), 0
         assert cores
         xla, env = settings.backend in XLA_BACKENDS, tuple(planned.options.env.items())
         compiler = len(COMPILER) if is_compiled(settings) else int(planned.imports_compiler)
-        return Launch(self._what.device, cores, xla, settings.allocator, env, compiler)
+        return Launch(self._what.device, cores, xla, settings.allocator, env, compiler, local_ranks)
+
+    def _local_ranks(self, planned: Planned) -> int:
+        ranks = planned.settings.ranks if planned.benchmark.ranks else 0
+        return min(ranks, self._torchrun.local_count) if self._torchrun else ranks
+
+    def _cores_of_ranks(self, planned: Planned) -> topology.Cores | None:
+        threads = planned.settings.threads if isinstance(planned.settings.threads, int) else None
+        return topology.choose_cores_for_ranks(
+            self.topology, threads, self._local_ranks(planned), self._what.runner.pin
+        )
+
+    def machines(self, planned: Planned) -> int:
+        return -(-planned.settings.ranks // (self._local_ranks(planned) or 1))
 
     def grouped(self, cases: list[Planned], compiling: bool = False) -> list[tuple[Launch, list[Planned]]]:
         """Cases that can share a fork server. `compiling` says that some have been seen to compile their own code."""
@@ -111,6 +130,12 @@ class Launcher:
             seed,
         )
         cache = f"{digest(planned.case.id)}-{build}"
+        if benchmark.ranks:
+            self._match_collectives(side, launch, planned, case)
+            with self.worker(side, launch, planned, cache) as ranks:
+                ranks.send(case)
+                yield ranks
+            return
         # A template has imported the file under the usual seed.
         with side.worker(launch, self.timeout(planned), cache, None if seed else template) as worker:
             worker.send(case)
@@ -122,6 +147,79 @@ class Launcher:
                 leave()
                 raise
             leave()
+
+    @contextlib.contextmanager
+    def worker(
+        self, side: Side, launch: Launch, planned: Planned, cache: str = "shared", verifies: bool = False
+    ) -> Iterator[Worker]:
+        """One that has built nothing yet, on each of the case's ranks."""
+        if not planned.benchmark.ranks:
+            with side.worker(launch, self.timeout(planned), cache) as worker:
+                yield worker
+            return
+        self._require_devices(side, launch, planned)
+        peers, count, meeting = self._torchrun, planned.settings.ranks, side.scratch / f"store-{uuid.uuid4().hex}"
+        first = protocol.Rank(0, count, 0, launch.local_ranks, str(meeting), verifies)
+        if peers:
+            first = dataclasses.replace(first, agent=peers.agent, port=peers.port)
+        with contextlib.ExitStack() as stack:
+            stack.callback(meeting.unlink, missing_ok=True)
+            members: list[Member] = []
+            for index in range(count):
+                rank = dataclasses.replace(first, index=index, local=index)
+                if peers and index:
+                    start = protocol.StartRank(
+                        side.scratch.name,
+                        planned.case.id,
+                        planned.benchmark.definition,
+                        side.hash_seed,
+                        side.own_files,
+                        cache,
+                        rank,
+                        side.scratch.parent,
+                        side.repository,
+                    )
+                    members.append(torchrun.RemoteRank(peers, start, self.timeout(planned)))
+                else:
+                    members.append(self.local_rank(side, launch, planned, cache, rank))
+                stack.callback(members[-1].close)
+            yield RankGroup(members, self.timeout(planned))
+
+    def local_rank(self, side: Side, launch: Launch, planned: Planned, cache: str, rank: protocol.Rank) -> LocalRank:
+        if self._torchrun:
+            self._require_devices(side, launch, planned)
+            rank = dataclasses.replace(rank, local=self._torchrun.local, local_count=launch.local_ranks)
+        return LocalRank(side.fork(launch, self.timeout(planned), cache, rank=rank), rank.index, side.scratch.parent)
+
+    def _require_devices(self, side: Side, launch: Launch, planned: Planned) -> None:
+        """A skip would pass, and nobody would notice that the job which matters most is never measured."""
+        count, advice = planned.settings.ranks, "choose a number with --ranks, or exclude the case for this runner"
+        if launch.xla or launch.device == "tpu":
+            raise Failure("several ranks run on CPUs and GPUs, and not under XLA or on a TPU; exclude the case there")
+        if self._torchrun and side.image:
+            raise Failure("under torchrun, ranks cannot run in --image; start torchrun inside the container instead")
+        if self._torchrun and self._torchrun.count < count:
+            raise Failure(f"needs {count} ranks, and torchrun has started {self._torchrun.count}; {advice}")
+        if not launch.local_ranks:
+            each = planned.settings.threads if isinstance(planned.settings.threads, int) else 1
+            needed = each * self._local_ranks(planned)
+            raise Failure(f"needs {needed} cores for its ranks, and this machine allows fewer; {advice}")
+
+    def _match_collectives(self, side: Side, launch: Launch, planned: Planned, case: protocol.Build) -> None:
+        """Once. Collectives that differ would hang until the timeout, or mix up each other's data."""
+        if (key := (side.scratch, planned.case.id)) in self._matched:
+            return
+        with self.worker(side, launch, planned, "matching", verifies=True) as ranks:
+            ranks.send(
+                dataclasses.replace(case, settings=dataclasses.replace(case.settings, backend="eager"), compile={})
+            )
+            try:
+                ranks.ask(protocol.MatchCollectives())
+            except Failure as failure:
+                # torch cannot verify every collective. Any real fault recurs in the next worker.
+                if failure.reason.startswith((protocol.MISMATCH, "timed out")):
+                    raise
+        self._matched.add(key)
 
     def outputs_folder(self, side: Side, planned: Planned) -> Path | None:
         """None for a case whose outputs are not to be checked."""

@@ -1,8 +1,8 @@
 """The results of a run as they stand before anything is measured."""
 
 from bench_ci.execute import provenance
-from bench_ci.execute.topology import Cores
 from bench_ci.execute.workspace import Workspace
+from bench_ci.measure.launcher import Launcher
 from bench_ci.measure.selecting import CaseSet
 from bench_ci.model.case import Case
 from bench_ci.model.command import Command
@@ -45,9 +45,12 @@ def new_results(workspace: Workspace, chosen: CaseSet, described: Description, r
     )
 
 
-def new_case_result(planned: Planned, cores: Cores, timer: int) -> CaseResult:
+def new_case_result(planned: Planned, launcher: Launcher, timer: int) -> CaseResult:
+    launch, machines = launcher.launch(planned), launcher.machines(planned)
+
     def timed_by(definition: str) -> str:
-        """Numbers from another timer belong to another series."""
+        """Numbers from another timer, or from ranks on another number of machines, belong to another series."""
+        definition = definition if machines == 1 else digest(definition, f"{machines} machines")
         return definition if timer == 1 else digest(definition, f"timer {timer}")
 
     options = planned.recorded_options
@@ -59,6 +62,10 @@ def new_case_result(planned: Planned, cores: Cores, timer: int) -> CaseResult:
         former_definition=timed_by(planned.former_definition),
         options=options,
         thresholds=planned.thresholds,
-        state={"threads": len(cores.cpus), "cpus": [*cores.cpus], "memory_node": cores.memory_node},
+        state={
+            "threads": len(launch.cpus_of(0)),
+            "cpus": [*launch.cores.cpus],
+            "memory_node": launch.cores.memory_node,
+        },
         known_failure=planned.options.known_failure or "",
     )

@@ -7,10 +7,10 @@ import statistics
 import time
 from collections.abc import Callable
 
-from bench_ci.execute.fork_server import Failure, Worker
+from bench_ci.execute.fork_server import Failure, Worker, WorkerProcess
 from bench_ci.execute.repository import working_revision
 from bench_ci.execute.side import Launch
-from bench_ci.measure import added_metrics, peaks
+from bench_ci.measure import added_metrics, peaks, stragglers
 from bench_ci.measure.arm import Arm
 from bench_ci.measure.context import RunContext
 from bench_ci.measure.interleave import traced_calls
@@ -45,11 +45,9 @@ class Measuring:
         described = self.launcher.describe(self.side, cases)
         self.exclusive = described.exclusive
         self.results = new_results(context.workspace, chosen, described, working_revision(self.side.repository))
-        self.records = {
-            one.case.id: new_case_result(one, self.launcher.launch(one).cores, described.timer) for one in cases
-        }
+        self.records = {one.case.id: new_case_result(one, self.launcher, described.timer) for one in cases}
         self.samples = {one.case.id: Samples(one, self.records[one.case.id]) for one in cases}
-        self._prober: Worker | None = None
+        self._prober: WorkerProcess | None = None
         self._templates = Templates([self.side])
 
     def run(self, rounds: int, doubts: Doubts, save: Callable[[], None]) -> None:
@@ -124,6 +122,8 @@ class Measuring:
             added_metrics.add_round([(arm, worker)], warm.cost)
             traced = DeviceTime(traced_calls(warm.cost))
             samples.add_device_times([arm.ask(worker, traced) for _ in range(batches * warm.traced)])
+            for asked in stragglers.requests(samples.planned.settings.ranks, warm.cost):
+                samples.outside_collectives.append(arm.ask(worker, asked))
             finished = arm.ask(worker, Finish())
         readings.append(self._probe(launch, samples))
         samples.add_warm_up(first_call, warm)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench_ci import protocol
 from bench_ci.execute.fork_server import Failure
-from bench_ci.measure import peaks
+from bench_ci.measure import peaks, stragglers
 from bench_ci.measure.own_metrics import OwnMetrics
 from bench_ci.model.metrics import METRICS, ONLY_COMPARED, percentile_name
 from bench_ci.model.results import CaseResult, Check, Measurement, Outcome
@@ -36,6 +36,8 @@ class Samples:
     percentiles: defaultdict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     own: OwnMetrics = field(default_factory=OwnMetrics)
     untraced: bool = False
+    outside_collectives: stragglers.Readings = field(default_factory=list)
+    _straggler: str = ""
     rates: list[protocol.Rates] = field(default_factory=list)
     """Of the probes beside it."""
     cold_starts: list[float] = field(default_factory=list)
@@ -155,12 +157,16 @@ class Samples:
         work = self.inspection.work if self.inspection else {}
         starts = self.readings["first_call"] if self.planned.settings.compile_cache == "warm" else self.cold_starts
         steady = statistics.median(rounds) if rounds else 0.0
+        earlier, self._straggler = self._straggler, stragglers.straggler(self.outside_collectives, steady)
+        self.outcome.notes = [*(one for one in self.outcome.notes if one != earlier), *filter(None, [self._straggler])]
         series = self.readings | {
             "latency": rounds,
             "device_time": [statistics.median(samples) for samples in self.device_times],
             "speedup": [statistics.median(ratios) for ratios in self.speedups],
             "token_per_sec": [work["tokens"] / seconds for seconds in rounds if "tokens" in work],
             "memory_bandwidth": [work["bytes"] / seconds / GB for seconds in rounds if "bytes" in work],
+            "bus_bandwidth": [work["bus_bytes"] / seconds / GB for seconds in rounds if "bus_bytes" in work],
+            "rank_spread": stragglers.spreads(self.outside_collectives),
             "flops_utilization": peaks.utilization(self.inspection, self.rates, rounds) if self.inspection else [],
             "compilation_time": [max(seconds - steady, 0.0) for seconds in starts if self.cold_starts],
             "duration": [self.duration] if self.duration else [],

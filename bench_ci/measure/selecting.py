@@ -66,7 +66,7 @@ def select(context: RunContext, side: Side, base: Side | None = None) -> CaseSet
         if base and one.benchmark.test and one.benchmark.test.conditional:
             one.skip = ""
         # After the split, which must not depend on the machine that a shard was given.
-        if not one.skip and not context.launcher.cores(one.settings.threads):
+        if not (one.skip or one.benchmark.ranks or context.launcher.cores(one.settings.threads)):
             one.skip = f"asks for {one.settings.threads} threads, and this machine allows fewer"
     return CaseSet(share.cases, share.shard, found, reviewed, [*reviewed.notes, *notes])
 

@@ -41,7 +41,9 @@ class Templates:
     def prepare(self, launch: Launch, planned: Planned, timeout: float) -> bool:
         """Tells whether it has imported anything."""
         # Importing nearly any library starts an accelerator's runtime, which does not survive a fork.
-        for fixtures in (True, False) if launch.device == "cpu" and not launch.xla else ():
+        # Each rank imports for itself, since a module may read its rank.
+        forks = launch.device == "cpu" and not launch.xla and not planned.benchmark.ranks
+        for fixtures in (True, False) if forks else ():
             wanted = launch, key_of(planned, fixtures)
             if wanted == self._current and self.of(self._sides[0]):
                 return False

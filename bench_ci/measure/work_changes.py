@@ -13,10 +13,22 @@ Sites = Mapping[str, list[Site]]
 
 
 def work_changes(base: WorkProfile, head: WorkProfile, sites: tuple[Sites, Sites] = ({}, {})) -> list[str]:
-    """Empty if the work is the same. Each kind of change has a line before any has a second."""
+    """Empty if the work is the same. A change that only some ranks have names the first of them."""
+    pairs = zip((base, *base.other_ranks), (head, *head.other_ranks), strict=False)
+    of_ranks = [_of_one_rank(old, new, sites) for old, new in pairs]
+    lines: dict[str, str] = {}
+    for rank, some in enumerate(of_ranks):
+        for line in some:
+            lines.setdefault(line, line if all(line in other for other in of_ranks) else f"on rank {rank}, {line}")
+    return list(lines.values())[: MOST_LINES + MOST_OF_A_KIND]
+
+
+def _of_one_rank(base: WorkProfile, head: WorkProfile, sites: tuple[Sites, Sites]) -> list[str]:
+    """Each kind of change has a line before any has a second."""
     kinds = [
         list(kind)[:MOST_OF_A_KIND]
         for kind in (
+            _collectives(base, head),
             _changed_code(base, head),
             _operator_calls(base, head, sites),
             _operator_inputs(base, head, sites[1]),
@@ -36,6 +48,16 @@ def _named(function: Function) -> str:
 
 def _place(function: Function) -> str:
     return f", at {function.file}:{function.line}" if function.file else ""
+
+
+def _collectives(base: WorkProfile, head: WorkProfile) -> Iterator[str]:
+    old, new = (
+        Counter({(int(size), name): calls for name, sizes in side.collectives.items() for size, calls in sizes.items()})
+        for side in (base, head)
+    )
+    for key in sorted(old | new, reverse=True):
+        if old[key] != new[key]:
+            yield f"`{key[1]}` of {show(key[0], 'B')} {old[key]:,} → {new[key]:,} calls"
 
 
 def _changed_code(base: WorkProfile, head: WorkProfile) -> Iterator[str]:

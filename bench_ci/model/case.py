@@ -28,6 +28,8 @@ class Settings(Config):
     """full takes a benchmark's `full_params`, and is given to it as ctx.size."""
     batch_size: Count | Literal["default"] = "default"
     threads: Count | Literal["all"] = "all"
+    ranks: Count = 1
+    """How many processes, in place of the numbers that a benchmark with `ranks` declares."""
     shapes: Literal["static", "dynamic"] = "static"
     """dynamic also runs the workload's other `inputs`, compiled for any shape."""
     wrapper: Literal["default", "cpp"] = "default"
@@ -54,7 +56,8 @@ class Settings(Config):
             raise InputError(f"{place}: {explain(error.errors(), cls)}") from error
 
 
-DEFAULTS: dict[str, Scalar] = Settings().model_dump()
+# Only some benchmarks have ranks, so in an id they stand among the parameters.
+DEFAULTS: dict[str, Scalar] = Settings().model_dump(exclude={"ranks"})
 _OF_THE_COMPILER = ("backend", "wrapper", "freezing", "cuda_graphs", "compile_cache")
 _PLACES = {name: place for place, name in enumerate(DEFAULTS)}
 _SPELLED = {name: spell(value) for name, value in DEFAULTS.items()}
@@ -67,7 +70,7 @@ class Case(Record):
 
     @classmethod
     def of(cls, benchmark: str, params: Mapping[str, Scalar], settings: Settings) -> "Case":
-        chosen = settings.model_dump(exclude_defaults=True)
+        chosen = settings.model_dump(exclude_defaults=True, exclude={"ranks"})
         # A parameter may well be called `size`; it keeps the name, and the harness's setting steps aside.
         renamed = {f"ctx.{name}" if name in params else name: value for name, value in chosen.items()}
         return cls(benchmark=legible(benchmark), settings=legible({**params, **renamed}))

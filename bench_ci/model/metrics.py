@@ -60,6 +60,8 @@ STANDARD = {
 }
 METRICS = STANDARD | {
     "device_time": Metric("s", "lower", "timed", "device", follows_machine=True),
+    "bus_bandwidth": Metric("GB/s", "higher", "derived", "bus GB/s", follows_machine=True),
+    "rank_spread": Metric("s", "lower", "unjudged", "rank spread"),
     "resident_memory": Metric(
         "B", "lower", "repeated", negligible=2**25, meaning="all memory that the process holds between calls"
     ),

@@ -94,6 +94,8 @@ class Choices:
 def expand(found: list[tuple[Selection, list[Benchmark]]], choices: Choices) -> list[Planned]:
     everything = [benchmark for _, benchmarks in found for benchmark in benchmarks]
     _require_known(choices.params, _parameters(everything), "--param", "parameter")
+    if "ranks" in choices.axes:
+        _require_ranks(everything, "--ranks")
     planned: dict[str, Planned] = {}
     combinations = 0
     for selection, benchmarks in found:
@@ -127,7 +129,7 @@ def _cases(selection: Selection, benchmarks: list[Benchmark], choices: Choices) 
     combinations = _combinations(entry, choices)
     shared = Options(env=choices.env).under(entry)
     for benchmark in _selected(entry, benchmarks):
-        for asked in combinations:
+        for asked in (one for combination in combinations for one in _with_ranks(combination, benchmark)):
             combination = as_written(asked, choices.device) if benchmark.test else asked
             for params in _product(_values(entry, benchmark, combination.size, choices)):
                 facts = {"device": choices.device, "runner": choices.runner, **combination.model_dump(), **params}
@@ -142,7 +144,16 @@ def _cases(selection: Selection, benchmarks: list[Benchmark], choices: Choices) 
                     yield _as_test(benchmark, benchmark.test, [asked, settings], options, choices)
                     continue
                 skip = _why_not(benchmark, settings, choices.device)
-                yield Planned(Case.of(benchmark.name, params, settings), benchmark, params, settings, options, skip)
+                if not benchmark.ranks and settings.ranks > 1:
+                    settings = settings.model_copy(update={"ranks": 1})
+                named = params | {"ranks": settings.ranks} if benchmark.ranks else params
+                yield Planned(Case.of(benchmark.name, named, settings), benchmark, params, settings, options, skip)
+
+
+def _with_ranks(asked: Settings, benchmark: Benchmark) -> list[Settings]:
+    if "ranks" in asked.model_fields_set or not benchmark.ranks:
+        return [asked]
+    return [asked.model_copy(update={"ranks": count}) for count in benchmark.ranks]
 
 
 def _count(entry: Entry, benchmarks: list[Benchmark], choices: Choices) -> int:
@@ -154,7 +165,7 @@ def _count(entry: Entry, benchmarks: list[Benchmark], choices: Choices) -> int:
         one.size if "size" in one.model_fields_set - choices.axes.keys() else sizes[0] for one in entry.include
     )
     return sum(
-        count * math.prod(map(len, _values(entry, benchmark, size, choices).values()))
+        count * math.prod(map(len, _values(entry, benchmark, size, choices).values())) * (len(benchmark.ranks) or 1)
         for benchmark in _selected(entry, benchmarks)
         for size, count in times.items()
     ) or sum(times.values())
@@ -245,17 +256,26 @@ def _require_known(given: Mapping[str, Any], known: set[str], place: str, noun: 
         raise InputError(f"{place}: unknown {noun} '{name}'; {hint}")
 
 
+def _require_ranks(benchmarks: list[Benchmark], place: str) -> None:
+    if not any(one.ranks for one in benchmarks):
+        raise InputError(f"{place}: no benchmark here is written for several ranks; give it @benchmark(ranks=[2])")
+
+
 def _check_names(selection: Selection, benchmarks: list[Benchmark]) -> None:
     """A misspelt name would match nothing, and silently run other cases than were meant."""
     entry, names, parameters = selection.entry, [benchmark.name for benchmark in benchmarks], _parameters(benchmarks)
     _require_known(entry.params, parameters, selection.where("params"), "parameter")
+    if any("ranks" in one.model_fields_set for one in (entry.axes, *entry.include)):
+        _require_ranks(_selected(entry, benchmarks), selection.where())
     rules = [(("exclude", index), rule) for index, rule in enumerate(entry.exclude)]
     overrides = [(("overrides", index, "match"), override.match) for index, override in enumerate(entry.overrides)]
     patterns = [(selection.where("select", index), pattern) for index, pattern in enumerate(entry.select)]
     for place, rule in [*rules, *overrides]:
         for key, values in rule.items():
             where = selection.where(*place, key)
-            _require_known({key: values}, {"benchmark", "device", "runner", *DEFAULTS, *parameters}, where, "key")
+            _require_known(
+                {key: values}, {"benchmark", "device", "runner", "ranks", *DEFAULTS, *parameters}, where, "key"
+            )
             if key == "benchmark":
                 patterns += [(where, str(value)) for value in values]
             elif key in DEFAULTS and key not in parameters:

@@ -12,7 +12,7 @@ import torch
 
 from bench_ci.api import Definition, Workload
 from bench_ci.protocol import Build
-from bench_ci.worker import discovery, tensors
+from bench_ci.worker import discovery, ranks, tensors
 from bench_ci.worker.awaiting import awaited
 from bench_ci.worker.compiler import Compiler
 from bench_ci.worker.devices.base import Device
@@ -51,6 +51,8 @@ class Context:
     size: str
     batch_size: int | None
     compile: Callable[..., Any]
+    rank: int = 0
+    world_size: int = 1
 
     def skip(self, reason: str) -> NoReturn:
         raise Skip(reason)
@@ -96,6 +98,8 @@ def build(case: Build, definition: Definition, device: Device, compiler: Compile
             size=settings.size,
             batch_size=None if settings.batch_size == "default" else settings.batch_size,
             compile=compiler.compile,
+            rank=ranks.place()[0],
+            world_size=ranks.place()[1],
         )
     elif settings.batch_size != "default":
         raise Skip("takes no ctx, so it cannot follow a batch size")

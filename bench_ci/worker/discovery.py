@@ -62,6 +62,7 @@ def survey(file: Path) -> list[Benchmark]:
             metrics_definition=hashed.with_metrics,
             thresholds=one.thresholds,
             percentiles=one.percentiles,
+            ranks=one.ranks,
         )
         for one, hashed in zip(definitions, hashes, strict=True)
     ]

@@ -3,6 +3,7 @@
 import contextlib
 import faulthandler
 import os
+import signal
 import socket
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -11,11 +12,11 @@ import torch
 
 from bench_ci import protocol
 from bench_ci.protocol import Failed, Reply, Request, decode, encode
-from bench_ci.worker import building, compiler, devices, discovery, imports, linux, pytest
+from bench_ci.worker import building, compiler, devices, discovery, imports, linux, pytest, ranks
 from bench_ci.worker.accuracy import against_base
 from bench_ci.worker.devices import gpus
 from bench_ci.worker.errors import CaseError, Skip, describe, log
-from bench_ci.worker.measure import explaining
+from bench_ci.worker.measure import collectives, explaining
 from bench_ci.worker.measure.probes import Probes
 from bench_ci.worker.measure.threads import Threads
 from bench_ci.worker.session import Session
@@ -53,7 +54,7 @@ class Handlers:
             except BaseException as error:
                 if not isinstance(error, CaseError | MemoryError):
                     log(error)
-                reply = failure = encode(Failed(describe(error)))
+                reply = failure = encode(Failed(collectives.mismatch(error) or describe(error)))
             channel.sendall(reply)
 
     def _exchange(self, reply: object) -> object:
@@ -79,10 +80,15 @@ class Handlers:
         self.cores, self.toolchain = request.cores, request.toolchain
         # The import may have chosen a number of its own.
         threads = torch.get_num_threads() if self._preloaded else len(request.cores)
+        if request.rank:
+            ranks.take_device(request.rank, request.device)
         self.device = devices.open_device(request.device, request.xla, threads)
+        if request.rank:
+            faulthandler.register(signal.SIGUSR2, 2)  # by which the controller asks where a rank hangs
+            ranks.join(request.rank, self.device.torch)
         self.fell_back = request.device == "auto" and self.device.kind == "cpu"
         self.threads = Threads(request.cores)
-        self.asynchronous = request.xla or self.device.kind != "cpu"
+        self.asynchronous = request.xla or self.device.kind != "cpu" or ranks.joined()
 
     @handles(protocol.Describe)
     def describe(self, _: protocol.Describe) -> protocol.Description:
@@ -185,6 +191,15 @@ class Handlers:
     def compare_outputs(self, request: protocol.CompareOutputs) -> protocol.Check | protocol.Mismatch:
         return against_base.compare(request.files, request.tolerance)
 
+    @handles(protocol.Discard)
+    def discard(self, request: protocol.Discard) -> None:
+        for file in request.files:
+            file.unlink(missing_ok=True)
+
+    @handles(protocol.MatchCollectives)
+    def match_collectives(self, _: protocol.MatchCollectives) -> None:
+        collectives.require_matching(self.session.step)
+
     @handles(protocol.FirstCall)
     def first_call(self, request: protocol.FirstCall) -> float:
         return self.session.first_call(request.expected)
@@ -218,6 +233,10 @@ class Handlers:
     @handles(protocol.DeviceTime)
     def device_time(self, request: protocol.DeviceTime) -> float | None:
         return self.session.device_time(request.calls)
+
+    @handles(protocol.TimeOutsideCollectives)
+    def time_outside_collectives(self, request: protocol.TimeOutsideCollectives) -> list[float]:
+        return [collectives.time_outside(self.session.step, request.calls)]
 
     @handles(protocol.ReadLeak)
     def read_leak(self, _: protocol.ReadLeak) -> int:

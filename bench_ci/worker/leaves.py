@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
-from bench_ci.worker import tensors
+from bench_ci.worker import ranks, tensors
 from bench_ci.worker.errors import CaseError, describe
 
 Leaf = Tensor | str | None
@@ -119,6 +119,7 @@ def _recorded(leaf: Any, most: int = LARGEST) -> Leaf:
             )
         except (TypeError, ValueError, RuntimeError, OverflowError):
             return repr(leaf.tolist() if tensors.is_array(leaf) else leaf)
+    leaf = ranks.whole(leaf)
     if leaf.is_meta:
         return None
     if leaf.is_quantized:
@@ -203,6 +204,7 @@ def identical(a: Tensor, b: Tensor) -> bool:
 
 def digest(tensor: Tensor) -> str:
     """Of evenly spread elements, which is quick for a large model too."""
+    tensor = ranks.shard(tensor)
     dense = tensor.detach().dequantize() if tensor.is_quantized else tensor.detach().to_dense()
     step = (dense.numel() // _SAMPLE) | 1
     if dense.is_contiguous():

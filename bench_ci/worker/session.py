@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from bench_ci.protocol import Build, Check, Finished, Inspection, Outputs, OwnMetric, RecordOutputs, Timing, Warm
-from bench_ci.worker import compiler, leaves
+from bench_ci.worker import compiler, leaves, ranks
 from bench_ci.worker.accuracy import against_base, initial_values
 from bench_ci.worker.accuracy.observing import Conditions
 from bench_ci.worker.accuracy.series import Series
@@ -56,6 +56,7 @@ class Session(abc.ABC):
     def first_call(self, expected: Path | None = None, inspecting: bool = False) -> float:
         """Seconds for the first call of each shape, compilation included."""
         self.device.synchronize()
+        ranks.barrier()
         self.device.begin_warm_up()
         self._timed = self.timed_outputs(expected) if expected else None
         if self._timed:
@@ -94,7 +95,9 @@ class Session(abc.ABC):
         unreset = series.changed_inputs if not self.step.makes_arguments and self.step.mode != "training" else []
         notes = [f"changes its input {name} and has no setup, so each call sees different values" for name in unreset]
         can_change_values = series.rewinds and series.start.has_inputs
-        return Outputs(series.void_output() or self._against_reference(series), notes[:1], findings, can_change_values)
+        void = ranks.worst(series.void_output() or Check("pass"))
+        accuracy = void if void.status == "wrong" else self._against_reference(series)
+        return Outputs(accuracy, notes[:1], findings, can_change_values)
 
     def record_outputs(self, asked: RecordOutputs) -> None:
         step = self._float64_step() if asked.float64 else self.step
@@ -148,7 +151,8 @@ class Session(abc.ABC):
             started = time.perf_counter()
             with self.device.steady(calls):
                 seconds = read(calls)
-            if not (causes := self.device.throttled_by()) or self._retaking > RETAKE_SECONDS:
+            causes = self.device.throttled_by()
+            if not ranks.anyone(causes and self._retaking <= RETAKE_SECONDS):
                 break
             self._retaking += time.perf_counter() - started
         self._warnings.update(f"was timed while the GPU was throttled by {cause}" for cause in causes)
@@ -175,7 +179,7 @@ class Session(abc.ABC):
         timed, until = self._timed, time.monotonic() + LATE_CALLS_SECONDS
         if timed:
             for repeat in range(repeats):
-                if not repeat or (not timed.findings and time.monotonic() < until):
+                if not repeat or ranks.everyone(not timed.findings and time.monotonic() < until):
                     timed.late_call(self.timer.bound, self.timer.calls)
             timed.call_on_changed_values(self.timer.bound)
         return Finished(self.timer.calls, timed.findings if timed else {}, state)

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from bench_ci.worker import tensors
+from bench_ci.worker import ranks, tensors
 from bench_ci.worker.leaves import digest, identical, on_host, pieces
 from bench_ci.worker.tensors import Role
 
@@ -34,6 +34,8 @@ class Inventory:
     generators: list[Any] = field(default_factory=list)
     schedules: list[dict[Any, Any]] = field(default_factory=list)
     """Where optimisers and their schedulers keep step counts and learning rates."""
+    sharded: bool = False
+    """Whether some of the tensors are this rank's parts of distributed ones."""
 
     @classmethod
     def of(cls, roots: Mapping[str, Any], file: str) -> "Inventory":
@@ -66,7 +68,8 @@ class Inventory:
     def _add(self, name: str, tensor: Tensor, role: Role) -> None:
         if not (nn.parameter.is_lazy(tensor) or tensor.is_meta or tensor.is_nested) and tensor.layout == torch.strided:
             name = tensors.unique(name, self.tensors)
-            self.tensors[name] = tensor
+            self.tensors[name] = ranks.shard(tensor)
+            self.sharded |= self.tensors[name] is not tensor
             self.roles[name] = "state" if role == "input" and isinstance(tensor, nn.Parameter) else role
 
     @property

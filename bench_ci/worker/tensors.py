@@ -14,6 +14,8 @@ from torch import Tensor, nn
 
 _MAX_DEPTH = 8
 _MAX_ITEMS = 10_000
+# FSDP's own objects hold weights whose memory has been freed.
+_NOT_ENTERED = ("torch._", "torch.distributed.fsdp", "logging", "bench_ci.worker", "bench_ci.api", "_pytest")
 PLAIN = (str, bytes, int, float, type(None))
 
 Role = Literal["input", "state", "library"]
@@ -62,7 +64,7 @@ def _parts(name: str, value: Any, role: Role, file: str) -> Iterable[tuple[str, 
         return [(name, value.__self__, role), (name, getattr(value, "__func__", None), role)]
     if isinstance(value, types.FunctionType):
         return _captured(name, value, inside, file)
-    if type(value).__module__.startswith(("torch._", "logging", "bench_ci.worker", "bench_ci.api", "_pytest")):
+    if type(value).__module__.startswith(_NOT_ENTERED):
         return ()
     own_class = bool(file) and getattr(sys.modules.get(type(value).__module__), "__file__", "") == file
     is_data = own_class or isinstance(value, Mapping | types.SimpleNamespace) or dataclasses.is_dataclass(value)

@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from bench_ci.protocol import Build, Check, Inspection
-from bench_ci.worker import building, compiler, leaves, placement, tensors
+from bench_ci.worker import building, compiler, leaves, placement, ranks, tensors
 from bench_ci.worker.accuracy.observing import Conditions
 from bench_ci.worker.accuracy.procedure import Procedure, Subject
 from bench_ci.worker.accuracy.series import Series
@@ -89,9 +89,9 @@ class WorkloadSession(Session):
         subject = Subject(self.built, series.rewind.later)
         check = Procedure(subject, self._build_on_host, self.tolerance).run()
         # The procedure puts every buffer back before each call, which hides one that the call should have cleared.
-        if drift and check.status == "pass" and not series.changed_inputs:
+        if ranks.anyone(drift and check.status == "pass" and not series.changed_inputs):
             subject.initial.restore()
-            if not Series(self.built.reference, self.tolerance, Conditions()).drifts():
+            if not Series(self.built.reference, self.tolerance, Conditions()).drifts() and drift:
                 return Check("wrong", None, f"its second call differs from its first, unlike the reference's: {drift}")
         return check
 
@@ -115,9 +115,9 @@ class WorkloadSession(Session):
         return notes
 
     def _work(self) -> dict[str, float]:
-        """The work in one call. It is declared for a forward pass, so only tokens carry over to the other modes."""
+        """The work in one call. It is declared for a forward pass, so flops and bytes hold in no other mode."""
         workload, shapes = self.built.workload, self.built.step.shapes
-        declared = {"tokens": workload.tokens}
+        declared = {"tokens": workload.tokens, "bus_bytes": workload.bus_bytes}
         if self.settings.mode == "inference":
             declared |= {"flops": workload.flops, "bytes": workload.bytes}
         work = {

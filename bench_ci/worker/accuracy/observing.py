@@ -18,6 +18,7 @@ from bench_ci.worker import building, compiler, linux, tensors
 from bench_ci.worker.accuracy import modes
 from bench_ci.worker.accuracy.rule import CHANGED, GRADIENT, OUTPUT, VARIABLE, Allowance, narrowed
 from bench_ci.worker.devices.base import Call, Device
+from bench_ci.worker.errors import CaseError
 from bench_ci.worker.leaves import LARGEST, Leaves, digest, record, shrunk
 from bench_ci.worker.state import Inventory, Snapshot, is_argument
 from bench_ci.worker.step import Step, require_work
@@ -105,6 +106,8 @@ class Observer:
                 generators = random_state(step.device)
                 step.device.mark_free_memory()
             if conditions.float64:
+                if held.sharded:
+                    raise CaseError("distributed tensors cannot be widened")
                 stack.enter_context(compiler.eagerly())
                 stack.enter_context(modes.in_float64(held.tensors, self.stays_wide))
             without_dropout, lists = modes.WithoutDropout(), _plain_arguments(arguments) if thorough else {}

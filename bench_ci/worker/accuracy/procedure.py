@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 
 from bench_ci.protocol import Check
-from bench_ci.worker import building, compiler
+from bench_ci.worker import building, compiler, ranks
 from bench_ci.worker.accuracy.observing import (
     Conditions,
     Observation,
@@ -81,11 +81,11 @@ class Procedure:
     def _find(self) -> Check:
         base = Conditions()
         first = self._reference(base)
-        if first.drew_random and self._depends_on_seed(base, first):
+        if ranks.anyone(first.drew_random) and self._depends_on_seed(base, first):
             base = Conditions(dropout=False)
             compiler.forget_graphs()
             first = self._reference(base)
-            self.random = first.drew_random and self._depends_on_seed(base, first)
+            self.random = ranks.anyone(first.drew_random) and self._depends_on_seed(base, first)
             self.remarks.append(
                 "the output is random, so it was compared under one seed, without float64"
                 if self.random
@@ -100,7 +100,7 @@ class Procedure:
         variants = [dataclasses.replace(base, shape=shape) for shape in range(len(step.shapes))]
         references = [first, *map(self._reference, variants[1:])]
         # Only code that is its own reference is sure to accept other values.
-        if self.same_code and compiler.graphs_compiled():
+        if self.same_code and ranks.anyone(compiler.graphs_compiled()):
             try:
                 references.append(self._reference(other := dataclasses.replace(base, prepare=_halve)))
                 variants.append(other)
@@ -113,6 +113,7 @@ class Procedure:
             truth = None if self.random else self._truth(variant)
             compared = aligned(result, reference, self.same_code)
             check = worst([judge(*compared, truth, self.allowance), *unmatched_gradients(result, compared[0])])
+            check = ranks.worst(check)
             # Other values may lie outside what the code is meant for.
             if variant.prepare and self._difference(reference, reference).status == "wrong":
                 continue
@@ -138,7 +139,8 @@ class Procedure:
             raise CaseError(f"the reference failed: {describe(error)}") from error
 
     def _difference(self, one: Observation, other: Observation) -> Check:
-        return judge(*aligned(other, one, same_code=True), None, Allowance(0.0, self.allowance.precision))
+        allowed = Allowance(0.0, self.allowance.precision)
+        return ranks.worst(judge(*aligned(other, one, same_code=True), None, allowed))
 
     def _depends_on_seed(self, conditions: Conditions, seen: Observation) -> bool:
         other = self._reference(dataclasses.replace(conditions, seed=conditions.seed + 1))

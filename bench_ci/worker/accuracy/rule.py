@@ -147,9 +147,8 @@ def scatter(one: Leaves, other: Leaves, allowance: Allowance) -> dict[str, float
 
 
 def worst(checks: list[Check]) -> Check:
-    order = ("unchecked", "pass", "incomparable", "wrong")
     nothing = Check("unchecked", None, "the call returns and changes nothing that can be compared")
-    return max(checks, key=lambda check: (order.index(check.status), check.share or 0.0), default=nothing)
+    return max(checks, key=lambda check: check.severity, default=nothing)
 
 
 def _sketch(leaf: Tensor | str | None) -> str:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from bench_ci.protocol import Check
+from bench_ci.worker import ranks
 from bench_ci.worker.accuracy.initial_values import Start
 from bench_ci.worker.accuracy.observing import Conditions, Observation, Observer
 from bench_ci.worker.accuracy.rule import Allowance
@@ -53,7 +54,7 @@ class TimedOutputs:
 
     def late_call(self, bound: Bound, calls: int) -> None:
         expected = self._expected
-        if expected["steady"] is not None and (expected["rewinds"] or self._as_expected):
+        if ranks.everyone(expected["steady"] is not None and (expected["rewinds"] or self._as_expected)):
             self.rewind()
             late = [one.leaves for one in self._call(None, bound)]
             earlier = self._first if expected["rewinds"] else expected["steady"]
@@ -64,7 +65,7 @@ class TimedOutputs:
     def call_on_changed_values(self, bound: Bound) -> None:
         """Comes last, since it leaves the inputs changed."""
         path = self._folder / ON_CHANGED_VALUES
-        if self.findings or not (self._as_expected and path.exists()):
+        if ranks.anyone(self.findings or not (self._as_expected and path.exists())):
             return
         self.rewind()
         try:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from torch import Tensor, nn
 
-from bench_ci.worker import tensors
+from bench_ci.worker import ranks, tensors
 from bench_ci.worker.errors import CaseError
 from bench_ci.worker.step import Step
 
@@ -38,7 +38,7 @@ class Growth:
         ]
         # A buffer that grew to its full size, or a window that has filled up, stays as it is now.
         for _ in range(2):
-            if growing:
+            if ranks.anyone(growing):
                 call()
                 sizes, before = self._measure(), sizes
                 growing = [key for key in growing if sizes.get(key, 0) > before[key]]

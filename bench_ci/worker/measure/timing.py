@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Callable
 from typing import Any
 
+from bench_ci.worker import ranks
 from bench_ci.worker.devices.base import Call
 from bench_ci.worker.measure.threads import Threads
 from bench_ci.worker.step import Step
@@ -58,11 +59,18 @@ class Timer:
         step, shapes = self.step, range(len(self.step.shapes))
         with step.context():
             if self.back_to_back and not singly:
-                total = clock(self._call(0), calls)
+                total = clock(self._together(self._call(0)), calls)
             else:
-                total = sum(clock(self._prepared(one), 1) for _ in range(calls) for one in shapes)
+                total = sum(clock(self._together(self._prepared(one)), 1) for _ in range(calls) for one in shapes)
         self.calls += calls
         return total / (calls * len(shapes))
+
+    def _together(self, call: Call) -> Call:
+        """A rank that started early would time its wait for the others."""
+        if ranks.joined():
+            self.step.device.synchronize()
+            ranks.barrier()
+        return call
 
     @property
     def back_to_back(self) -> bool:
@@ -99,9 +107,10 @@ def warm_up(timer: Callable[[int], float], clock: Callable[[], float], at_least:
     costs: list[float] = []
     while True:
         before = clock()
-        readings.append(timer(calls))
-        costs.append(max(clock() - before, 1e-9) / calls)
-        spent = clock() - started
+        reading = timer(calls)
+        costs.append(ranks.largest(max(clock() - before, 1e-9)) / calls)
+        readings.append(ranks.largest(reading))
+        spent = ranks.largest(clock() - started)
         cost = statistics.median(costs[-WINDOW:])
         if len(readings) >= 2 * WINDOW:
             earlier, latest = readings[-2 * WINDOW : -WINDOW], readings[-WINDOW:]

@@ -20,7 +20,7 @@ from bench_ci.worker.devices.base import Call
 from bench_ci.worker.errors import describe
 from bench_ci.worker.fingerprint import short_hash
 from bench_ci.worker.imports import Checkout
-from bench_ci.worker.measure import code, reach, threads
+from bench_ci.worker.measure import code, collectives, reach, threads
 from bench_ci.worker.profiler import profiled
 from bench_ci.worker.step import Step
 
@@ -107,6 +107,9 @@ class _Recorder:
         name = event.name()
         if name == "[memory]":
             self.profile.allocated += max(event.nbytes(), 0)
+        elif collective := collectives.described(event):
+            sizes = self.profile.collectives.setdefault(collective[0], {})
+            sizes[str(collective[1])] = sizes.get(str(collective[1]), 0) + 1
         elif "::" in name:  # the others are annotations, whose names may hold anything
             # Before torch 2.5, events have no strides.
             strides = event.structured_input_strides() if hasattr(event, "structured_input_strides") else []

@@ -217,3 +217,9 @@ def test_our_image_runs_pytest_benchmark_tests(project, image):
     write(project.folder / "test_it.py", "def test_it(benchmark, tmp_path): assert benchmark(tmp_path.is_dir)")
     done = project.run("test_it.py", "--image", image)
     assert (done.code, done.row(metric="latency")["verdict"]) == (0, "new")
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+def test_two_ranks_meet_inside_a_container(project, image):
+    done = project.run("distributed", "--case", "all_reduce[kibibytes=4,ranks=2,threads=1]", "--image", image)
+    assert done.row(metric="accuracy")["verdict"] == "pass", done.err
