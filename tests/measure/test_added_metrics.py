@@ -1,9 +1,16 @@
 """Real comparisons of the user's own metrics, percentiles and thresholds. What is planted is far beyond any noise."""
 
 import json
+import math
+from dataclasses import replace
 
 import pytest
 from helpers import bench_ci, commit_all, write, write_benchmarks
+
+from bench_ci.cli.options import build_request
+from bench_ci.measure.compare import Comparing
+from bench_ci.measure.context import RunContext
+from bench_ci.measure.versions import Versions, check_out
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("added")]
 FLAGS = ("--device", "cpu", "--threads", "1", "--threshold", "100%", "--out", "../out", "--json")
@@ -143,3 +150,18 @@ def test_bisect_finds_where_a_metric_fell_beyond_its_own_threshold(tmp_path):
     write_benchmarks(folder / "b.py", source)
     found = bench_ci("bisect", "b.py", "--good", commits[0], *FLAGS, cwd=folder, hurried=True)
     assert found.row(metric="accepted")["commit"] == commits[3]
+
+
+def test_in_a_pull_request_each_shard_lists_a_raised_threshold_as_a_policy_change(tmp_path):
+    source = "@benchmark(params={{'n': [1, 2]}}, {})\ndef case(n): return Workload(int)"
+    file = write_benchmarks(tmp_path / "b.py", source.format("threshold='1%'"))
+    commit_all(tmp_path)
+    write_benchmarks(file, source.format(""))
+    request = replace(build_request([str(file)], device="cpu", threads=["1"]), review=True, shard=(2, 2))
+    with RunContext(request, print) as context:
+        comparing = Comparing(context, check_out(context, Versions(base="HEAD")), 0.03, 0.3)
+        comparing.run(math.inf, save=lambda: None, exact_rounds=1)
+    assert [(one.subject, one.change) for one in comparing.results.loosened] == [
+        ("case", "raises its threshold from 1% to 3%")
+    ]
+    assert comparing.results.cases[0].threshold("latency", 0.03) == 0.01

@@ -106,10 +106,11 @@ def test_work_counts_each_new_token_of_each_sequence_but_the_weights_once_a_step
     assert workload.bytes == 4 * 2 * SHAPES["llama", "small"].weights(1)
 
 
-@pytest.mark.parametrize(("new_tokens", "times"), [(1, [5]), (4, [5, 2])])
+@pytest.mark.parametrize(("new_tokens", "times"), [(1, [4]), (4, [4, 2])])
 def test_the_first_token_s_time_is_the_prompt_s_and_the_rest_are_averaged(context, monkeypatch, new_tokens, times):
     workload = benchmarks.llama(context(), new_tokens=new_tokens)
-    monkeypatch.setattr(generation, "time", SimpleNamespace(perf_counter=iter([0, 5, 6, 8, 11]).__next__))
+    clock = iter([*[0, 5, 6, 8, 11][: new_tokens + 1], 20, 29, 30, 34, 40, 46, 50, 57])
+    monkeypatch.setattr(generation, "time", SimpleNamespace(perf_counter=clock.__next__))
     with torch.no_grad():
         found = {name: one.value for name, one in workload.metrics(None).items()}
     assert found == dict(zip(("time_to_first_token", "time_between_tokens"), times, strict=False))

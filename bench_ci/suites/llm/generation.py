@@ -13,6 +13,8 @@ from bench_ci import Metric
 from bench_ci.suites.llm.decoder import Decoder
 
 TOP_K, TEMPERATURE = 200, 0.8
+# A first token is one short step, which a single interruption would double.
+FIRST_TOKENS = 5
 
 Step = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
@@ -31,12 +33,12 @@ def sampling_step(decoder: Decoder, batch: int) -> Step:
 
 
 def generate(
-    step: Step, text: Tensor, prompt: int, on_token: Callable[[Tensor], None] | None = None
+    step: Step, text: Tensor, prompt: int, on_token: Callable[[Tensor], bool] | None = None
 ) -> tuple[Tensor, Tensor]:
     """A prefill of the first `prompt` tokens, then one step for each further token of `text`.
 
     Each step samples a token, but the next one reads the fixed text. That is the same work, and rounding cannot
-    send two runs down different paths, so every logit can be checked.
+    send two runs down different paths, so every logit can be checked. `on_token` tells whether to go on.
     """
     end_step = _step_boundary(text.device)
     positions = torch.arange(prompt, device=text.device)
@@ -48,21 +50,27 @@ def generate(
         samples.append(sample.clone())
         positions = positions[-1:] + 1
         end_step()
-        if on_token:
-            on_token(samples[-1])
+        if on_token and not on_token(samples[-1]):
+            break
     return torch.stack(logits, 1), torch.cat(samples, 1)
 
 
 def token_times(generating: Callable[..., Any], text: Tensor) -> dict[str, Metric]:
     """Of a generation that hands each token to the host, as a server must. The timed one does not wait for that."""
-    times = [time.perf_counter()]
 
-    def arrive(token: Tensor) -> None:
-        token.cpu()
-        times.append(time.perf_counter())
+    def waits(whole: bool) -> list[float]:
+        times = [time.perf_counter()]
 
-    generating(text, on_token=arrive)
-    first, *between = (later - earlier for earlier, later in itertools.pairwise(times))
+        def arrive(token: Tensor) -> bool:
+            token.cpu()
+            times.append(time.perf_counter())
+            return whole
+
+        generating(text, on_token=arrive)
+        return [later - earlier for earlier, later in itertools.pairwise(times)]
+
+    first, *between = waits(whole=True)
+    first = min(first, *(waits(whole=False)[0] for _ in range(FIRST_TOKENS - 1)))
     metrics = {"time_to_first_token": Metric(first, "s")}
     return metrics | ({"time_between_tokens": Metric(statistics.fmean(between), "s")} if between else {})
 
