@@ -33,6 +33,8 @@ class S3(Objects):
         config = Config(
             # We retry by ourselves: botocore does not for a conflict, nor for a body that breaks off.
             retries={"mode": "standard", "total_max_attempts": 1},
+            # A write carries its MD5, which every service checks. R2 and others refuse a second checksum beside it.
+            request_checksum_calculation="when_required",
             connect_timeout=CONNECT_SECONDS,
             read_timeout=REPLY_SECONDS,
         )

@@ -27,6 +27,7 @@ _HARMLESS_NAME = re.compile(
     | (^|_)(CACHE|SORT|DISPATCH)_KEY$
     | (^|_)(PRE|POST|GRAD|CUSTOM|FORWARD|BACKWARD|FUSION)_PASS$
     | _(FILE|PATH|DIR)$
+    | _KEY_ID$  # a user name. Hiding one such as `benchmarks` would rename cases
     """,
     re.VERBOSE,
 )

@@ -1,6 +1,10 @@
-"""An HTTP proxy on loopback that records requests, and spoils those that its `fault` picks."""
+"""An HTTP proxy on loopback that records requests, and spoils those that its `fault` picks.
+
+It also refuses what R2 does and MinIO does not: a write with two checksums.
+"""
 
 import http.client
+import re
 import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -10,6 +14,8 @@ from urllib.parse import unquote
 LOSE_REPLY = "lose the reply"
 CUT_REPLY = "cut the reply short"
 SWALLOW = "answer 200 and pass nothing on"
+_CHECKSUM = r"content-md5|x-amz-trailer|x-amz-checksum-(?!mode).*"
+_TWO_CHECKSUMS = b"<Error><Code>InvalidRequest</Code><Message>Only one checksum at a time</Message></Error>"
 
 
 class Request(NamedTuple):
@@ -28,7 +34,7 @@ class Proxy(ThreadingHTTPServer):
         self.endpoint = f"http://127.0.0.1:{self.server_port}"
         self.requests = []
         self.lock = threading.Lock()
-        # From a request to None, a status to answer with, or one of the constants above.
+        # From a request to None, a status to answer with, a status and a body, or one of the constants above.
         self.fault = lambda request: None
 
 
@@ -46,6 +52,11 @@ class _Handler(BaseHTTPRequestHandler):
             request = Request(len(self.server.requests), self.command, unquote(self.path), body)
             self.server.requests.append(request)
         fault = self.server.fault(request)
+        checksums = [name for name in self.headers if re.fullmatch(_CHECKSUM, name, re.I)]
+        if len(checksums) > 1:
+            fault = 400, _TWO_CHECKSUMS
+        if isinstance(fault, tuple):
+            return self.answer(fault[0], {"Content-Length": str(len(fault[1]))}, fault[1])
         if fault == SWALLOW or isinstance(fault, int):
             return self.answer(200 if fault == SWALLOW else fault, {"Content-Length": "0"}, b"")
         upstream = http.client.HTTPConnection(self.server.target, timeout=60)

@@ -82,16 +82,23 @@ def _pull(engine: docker.APIClient, name: str, say: Say) -> dict[str, Any]:
     with asking(f"pull {name}"):
         try:
             for event in engine.pull(name, stream=True, decode=True):
-                if "error" in event:
-                    raise _pull_error(name, event["error"])
+                if cause := _failure(event):
+                    raise _pull_error(name, cause)
                 if event.get("status") == "Downloading":
-                    layers[event["id"]] = event["progressDetail"].get("current", 0)
+                    layers[event["id"]] = (event.get("progressDetail") or {}).get("current", 0)
                     progress.show(f"downloaded {sum(layers.values()) / 1e6:.0f} MB")
                 elif event.get("status") == "Extracting":
                     progress.show(f"unpacking layer {event['id']}")
         except APIError as error:
             raise _pull_error(name, explain(error)) from error
         return _describe(engine, name)
+
+
+def _failure(event: dict[str, Any]) -> str:
+    """Empty for an event that tells of none. `error` is deprecated, and some engines send only that."""
+    if "errorDetail" not in event and "error" not in event:
+        return ""
+    return str((event.get("errorDetail") or {}).get("message") or event.get("error") or "the engine gave no reason")
 
 
 def _pull_error(name: str, cause: str) -> BenchError:
@@ -124,8 +131,8 @@ def _build(engine: docker.APIClient, name: str, say: Say) -> dict[str, Any]:
             forcerm=True,
             decode=True,
         ):
-            if "error" in event:
-                raise ServiceError(f"building {tag} failed: {event['error']}\n{log_tail(output)}".strip())
+            if cause := _failure(event):
+                raise ServiceError(f"building {tag} failed: {cause}\n{log_tail(output)}".strip())
             text = re.sub(r"\x1b\[\d*m", "", event.get("stream", ""))
             output += text
             if line := text.strip().partition("\n")[0] or event.get("status"):

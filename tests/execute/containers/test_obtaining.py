@@ -3,10 +3,12 @@
 import os
 
 import pytest
+import requests
 
 from bench_ci import __version__
 from bench_ci.execute.containers.image import digest_of
 from bench_ci.execute.containers.obtaining import obtain
+from bench_ci.util.errors import BenchError
 
 pytestmark = pytest.mark.docker
 
@@ -48,6 +50,26 @@ def test_a_failed_build_shows_its_output(project, registry):
     assert done.code == 3
     assert f"http://{registry}/whl/nightly/cpu" in done.err
     assert "No matching distribution found for torch" in done.err
+
+
+@pytest.mark.parametrize("dropped", ["error", "errorDetail"])
+def test_a_failure_in_the_stream_fails_whichever_field_tells_of_it(engine, publish, registry, monkeypatch, dropped):
+    """Docker has deprecated `error`. This engine still sends both, so one is taken out on the way."""
+    stream = engine.api._stream_helper
+
+    def without_field(*arguments, **options):
+        return ({name: event[name] for name in event.keys() - {dropped}} for event in stream(*arguments, **options))
+
+    name, digest = publish("damaged/image", dropped)
+    accept = {"Accept": "application/vnd.docker.distribution.manifest.v2+json"}
+    (layer,) = requests.get(f"http://{registry}/v2/damaged/image/manifests/{digest}", headers=accept).json()["layers"]
+    requests.delete(f"http://{registry}/v2/damaged/image/blobs/{layer['digest']}").raise_for_status()
+    monkeypatch.setattr(engine.api, "_stream_helper", without_field)
+    with pytest.raises(BenchError, match="unknown blob"):
+        obtain(engine.api, name, print)
+    monkeypatch.setenv("BENCH_CI_BUILD_ARGS", f"BASE={registry}/absent")
+    with pytest.raises(BenchError, match=r"building bench-ci-cpu:\w+ failed: .*manifest unknown"):
+        obtain(engine.api, "cpu", print)
 
 
 def test_no_such_image_is_the_callers_mistake(project, registry):
