@@ -20,13 +20,18 @@ inputs:
     description: A shell command that builds the code, once for each side.
   args:
     description: Further flags of `bench-ci run` and `bench-ci compare`.
+  paths-ignore:
+    description: Globs of files. A pull request that changes no others is not measured, and its check passes.
+  comment:
+    description: always, or on-failure to start a comment only when there is something to act on.
+    default: always
   github-token:
     description: For the comment, for fetching the base, and for a git store.
     default: ${{ github.token }}
 
 outputs:
   verdict:
-    description: pass, inconclusive or fail.
+    description: pass, inconclusive or fail; skipped if only ignored paths changed.
     value: ${{ steps.gate.outputs.verdict || 'fail' }}
   results:
     description: The folder that holds the results.
@@ -45,11 +50,15 @@ runs:
       shell: bash
       env:
         BENCH_CI: ${{ steps.install.outputs.python }}
+        BENCH_CI_INPUT_BENCHMARKS: ${{ inputs.benchmarks }}
+        BENCH_CI_INPUT_PATHS_IGNORE: ${{ inputs.paths-ignore }}
+        BENCH_CI_INPUT_COMMENT: ${{ inputs.comment }}
         BENCH_CI_INPUT_TOKEN: ${{ inputs.github-token }}
       run: exec "$BENCH_CI" -I -m bench_ci github prepare
 
     - name: Measure
       id: measure
+      if: steps.prepare.outputs.ignored != 'true'
       shell: bash
       env:
         BENCH_CI: ${{ steps.install.outputs.python }}
@@ -72,6 +81,8 @@ runs:
       env:
         BENCH_CI: ${{ steps.install.outputs.python }}
         BENCH_CI_INPUT_OUTCOME: ${{ steps.measure.outcome }}
+        BENCH_CI_INPUT_IGNORED: ${{ steps.prepare.outputs.ignored }}
+        BENCH_CI_INPUT_COMMENT: ${{ inputs.comment }}
         BENCH_CI_INPUT_RESULTS: ${{ steps.prepare.outputs.results }}
         BENCH_CI_INPUT_BENCHMARKS: ${{ inputs.benchmarks }}
         BENCH_CI_INPUT_TARGETS: ${{ inputs.targets }}
@@ -87,7 +98,7 @@ runs:
 
     # Enterprise Server cannot run this version, which is no reason to change the verdict.
     - name: Keep the results
-      if: ${{ always() && steps.prepare.outputs.results != '' }}
+      if: ${{ always() && steps.prepare.outputs.results != '' && steps.prepare.outputs.ignored != 'true' }}
       continue-on-error: true
       uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
       with:

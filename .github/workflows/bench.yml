@@ -26,6 +26,13 @@ on: # zizmor: ignore[excessive-permissions]
       args:
         description: Further flags of `bench-ci run` and `bench-ci compare`.
         type: string
+      paths-ignore:
+        description: Globs of files. A pull request that changes no others is not measured, and its check passes.
+        type: string
+      comment:
+        description: always, or on-failure to start a comment only when there is something to act on.
+        type: string
+        default: always
       runs-on:
         description: The runner of the jobs that measure nothing.
         type: string
@@ -62,27 +69,25 @@ on: # zizmor: ignore[excessive-permissions]
         description: The secret key that goes with `s3-access-key-id`.
     outputs:
       verdict:
-        description: pass, inconclusive or fail; skipped if the labels choose no job; empty after an unrelated label.
+        description: pass, inconclusive or fail; skipped if the labels choose no job or only ignored paths changed; empty after an unrelated label.
         value: ${{ jobs.plan.outputs.unrelated != 'true' && (jobs.gate.outputs.verdict || 'fail') || '' }}
 
 jobs:
   plan:
     runs-on: ${{ inputs.runs-on }}
     timeout-minutes: 20
+    # GitHub drops an output that holds a secret's value, so none spells a word such as `bench`. Without any one of
+    # them the gate still runs, and finds no plan or no results.
     outputs:
       unrelated: ${{ steps.plan.outputs.unrelated }}
       jobs: ${{ steps.plan.outputs.jobs }}
       count: ${{ steps.plan.outputs.count }}
-      upload: ${{ steps.plan.outputs.upload }}
-      artifacts: ${{ steps.plan.outputs.artifacts }}
-      plan: ${{ steps.plan.outputs.artifacts }}-plan-${{ github.run_attempt }}
+      key: ${{ steps.plan.outputs.key }}
+      attempt: ${{ github.run_attempt }}
     steps:
-      # The commits, without their files, tell which of the store's results are recent.
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-          fetch-depth: 0
-          filter: tree:0
       - id: install
         uses: $/.github/actions/install
 
@@ -110,6 +115,8 @@ jobs:
           BENCH_CI_INPUT_INSTALL: ${{ inputs.install }}
           BENCH_CI_INPUT_ARTIFACT: ${{ inputs.artifact }}
           BENCH_CI_INPUT_ARGS: ${{ inputs.args }}
+          BENCH_CI_INPUT_PATHS_IGNORE: ${{ inputs.paths-ignore }}
+          BENCH_CI_INPUT_COMMENT: ${{ inputs.comment }}
           BENCH_CI_INPUT_TOKEN: ${{ github.token }}
           BENCH_CI_INPUT_AWS_REGION: ${{ inputs.aws-region }}
           BENCH_CI_INPUT_S3_ENDPOINT: ${{ inputs.s3-endpoint }}
@@ -119,7 +126,7 @@ jobs:
       - if: steps.plan.outputs.file != ''
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
-          name: ${{ steps.plan.outputs.artifacts }}-plan-${{ github.run_attempt }}
+          name: bench-ci-${{ steps.plan.outputs.key }}-plan-${{ github.run_attempt }}
           path: ${{ steps.plan.outputs.file }}
           if-no-files-found: error
 
@@ -139,7 +146,7 @@ jobs:
     # in no certain order, so a label's run has groups of its own, or an older run might cancel the newest one's shards.
     concurrency:
       group: >-
-        ${{ needs.plan.outputs.artifacts }} ${{ matrix.name }} ${{ github.event.pull_request.number || github.run_id }}
+        bench-ci-${{ needs.plan.outputs.key }} ${{ matrix.name }} ${{ github.event.pull_request.number || github.run_id }}
         ${{ github.event.label && github.event.action }} ${{ github.event.label.name || 'push' }}
       cancel-in-progress: true
     steps:
@@ -151,11 +158,22 @@ jobs:
         uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
           python-version: ${{ inputs.python-version }}
+      # Downloads, which pull requests share with the default branch's runs. A self-hosted runner keeps its own.
+      - if: inputs.install != '' && !matrix.in-image && runner.environment == 'github-hosted'
+        uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+        with:
+          path: |
+            ~/.cache/pip
+            ~/.cache/uv
+          key: >-
+            bench-ci-${{ runner.arch }}-${{ matrix.device }}-${{ inputs.python-version }}-${{
+            hashFiles('*.lock', 'pyproject.toml', 'setup.*', '*requirements*.txt', '.github/bench-install.sh') }}
+          restore-keys: bench-ci-${{ runner.arch }}-${{ matrix.device }}-${{ inputs.python-version }}-
       - id: install
         uses: $/.github/actions/install
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
-          name: ${{ needs.plan.outputs.plan }}
+          name: bench-ci-${{ needs.plan.outputs.key }}-plan-${{ needs.plan.outputs.attempt }}
           path: .bench-ci/plan
       - if: inputs.artifact != ''
         uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
@@ -187,7 +205,7 @@ jobs:
       - if: always() && steps.prepare.outputs.results != ''
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
-          name: ${{ needs.plan.outputs.artifacts }}-results-${{ matrix.number }}-${{ github.run_attempt }}
+          name: bench-ci-${{ needs.plan.outputs.key }}-results-${{ matrix.number }}-${{ github.run_attempt }}
           path: ${{ steps.prepare.outputs.results }}
 
   # The check to require. A skipped job would satisfy it, and a run without it would leave it waiting, so it runs
@@ -216,12 +234,12 @@ jobs:
       - if: needs.plan.result == 'success' && needs.plan.outputs.unrelated != 'true'
         uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
-          name: ${{ needs.plan.outputs.plan }}
+          name: bench-ci-${{ needs.plan.outputs.key }}-plan-${{ needs.plan.outputs.attempt }}
           path: ${{ runner.temp }}/bench-ci-plan
       - if: needs.plan.outputs.count > 0
         uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
-          pattern: ${{ needs.plan.outputs.artifacts }}-results-*
+          pattern: bench-ci-${{ needs.plan.outputs.key }}-results-*
           path: ${{ runner.temp }}/bench-ci-results
 
       - name: Gate
@@ -237,6 +255,7 @@ jobs:
           BENCH_CI_INPUT_INSTALL: ${{ inputs.install }}
           BENCH_CI_INPUT_ARTIFACT: ${{ inputs.artifact }}
           BENCH_CI_INPUT_ARGS: ${{ inputs.args }}
+          BENCH_CI_INPUT_COMMENT: ${{ inputs.comment }}
           BENCH_CI_INPUT_TOKEN: ${{ github.token }}
         run: exec "$BENCH_CI" -I -m bench_ci github gate
       - name: Leave the comment for a workflow that may post it
@@ -249,7 +268,9 @@ jobs:
 
   upload-stats:
     needs: [plan, shard, gate]
-    if: ${{ !cancelled() && needs.plan.outputs.upload == 'true' }}
+    if: >-
+      !cancelled() && inputs.store != '' && needs.plan.result == 'success'
+      && !startsWith(github.event_name, 'pull_request') && github.event_name != 'merge_group'
     runs-on: ${{ inputs.runs-on }}
     timeout-minutes: 30
     steps:
@@ -261,7 +282,7 @@ jobs:
       - uses: $/.github/actions/install
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
-          pattern: ${{ needs.plan.outputs.artifacts }}-results-*
+          pattern: bench-ci-${{ needs.plan.outputs.key }}-results-*
           path: ${{ runner.temp }}/bench-ci-results
       - if: inputs.aws-write-role != ''
         uses: aws-actions/configure-aws-credentials@e6de054238d6b7531b4efff3b6587d9aade6a06c # v6.2.3

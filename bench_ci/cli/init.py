@@ -11,7 +11,10 @@ def init(
         str, typer.Option(metavar="OWNER/NAME@REF", help="The copy of bench-ci on GitHub that the workflows use.")
     ] = "org/bench-ci@v1",
     install: Annotated[
-        str, typer.Option(metavar="CMD", help="How a runner installs torch and your dependencies.", show_default=False)
+        str,
+        typer.Option(
+            metavar="CMD", help="How a runner installs your dependencies, in place of a script.", show_default=False
+        ),
     ] = "",
     store: Annotated[
         str, typer.Option(metavar="URL", help="Where nightlies go: git:BRANCH, s3://BUCKET/PREFIX or gs://…")
@@ -20,11 +23,11 @@ def init(
         str, typer.Option(metavar="URL", help="The address of MinIO or another S3 service.", show_default=False)
     ] = "",
 ) -> None:
-    """Write a matrix, an example benchmark and workflows into this repository. No file is overwritten.
+    """Write a matrix, an install script and workflows that fit this repository. No file is overwritten.
 
     \b
     Example:
-      bench-ci init --install 'pip install torch numpy scipy'
+      bench-ci init --action org/bench-ci@v1
     """
     from bench_ci.commands.init import init
     from bench_ci.commands.scaffold import Scaffold

@@ -4,10 +4,10 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bench_ci.commands.scaffold import EXAMPLE, FILES, MATRIX, NIGHTLY, STAND_IN, Scaffold
+from bench_ci.commands.project import survey
+from bench_ci.commands.scaffold import EXAMPLE, FILES, NIGHTLY, SCRIPT, STAND_IN, Scaffold
 from bench_ci.execute.repository import top_level
-from bench_ci.plan.pytest_files import holds_tests
-from bench_ci.plan.what import benchmark_files
+from bench_ci.plan.labels import ACCEPT
 from bench_ci.util.files import read_bytes, write_atomically
 
 _IGNORED = ".bench-ci/"
@@ -25,36 +25,36 @@ class Initialised:
 
 def init(scaffold: Scaffold) -> Initialised:
     root, files = top_level(Path.cwd()) or Path.cwd(), {}
-    own = benchmark_files((root / EXAMPLE).parent)
-    scaffold = replace(scaffold, needs_pytest=any(holds_tests(file, named=False) for file in own))
-    for name in FILES:
-        if os.path.lexists(path := root / name):
-            files[name] = False
-        elif name != EXAMPLE or not own:
-            write_atomically(path, scaffold.text(name).encode())
-            files[name] = True
+    scaffold = replace(scaffold, project=survey(root))
+    for name, place in scaffold.files.items():
+        files[place] = not os.path.lexists(root / place)
+        if files[place]:
+            write_atomically(root / place, scaffold.text(name).encode())
     written = [name for name in files if files[name]]
     return Initialised(root, files, _ignore_results(root / ".gitignore"), _next_steps(scaffold, written))
 
 
 def _next_steps(scaffold: Scaffold, written: list[str]) -> list[str]:
     steps = [f"Replace {EXAMPLE} with benchmarks of your own."] * (EXAMPLE in written)
-    steps.append(f"Get a first verdict: bench-ci run {MATRIX}")
-    workflows = [name for name in FILES if name.startswith(".github/")]
+    steps.append(f"Get a first verdict: bench-ci run {scaffold.matrix}")
+    if SCRIPT in written:
+        steps += [f"Read {SCRIPT}, with which a runner installs your dependencies.", *scaffold.project.remarks]
+    workflows = [name for name in FILES if name.startswith(".github/workflows/")]
     if not set(workflows) <= set(written):
         steps.append(
             "The options changed no workflow that was kept. To write one afresh, delete it and run init again."
         )
     if set(workflows) & set(written):
-        if scaffold.action.startswith(f"{STAND_IN}@"):
+        if (copy := scaffold.action.partition("@")[0]) == STAND_IN:
             steps.append(f"In the workflows, replace {STAND_IN} with your copy of bench-ci on GitHub.")
-        if not scaffold.install:
-            steps.append("In the workflows, add your dependencies to each `install`.")
-        elif scaffold.needs_pytest and "pytest" not in scaffold.install:
+            copy = "that copy"
+        steps.append(f"If {copy} is private, share it: in its Settings > Actions > General, under Access.")
+        if scaffold.install and scaffold.project.needs_pytest and "pytest" not in scaffold.install:
             steps.append("Your benchmarks are pytest tests, so make sure that each `install` installs pytest.")
     for kind, names in (("variables", scaffold.variables), ("secrets", scaffold.secrets)):
         if names and NIGHTLY in written:
             steps.append(f"In the repository's settings, create the Actions {kind} {', '.join(names)}.")
+    steps.append(f"Create the label {ACCEPT}, with which a maintainer accepts an intended slowdown.")
     return [*steps, 'Commit, open a pull request, and make its check "bench / gate" a required one.']
 
 

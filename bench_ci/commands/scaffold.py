@@ -2,9 +2,10 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from bench_ci.commands.project import Project
 from bench_ci.util.errors import InputError
 from bench_ci.util.secrets import redact
 
@@ -12,10 +13,12 @@ TEMPLATES = Path(__file__).resolve().parent.parent / "templates"
 STAND_IN = "org/bench-ci"
 MATRIX = "matrices/bench.yaml"
 EXAMPLE = "benchmarks/bench_example.py"
+SCRIPT = ".github/bench-install.sh"
 NIGHTLY = ".github/workflows/bench-nightly.yml"
 FILES = {
     EXAMPLE: "bench_example.py.txt",
     MATRIX: "matrix.yaml",
+    SCRIPT: "install.sh.txt",
     ".github/workflows/bench-pr.yml": "pr.yml",
     NIGHTLY: "nightly.yml",
     ".github/workflows/bench-comment.yml": "comment.yml",
@@ -34,7 +37,7 @@ class Scaffold:
     store: str
     install: str = ""
     s3_endpoint: str = ""
-    needs_pytest: bool = False
+    project: Project = field(default_factory=Project)
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[\w.-]+/[\w.-]+@[\w./-]+", self.action):
@@ -60,18 +63,40 @@ class Scaffold:
     def secrets(self) -> list[str]:
         return [_setting(name) for name in _KEYS] if self.s3_endpoint else []
 
+    @property
+    def matrix(self) -> str:
+        return "benchmarks/matrix.yaml" if self.project.discovers_packages else MATRIX
+
+    @property
+    def files(self) -> dict[str, str]:
+        """Those of FILES that this repository needs, each with its place."""
+        needless = {EXAMPLE: self.project.suites, SCRIPT: self.install}
+        return {name: self.matrix if name == MATRIX else name for name in FILES if not needless.get(name)}
+
     def text(self, name: str) -> str:
         text = (TEMPLATES / FILES[name]).read_text(encoding="utf-8")
+        if name == MATRIX:
+            return self._with_suites(text)
+        if name == SCRIPT:
+            return text.replace("CPU_WHEELS", self.project.cpu_wheels).replace(
+                "INSTALL", "\n".join(self.project.install)
+            )
+        text = text.replace(MATRIX, self.matrix).replace(f'"{Project.python}"', f'"{self.project.python}"')
         repository, _, ref = self.action.partition("@")
         text = re.sub(rf"{STAND_IN}(\S*)@v1", rf"{repository}\g<1>@{ref}", text)
         if name == NIGHTLY:
             measuring, joint, alerting = text.partition("\n  alerts:\n")
             text = self._with_store(measuring) + joint + self._with_store(alerting)
-        if self.needs_pytest:
-            text = text.replace("pip install torch numpy", "pip install torch numpy pytest")
         if self.install:
-            # A string of JSON is one of YAML too.
-            text = re.sub(r"(?m)(?<=  install: ).*", lambda _: json.dumps(self.install, ensure_ascii=False), text)
+            text = re.sub(r"(?m)(?<=  install: ).*", lambda _: _scalar(self.install), text)
+        return text
+
+    def _with_suites(self, matrix: str) -> str:
+        head, entry = matrix.split("benchmarks:\n")
+        suites = [_scalar(f"../{path}") for path in self.project.suites or [Path(EXAMPLE).parent]]
+        text = f"{head}benchmarks:\n" + "".join(entry.replace("../benchmarks", suite) for suite in suites)
+        if self.project.setup:
+            text += f"\n# Each side of a comparison compiles its own code.\nsetup: {_scalar(self.project.setup)}\n"
         return text
 
     def _with_store(self, job: str) -> str:
@@ -84,6 +109,11 @@ class Scaffold:
         if self.s3_endpoint:
             job += "    secrets:\n" + "".join(f"      {one}: ${{{{ secrets.{_setting(one)} }}}}\n" for one in _KEYS)
         return job
+
+
+def _scalar(text: str) -> str:
+    """A string of JSON is one of YAML too."""
+    return text if re.fullmatch(r"\.\./[\w./-]+", text) else json.dumps(text, ensure_ascii=False)
 
 
 def _setting(name: str) -> str:

@@ -34,6 +34,7 @@ class Api:
         self.url, self.repository, self.token, self.sleep = url.rstrip("/"), repository, token, sleep
         self.now = time.time()
         """GitHub's clock at its last answer."""
+        self._answers: dict[str, requests.Response] = {}
         self.session = requests.Session()
         self.session.headers.update(
             {
@@ -49,7 +50,7 @@ class Api:
         return cls(url, os.environ.get("GITHUB_REPOSITORY", ""), token)
 
     def get(self, path: str, **query: str | int) -> Any:
-        return _json(self._send("GET", self._address(path), params=query))
+        return _json(self._read(self._address(path), query))
 
     def post(self, path: str, **body: Any) -> Any:
         return _json(self._send("POST", self._address(path), json=body))
@@ -59,7 +60,7 @@ class Api:
 
     def items(self, path: str, under: str | None = None, **query: str | int) -> Iterator[Any]:
         """Every item of a list, page by page. Some lists lie `under` a key of their page."""
-        response = self._send("GET", self._address(path), params={"per_page": 100, **query})
+        response = self._read(self._address(path), {"per_page": 100, **query})
         while True:
             page = _json(response)
             found = page.get(under) if under and isinstance(page, dict) else page
@@ -71,7 +72,7 @@ class Api:
                 return
             if not following.startswith(f"{self.url}/"):
                 raise ApiError(f"the next page of {path} is not at {self.url}, and the token goes nowhere else")
-            response = self._send("GET", following)
+            response = self._read(following, {})
 
     def download(self, path: str, limit: int) -> bytes:
         """Follows the redirect to the content. requests leaves the token behind when the host changes."""
@@ -85,6 +86,18 @@ class Api:
         except requests.RequestException as error:
             raise Unanswered(f"the download of {path} broke off: {type(error).__name__}") from error
         return bytes(data)
+
+    def _read(self, url: str, query: dict[str, str | int]) -> requests.Response:
+        """An answer that has not changed since we last asked does not count toward the rate limit."""
+        key = f"{url} {query}"
+        last = self._answers.get(key)
+        response = self._send("GET", url, params=query, headers={"If-None-Match": last.headers["ETag"]} if last else {})
+        if last and response.status_code == 304:
+            return last
+        # Only runs and jobs are polled. Their pages hold the total, so the tag also changes when a next page appears.
+        if "ETag" in response.headers and "/actions/" in url:
+            self._answers[key] = response
+        return response
 
     def _address(self, path: str) -> str:
         return f"{self.url}{path}" if path.startswith("/") else f"{self.url}/repos/{self.repository}/{path}"

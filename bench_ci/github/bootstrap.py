@@ -7,6 +7,7 @@ import fcntl
 import hashlib
 import importlib.metadata
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -14,16 +15,19 @@ import venv
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
+LOCK = CHECKOUT / ".github/actions/install/requirements.txt"
+# Where the wheel would put each.
+_PARTS = {"bench_ci": "bench_ci", "images": "bench_ci/images", "matrices": "bench_ci/matrices"}
 # The job's settings for its own installs, which would send ours elsewhere or forbid our dependencies.
 _OF_THE_JOB = {"PYTHONPATH", "PYTHONHOME"} | {
-    f"PIP_{name}" for name in ("USER", "TARGET", "PREFIX", "ROOT", "CONSTRAINT", "REQUIRE_HASHES", "NO_DEPS", "PYTHON")
+    f"PIP_{name}" for name in ("USER", "TARGET", "PREFIX", "ROOT", "CONSTRAINT", "REQUIREMENT", "NO_BINARY", "PYTHON")
 }
 
 
 def fingerprint() -> str:
     digest = hashlib.sha256(f"{sys.version} {sys.executable}".encode())
-    sources = (path for name in ("bench_ci", "images", "matrices") for path in (CHECKOUT / name).rglob("*"))
-    for path in sorted([CHECKOUT / "pyproject.toml", *sources]):
+    sources = (path for name in _PARTS for path in (CHECKOUT / name).rglob("*"))
+    for path in sorted([LOCK, *sources]):
         if path.is_file() and "__pycache__" not in path.parts:
             digest.update(bytes(path.relative_to(CHECKOUT)) + b"\0" + path.read_bytes())
     return digest.hexdigest()[:16]
@@ -37,7 +41,12 @@ def install(folder: Path) -> None:
     pip = [sys.executable, "-m", "pip", "--python", python] if borrowed else [python, "-m", "pip"]
     options = ["--quiet", "--no-compile", "--no-input", "--disable-pip-version-check", "--no-warn-script-location"]
     env = {name: value for name, value in os.environ.items() if name not in _OF_THE_JOB} | {"PIP_USER": "0"}
-    subprocess.run([*pip, "install", *options, str(CHECKOUT)], cwd=folder, env=env, check=True)
+    # These jobs may hold a write token, so nothing runs that the lock has no hash of. A build would fetch its tools.
+    locked = ["--require-hashes", "--only-binary=:all:", "--no-deps", "--requirement", str(LOCK)]
+    subprocess.run([*pip, "install", *options, *locked], cwd=folder, env=env, check=True)
+    packages = next(folder.glob("lib/python*/site-packages"))
+    for name, place in _PARTS.items():
+        shutil.copytree(CHECKOUT / name, packages / place, ignore=shutil.ignore_patterns("__pycache__"))
 
 
 def _pip_version() -> tuple[int, ...]:
@@ -59,7 +68,8 @@ def main() -> None:
                 (folder / "installed").touch()
     except (OSError, subprocess.CalledProcessError) as error:
         print(error)
-        print(f"::error::bench-ci could not install itself. {sys.executable} needs pip, and a package index.")
+        wheels = f"the wheels of {LOCK.relative_to(CHECKOUT)}"
+        print(f"::error::bench-ci could not install itself. {sys.executable} needs pip, and an index with {wheels}.")
         sys.exit(3)
     with Path(os.environ["GITHUB_OUTPUT"]).open(
         "a", encoding=sys.getfilesystemencoding(), errors="surrogateescape"

@@ -15,6 +15,7 @@ from bench_ci.gate.policy.targets import newly_skipped
 from bench_ci.gate.rows import run_error
 from bench_ci.github.base_commit import fetch_base
 from bench_ci.github.event import Event
+from bench_ci.github.ignored_paths import ONLY_IGNORED
 from bench_ci.github.inputs import Inputs
 from bench_ci.github.policy_review import changes_to_files
 from bench_ci.model.gate_result import GateResult
@@ -72,6 +73,9 @@ class Gating:
         return self.result
 
     def _judge(self) -> None:
+        if self.inputs["ignored"]:
+            self.result.asked, self.result.report.notes = False, [ONLY_IGNORED]
+            return
         if self.inputs["matrix"]:
             if not Path(self.inputs["plan"]).is_file():
                 raise InputError("there is no plan, so nothing was measured; the plan job's log tells why")

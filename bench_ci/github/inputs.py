@@ -15,11 +15,12 @@ from bench_ci.measure.request import Limits, Request
 from bench_ci.measure.versions import Versions
 from bench_ci.plan.labels import ACCEPT
 from bench_ci.util.digest import digest
-from bench_ci.util.errors import InputError
+from bench_ci.util.errors import InputError, suggestion
 
 _OF_ONE_COMMAND = ("rounds", "base", "head", "base-python", "base-image", "budget", "threshold", "compile-threshold")
 _OURS = ("out", "store", "plan", "accept")
 WORKFLOW_KEY = ("matrix", "python-version", "artifact", "args", "install")
+_COMMENT = ("always", "on-failure")
 _DEFAULT_TIMEOUT_MINUTES = 360
 # The rest is for installing, building, and the case that is under way when the budget ends.
 _BUDGET_SHARE = 0.75
@@ -83,6 +84,20 @@ class Inputs:
     @functools.cached_property
     def arguments(self) -> Arguments:
         return Arguments.parse(self["args"])
+
+    @property
+    def ignored_paths(self) -> list[str]:
+        globs = _words(self["paths-ignore"], "paths-ignore")
+        for glob in globs:
+            if not glob or glob.startswith(("!", "/", "../")):
+                raise InputError(f"`paths-ignore` takes globs from the repository's root, and no exceptions: '{glob}'")
+        return globs
+
+    @property
+    def comments_on_a_pass(self) -> bool:
+        if (when := self["comment"] or "always") not in _COMMENT:
+            raise InputError(f"`comment`: unknown value '{when}'; {suggestion(when, _COMMENT)}")
+        return when == "always"
 
     @property
     def what(self) -> list[str]:

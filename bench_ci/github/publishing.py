@@ -20,9 +20,12 @@ from bench_ci.util.secrets import redactor
 
 
 def publish(
-    step: Step, event: Event, api: Api, result: GateResult, key: str, folder: Path, labels: list[str]
+    step: Step, event: Event, api: Api, result: GateResult, key: str, folder: Path, labels: list[str], always: bool
 ) -> GateResult:
-    """Gives the gate result as the accepting label leaves it. Trouble with the comment changes no verdict."""
+    """Gives the gate result as the accepting label leaves it. Trouble with the comment changes no verdict.
+
+    Unless `always`, only a failure starts a comment.
+    """
     _hide_secrets(result)
     job = current_job()
     run = WorkflowRun(int(job.run) if job.run.isdigit() else 0, job.attempt, event.head)
@@ -32,7 +35,7 @@ def publish(
             pull = PullRequest(api, event.number, key)
             result = pull.accept(result)
             if not event.in_queue:
-                print(pull.tell(result, run, labels=labels))
+                print(pull.tell(result, run, labels=labels, always=always))
         except ApiError as error:
             cure = "The job needs `pull-requests: write`. A fork never has it; for forks, use the `comment` action."
             step.annotate(

@@ -73,9 +73,12 @@ class PullRequest:
             result.model_copy(update={"report": report}), self.comment.memory.seen, self.approval
         )
 
-    def tell(self, result: GateResult, run: WorkflowRun, remark: str = "", labels: Iterable[str] = ()) -> str:
+    def tell(
+        self, result: GateResult, run: WorkflowRun, remark: str = "", labels: Iterable[str] = (), always: bool = True
+    ) -> str:
         """Takes what `accept` gave, and says what became of it."""
-        if result.verdict == "skipped" and self.comment.id is None:
+        # A comment that is there is always brought up to date, or it would go on saying `fail`.
+        if self.comment.id is None and (result.verdict == "skipped" or not (always or result.fails)):
             return "There is nothing to comment on."
         # Of several runs on one commit the last to end has the word, since it has outlived the others.
         if self._has_moved_on(run.head):

@@ -16,6 +16,7 @@ from bench_ci.github.environment import sign_git_in
 from bench_ci.github.event import run_url
 from bench_ci.github.fork_comment import post_for
 from bench_ci.github.gating import Gating, leave_cause
+from bench_ci.github.ignored_paths import ONLY_IGNORED, changes_only_ignored
 from bench_ci.github.inputs import WORKFLOW_KEY
 from bench_ci.github.job import JobContext, new_folder, ready_to_measure
 from bench_ci.github.lost_store import why_store_is_lost
@@ -42,7 +43,7 @@ def plan(job: JobContext) -> None:
         print("This label has nothing to do with the matrix, so the last verdict stands.")
         step.output("unrelated", "true")
         return
-    inputs.arguments  # noqa: B018 - a fault in them is found before any machine starts
+    _ = inputs.arguments, inputs.comments_on_a_pass  # a fault in them is found before any machine starts
     if fault := why_store_is_lost(inputs["store"]):
         raise InputError(fault)
     labels, warnings = current_labels(api, event) if event.proposes else (None, [])
@@ -51,8 +52,8 @@ def plan(job: JobContext) -> None:
     if taken_off := [label for label in earlier if label not in map(str.casefold, labels or ())]:
         labels = [*(labels or ()), *taken_off]
     history = []
+    sign_git_in(inputs["token"])
     try:
-        sign_git_in(inputs["token"])
         history = load_recent(inputs["store"] or None)
     except BenchError as error:
         warnings.append(f"No durations could be read, so shards are balanced by count: {error}")
@@ -60,15 +61,16 @@ def plan(job: JobContext) -> None:
         step.annotate("warning", "bench-ci", warning)
     made = make_plan(path, labels, history)
     made.notes += [f"The label {label} was taken off, but counts until the next push." for label in taken_off]
+    if changes_only_ignored(event, inputs):
+        made.runners, made.notes = [], [ONLY_IGNORED]
     jobs = planning.matrix_jobs(made)
     print(describe_plan(made))
     file = new_folder() / "plan.json"
     write_atomically(file, json.dumps(made.as_json()).encode())
     step.output("file", file)
-    step.output("jobs", json.dumps(jobs))
+    step.output("jobs", planning.as_output(jobs))
     step.output("count", len(jobs))
-    step.output("artifacts", f"bench-ci-{inputs.key(*WORKFLOW_KEY)}")
-    step.output("upload", str(bool(inputs["store"]) and not event.proposes).lower())
+    step.output("key", inputs.key(*WORKFLOW_KEY))
 
 
 def prepare(job: JobContext) -> None:
@@ -78,9 +80,12 @@ def prepare(job: JobContext) -> None:
     results.mkdir()
     step.output("results", results)
     step.output("artifact", f"bench-ci-results-{uuid.uuid4().hex[:8]}")
+    _ = inputs.comments_on_a_pass  # a fault in it is found before measuring
     if event.proposes:
         sign_git_in(inputs["token"])
         step.output("base", fetch_base(event, Path.cwd()))
+    if changes_only_ignored(event, inputs):
+        step.output("ignored", "true")
 
 
 def measure(job: JobContext) -> int:
@@ -112,7 +117,7 @@ def gate(job: JobContext) -> int:
         with gating.reporting_failure("(upload)"):
             print(describe_upload(upload_results([inputs["results"]], inputs["store"], gating.results)))
     labels = (gating.plan.labels if gating.plan else None) or []
-    result = publish(step, event, job.api, result, inputs.comment_key, new_folder(), labels)
+    result = publish(step, event, job.api, result, inputs.comment_key, new_folder(), labels, inputs.comments_on_a_pass)
     return gating.exit_code or int(result.fails)
 
 

@@ -48,6 +48,8 @@ def _changes(old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[str]:
             yield f"changes `{name}` from {old.get(name) or 'its default'} to {new.get(name) or 'its default'}"
     kept = new.get("benchmarks", "").split()
     yield from (f"no longer runs {name}" for name in old.get("benchmarks", "").split() if name not in kept)
+    ignored = old.get("paths-ignore", "").split()
+    yield from (f"now ignores changes to {glob}" for glob in new.get("paths-ignore", "").split() if glob not in ignored)
     if old.get("args") != new.get("args"):
         try:
             yield from list(_changed_arguments(*(Arguments.parse(one.get("args", "")) for one in (old, new))))

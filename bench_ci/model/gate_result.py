@@ -17,7 +17,7 @@ class GateResult(BaseModel):
     proposed: bool = False
     """Whether it is of a pull request, where a label can accept findings."""
     asked: bool = True
-    """False when a pull request's labels choose no job."""
+    """False when a pull request's labels choose no job, or it changes only ignored paths."""
     accepted_rows: list[Row] = []
     accepted_policy_changes: list[PolicyChange] = []
     accepted_by: str = ""

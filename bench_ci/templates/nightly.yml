@@ -17,7 +17,7 @@ jobs:
       matrix: matrices/bench.yaml
       store: git:bench-results
       python-version: "3.12"
-      install: pip install torch numpy # and whatever else your code imports
+      install: bash .github/bench-install.sh
 
   alerts:
     needs: bench
@@ -31,6 +31,6 @@ jobs:
       matrix: matrices/bench.yaml
       store: git:bench-results
       python-version: "3.12"
-      install: pip install torch numpy # the same as above
+      install: bash .github/bench-install.sh
       bisect: true
       dashboard: artifact

@@ -18,4 +18,6 @@ jobs:
     with:
       matrix: matrices/bench.yaml
       python-version: "3.12"
-      install: pip install torch numpy # and whatever else your code imports
+      install: bash .github/bench-install.sh
+      paths-ignore: docs/** **/*.md **/*.rst # a change to these alone passes without being measured
+      comment: always # or on-failure

@@ -19,6 +19,7 @@ PUBLISHED = ("action.yml", "upload-stats", "comment", ".github", "bench_ci", "im
 
 def publish(folder):
     """A copy that stands for org/bench-ci@v1. act does not know `uses: $/…`, so that is spelled out."""
+    folder.mkdir(exist_ok=True)
     for name in (*PUBLISHED, "README.md", *(path.name for path in ROOT.glob("LICEN[CS]E*"))):
         if (ROOT / name).is_dir():
             shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))

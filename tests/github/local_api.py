@@ -1,5 +1,6 @@
 """The part of GitHub's REST API that we use, on loopback. `description.py` holds its traffic against the real one's."""
 
+import hashlib
 import io
 import json
 import re
@@ -18,6 +19,7 @@ REPOSITORY = "acme/kernels"
 PREFIX = "/api/v3"  # as on Enterprise Server, so that a client which drops the path is caught
 WRITER, READER, PERSON = "writer-token", "reader-token", "person-token"
 BOT = {"login": "github-actions[bot]", "type": "Bot"}
+RATE_LIMIT = 1000  # for a repository's workflows in an hour, which no test lasts
 
 
 @dataclass
@@ -29,6 +31,8 @@ class Exchange:
     body: object
     status: int = 0
     answer: object = None
+    counted: bool = True
+    """Toward the rate limit, as all are but those answered by 304."""
 
 
 @dataclass
@@ -119,12 +123,17 @@ class LocalGitHub:
         if fault:
             self.faults.remove(fault)
             return fault.status, {"message": fault.message}, fault.headers
-        return request.status, request.answer, headers
+        if (request.method, request.status) == ("GET", 200):
+            tag = f'W/"{hashlib.sha256(json.dumps(request.answer).encode()).hexdigest()}"'
+            request.counted, headers = request.headers.get("If-None-Match") != tag, headers | {"ETag": tag}
+        return (request.status, request.answer, headers) if request.counted else (304, None, headers)
 
     def _route(self, request):
         token = request.headers.get("Authorization", "").removeprefix("Bearer ")
         if token not in (WRITER, READER, PERSON):
             return 401, {"message": "Bad credentials"}, {}
+        if sum(one.counted for one in self.traffic) > RATE_LIMIT:
+            return 403, {"message": "API rate limit exceeded"}, {"retry-after": 3600}
         if (request.method != "GET" and token == READER) or (request.path == f"{PREFIX}/user" and token != PERSON):
             return 403, {"message": "Resource not accessible by integration"}, {}
         if request.path == f"{PREFIX}/user":

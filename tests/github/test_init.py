@@ -10,7 +10,7 @@ from helpers import bench_ci, write
 from made_up import record, results
 from store import servers
 
-from bench_ci.commands.scaffold import EXAMPLE, FILES, MATRIX, NIGHTLY, Scaffold
+from bench_ci.commands.scaffold import EXAMPLE, FILES, MATRIX, NIGHTLY, SCRIPT, Scaffold
 from bench_ci.model.results_file import write_results
 from bench_ci.util.errors import InputError
 
@@ -87,6 +87,7 @@ def test_a_store_that_the_nightly_could_not_use_is_refused(store, endpoint, said
 def test_the_next_steps_are_those_that_are_left(tmp_path):
     first = bench_ci("init", "--store", "s3://bucket", "--install", "pip install torch", cwd=tmp_path).out
     assert "replace org/bench-ci" in first and "BENCH_AWS_WRITE_ROLE" in first and "`install`" not in first
+    assert "If that copy is private" in first
     again = bench_ci("init", "--store", "gs://bucket", cwd=tmp_path).out
     assert "changed no workflow that was kept" in again and "BENCH_GOOGLE" not in again
 
@@ -97,13 +98,10 @@ def test_its_matrix_gives_the_ids_that_the_bare_command_does(tmp_path):
     assert by_matrix == bare != ""
 
 
-@pytest.mark.parametrize("flags", [[], ["--install", "pip install ."]])
-def test_a_pytest_suite_gets_pytest_or_a_reminder(tmp_path, flags):
+def test_a_command_of_the_user_s_gets_no_script_and_a_reminder_of_pytest(tmp_path):
     write(tmp_path / "benchmarks/test_ops.py", "def test_abs(benchmark):\n    benchmark(abs, 1)\n")
-    said = bench_ci("init", *flags, cwd=tmp_path).out
-    installs = re.findall(r"install: (.*)", "".join(file.read_text() for file in tmp_path.glob(".github/*/*")))
-    assert ["pytest" in command for command in installs] == [not flags] * 3
-    assert ("installs pytest" in said) == bool(flags) and not (tmp_path / EXAMPLE).exists()
+    said = bench_ci("init", "--install", "pip install .", cwd=tmp_path).out
+    assert "installs pytest" in said and not (tmp_path / EXAMPLE).exists() and not (tmp_path / SCRIPT).exists()
 
 
 @pytest.fixture

@@ -89,6 +89,16 @@ def test_loosened_args_are_listed_and_can_be_accepted(consumer, github, step, tm
     assert step("gate", "pull_request", event, benchmarks="micro", args="--threshold 9%").code == 0
 
 
+def test_a_pull_request_cannot_ignore_itself(consumer, github, step, variables):
+    workflow = "jobs: {bench: {steps: [{with: {benchmarks: micro, paths-ignore: '%s'}}]}}"
+    variables["GITHUB_WORKFLOW_REF"] = "acme/kernels/w.yml@refs/heads/main"
+    consumer.commit({"w.yml": workflow % "docs/**"})
+    event, given = consumer.propose({"w.yml": workflow % "docs/** **"}), {"benchmarks": "micro", "paths_ignore": "**"}
+    assert "ignored" not in step("prepare", "pull_request", event, **given).outputs
+    step("gate", "pull_request", event, **given)
+    assert "now ignores changes to" in github.bodies()[0]
+
+
 @pytest.mark.parametrize(
     ("given", "budget"), [({}, 16200), ({"TIMEOUT_MINUTES": "20"}, 900), ({"ARGS": "--budget 1m"}, 60)]
 )

@@ -53,10 +53,7 @@ def test_a_merge_queue_has_its_own_base_and_its_pull_request_s_labels(consumer, 
     consumer.check_out("main")
     payload = {"merge_group": {"base_sha": base, "head_ref": f"refs/heads/gh-readonly-queue/main/pr-7-{base}"}}
     assert fetch_base(Event("merge_group", payload), consumer.checkout) == base
-    assert step("plan", "merge_group", payload, matrix="m.yaml", store="git:results").outputs.items() >= {
-        ("count", "2"),
-        ("upload", "false"),
-    }
+    assert step("plan", "merge_group", payload, matrix="m.yaml", store="git:results").outputs["count"] == "2"
 
 
 def test_a_checkout_of_another_user_can_be_read_as_in_a_container_job(consumer, step, monkeypatch):
@@ -105,6 +102,56 @@ def test_with_no_job_selected_only_a_loosening_fails(consumer, github, step, val
     assert (done.code, done.outputs["verdict"]) == (int(verdict == "fail"), verdict)
     assert "No job is selected" in done.summary
     assert ["is loosened from 1 ms" in body for body in github.bodies()] == [True] * (verdict == "fail")
+
+
+def test_no_output_of_the_plan_spells_a_word_that_might_be_a_secret(consumer, step):
+    labels = ["self-hosted", "bench-ci", 'é "\\ 🚀']
+    consumer.commit(
+        {"m.yaml": json.dumps({"runners": {"bench": {"labels": labels}}, "benchmarks": ["micro"]}, ensure_ascii=False)}
+    )
+    consumer.check_out("main")
+    outputs = step("plan", matrix="m.yaml").outputs
+    assert json.loads(outputs["jobs"])[0]["runs-on"] == labels
+    del outputs["file"]  # which stays within the job
+    assert not re.search("[g-tv-z]", " ".join(outputs.values()).replace("false", ""))
+
+
+@pytest.mark.parametrize(
+    ("files", "measured"),
+    [
+        ({"README.md": "a", "docs/é/conf.py": "a", "lib/NOTES.md": "a"}, False),
+        ({"README.md": "a", "lib/docs/a.py": "a"}, True),
+        ({"lib.py": None, "docs/lib.py": "kernel = abs"}, True),
+        ({"m.yaml": "benchmarks: [micro]\n#"}, True),
+    ],
+    ids=["docs", "code", "moved", "matrix"],
+)
+def test_a_change_to_ignored_paths_alone_is_not_measured_and_passes(consumer, github, step, files, measured):
+    consumer.commit({"m.yaml": "benchmarks: [micro]", "lib.py": "kernel = abs"})
+    event, given = consumer.propose(files), {"paths_ignore": "docs/** **/*.md\n*.yaml"}
+    planned = step("plan", "pull_request", event, matrix="m.yaml", **given).outputs
+    prepared = step("prepare", "pull_request", event, benchmarks="m.yaml", **given).outputs
+    assert (planned["count"], prepared.get("ignored")) == (("1", None) if measured else ("0", "true"))
+    assert step("plan", matrix="m.yaml", **given).outputs["count"] == "1"
+    for inputs in ({"matrix": "m.yaml", "plan": planned["file"]}, {"benchmarks": "m.yaml", "ignored": "true"}):
+        if not measured:
+            done = step("gate", "pull_request", event, outcome="skipped", **inputs)
+            assert (done.code, done.outputs["verdict"]) == (0, "skipped") and "paths-ignore" in done.summary
+    assert not github.writes
+
+
+@pytest.mark.parametrize("wrong", [{"paths_ignore": "docs/** !docs/a.py"}, {"comment": "on-fail"}])
+def test_a_wrong_input_is_refused_before_anything_is_measured(step, wrong):
+    assert [step(name, matrix="m.yaml", **wrong).code for name in ("plan", "prepare")] == [2, 2]
+
+
+def test_on_failure_starts_a_comment_only_then_and_keeps_it_current(consumer, github, step, tmp_path):
+    write_results(results(record()), tmp_path / "results/results-1.json")
+    event, said = consumer.propose({"a": "b"}), []
+    for outcome in ("success", "failure", "success"):
+        step("gate", "pull_request", event, benchmarks="micro", comment="on-failure", outcome=outcome)
+        said.append(re.findall(r"bench-ci: (\w+)", "".join(github.bodies())))
+    assert said == [[], ["fail"], ["pass"]]
 
 
 def test_without_a_plan_the_gate_fails_and_says_so(consumer, github, step):

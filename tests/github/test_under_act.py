@@ -60,6 +60,7 @@ ONE_STEP_WORKFLOW = """
             with:
               benchmarks: benchmarks
               store: git:bench-results
+              paths-ignore: docs/** **/*.md
               args: --threads 1 --threshold 50% --rounds 1 --pass-env STAND_INS
           - if: always()
             env:
@@ -201,6 +202,24 @@ def test_a_lost_shard_fails_the_gate(consumer, run, github):
     assert outcome.jobs[:4] == [("plan", "success"), ("shard", "success"), ("shard", "success"), ("gate", "failure")]
     assert [results["shard"]["index"] for results in outcome.results()] == [1]
     assert "**missing** `cpu shard 2/2`" in github.bodies()[0]
+
+
+@pytest.mark.parametrize("dropped", ["count", r"\w+"], ids=["count", "all"])
+def test_an_output_that_github_drops_fails_the_gate(consumer, run, tmp_path, dropped):
+    """As it drops one that holds a secret's value, which act does not."""
+    workflow = act.publish(tmp_path / "published") / act.REUSABLE[0]
+    workflow.write_text(
+        re.sub(rf"(?m)^( +{dropped}: )\$\{{\{{ steps\.plan\.outputs\.(?!file).*", r"\1''", workflow.read_text())
+    )
+    outcome = act.run(consumer, workflow.parents[2], run.args[2], PR, "pull_request", consumer.propose({"a": "b"}))
+    assert outcome.jobs[:2] == [("plan", "success"), ("gate", "failure")]
+
+
+@pytest.mark.parametrize("workflow", [PR, ONE_STEP])
+def test_a_change_to_docs_alone_measures_nothing_and_its_check_passes(consumer, run, github, workflow):
+    outcome = run(workflow, "pull_request", consumer.propose({"README.md": "words", "docs/conf.py": ""}))
+    assert outcome.code == 0 and ("gate" if workflow == PR else "bench", "success") in outcome.jobs
+    assert outcome.noted("outputs") == ["skipped"] and not outcome.results() and not github.writes
 
 
 def test_a_nightly_lands_in_the_bucket_though_its_gate_fails(consumer, run, monkeypatch):

@@ -8,8 +8,12 @@ import pytest
 import yaml
 from helpers import bench_ci, commit_all, git, write
 from manual import PAGES
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from bench_ci.cli.options import parse_request
+from bench_ci.execute.prepare.projects import read_toml
+from bench_ci.github.bootstrap import LOCK
 from bench_ci.github.inputs import WORKFLOW_KEY, Arguments
 from bench_ci.github.repeating import REPEATING_STEP
 from bench_ci.plan.jobs import make_plan
@@ -84,6 +88,33 @@ def test_others_actions_are_pinned_and_nothing_is_pasted_into_a_script(file):
     assert not [step for owner in owners for step in owner.get("steps", []) if "${{" in step.get("run", "")]
 
 
+def test_the_manual_s_examples_pin_others_actions_too():
+    pins = {pin for file in FILES for pin in re.findall(r"uses: (\S+ # \S+)", file.read_text())}
+    assert set() < set(re.findall(r"uses: (?!org/bench-ci)(\w.*)", DOCS)) <= pins
+
+
+def test_no_checkout_leaves_the_token_or_a_partial_clone_behind():
+    """A self-hosted runner keeps the clone, and its next job would find objects missing and no token to fetch them."""
+    texts = [*re.findall(r"(?s)```yaml\n(.*?)```", DOCS), *(one.read_text() for one in FILES if one.stem != "release")]
+    documents = [document for document in map(yaml.safe_load, texts) if isinstance(document, dict)]
+    steps = [step for one in documents for job in one.get("jobs", {}).values() for step in job.get("steps", [])]
+    checkouts = [step.get("with", {}) for step in steps if step.get("uses", "").startswith("actions/checkout")]
+    assert len(checkouts) > 10
+    for given in checkouts:
+        assert given.get("persist-credentials") is False and not given.keys() & {"filter", "sparse-checkout"}
+
+
+def test_the_lock_has_hashes_of_all_that_we_need_and_names_no_place():
+    """`.ci/update-lock` writes it."""
+    text = re.sub(r"#.*|\\\n", "", LOCK.read_text())
+    lines = [line.partition(" --hash=sha256:") for line in text.splitlines() if line.strip()]
+    assert all(hashed for _, hashed, _ in lines) and "/" not in text
+    locked = [Requirement(line) for line, *_ in lines]
+    for needed in map(Requirement, read_toml(ROOT / "pyproject.toml")["project"]["dependencies"]):
+        versions = [str(one.specifier)[2:] for one in locked if canonicalize_name(needed.name) == one.name]
+        assert versions and all(version in needed.specifier for version in versions), f"run .ci/update-lock: {needed}"
+
+
 def test_jobs_that_run_benchmarks_hold_no_credentials():
     shard = load(REUSABLE)["jobs"]["shard"]
     assert shard["permissions"] == {"contents": "read"}
@@ -134,6 +165,40 @@ def test_a_release_moves_its_major_tag_but_never_backwards(tmp_path):
     for tag, code in (("v1.10.0", 0), ("v1.9.1", 0), ("v1.11.0-rc1", 2)):
         assert subprocess.run([ROOT / ".github/move-major-tag", tag], cwd=clone, capture_output=True).returncode == code
         assert git(origin, "rev-parse", "v1").strip() == commits["v1.10.0"]
+
+
+# GitHub's rules for the workflow's own token, with immutable releases. The file `strong` stands for RELEASE_TOKEN.
+TAG_RULES = """#!/bin/bash
+read -r _ new ref
+! grep -qxF "${ref#refs/tags/}" released || { echo "Cannot update this protected ref"; exit 1; }
+[[ -e strong ]] || git diff --quiet main "$new" -- .github/workflows ||
+    { echo 'refused without `workflows` permission'; exit 1; }
+"""
+
+
+def test_a_refused_major_tag_fails_the_release_and_says_what_to_do(tmp_path):
+    origin, clone = tmp_path / "origin", tmp_path / "clone"
+    for tag in ("v1.0.0", "v1.1.0"):
+        commit_all(write(origin / ".github/workflows/a.yml", tag).parents[2])
+        git(origin, "tag", tag)
+    git(origin, "tag", "v1", "v1.0.0")
+    write(origin / ".git/hooks/pre-receive", TAG_RULES).chmod(0o755)
+    git(tmp_path, "clone", "-q", str(origin), str(clone))
+
+    def move(*released):
+        write(origin / ".git/released", "\n".join(["v1.0.0", "v1.1.0", *released]))
+        done = subprocess.run([ROOT / ".github/move-major-tag", "v1.1.0"], cwd=clone, capture_output=True, text=True)
+        moved = git(origin, "rev-parse", "v1") == git(origin, "rev-parse", "v1.1.0")
+        assert moved == (done.returncode == 0)
+        git(origin, "tag", "--force", "v1", "v1.0.0")
+        return done.stderr
+
+    assert move() == ""
+    assert "v1 has no release of its own" in move("v1")
+    commit_all(write(origin / ".github/workflows/a.yml", "main has moved on").parents[2])
+    assert "Create the secret RELEASE_TOKEN" in move()
+    write(origin / ".git/strong", "")
+    assert move() == ""
 
 
 def test_init_writes_at_the_root_and_overwrites_nothing(tmp_path):

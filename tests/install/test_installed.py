@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -69,3 +70,14 @@ def test_a_suite_and_the_quickstart_matrix_are_measured(installed, tmp_path):
         # Without the shipped target, this row would be `new`.
         assert done.code == 0 and done.row(metric="graph_breaks")["verdict"] == "pass"
         assert str(installed.folder) not in done.out
+
+
+def test_the_action_installs_itself_from_the_lock(installed, tmp_path):
+    env = os.environ | {"RUNNER_TEMP": str(tmp_path), "GITHUB_OUTPUT": str(tmp_path / "outputs")}
+    env["PATH"] = f"{installed.folder}/bin:{os.defpath}"
+    subprocess.run([ROOT / ".github/actions/install/install.sh"], env=env, check=True)
+    python = Path((tmp_path / "outputs").read_text().strip().removeprefix("python="))
+    assert files(next(python.parents[1].glob("lib/*/site-packages/bench_ci"))) == files(installed.package)
+    modules = "bench_ci.github.main, bench_ci.store.s3, bench_ci.store.gcs, bench_ci.store.parquet"
+    subprocess.run([python, "-I", "-c", f"import {modules}, bench_ci.execute.containers.image"], check=True)
+    subprocess.run([installed.folder / "bin/pip", "--python", python, "check"], check=True)

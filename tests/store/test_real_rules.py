@@ -5,6 +5,7 @@ import re
 
 import pytest
 from google.auth import identity_pool
+from google.auth.exceptions import RefreshError
 from google.cloud.storage import Client
 from store.samples import parquet_values, run
 from store.servers import free_port
@@ -19,7 +20,6 @@ only_gcs = pytest.mark.parametrize("bucket", ["gs"], indirect=True)
 SIGNED_IN = {
     "/identity": {"value": "the job's identity"},
     "/exchange": {"access_token": "federated", "expires_in": 3600},
-    "/writer:generateAccessToken": {"accessToken": "impersonated", "expireTime": "2999-01-01T00:00:00Z"},
 }
 
 
@@ -63,7 +63,6 @@ def signing_in(proxy, monkeypatch):
         "urn:ietf:params:oauth:token-type:jwt",
         token_url=f"{proxy.endpoint}/exchange",
         credential_source={"url": f"{proxy.endpoint}/identity"},
-        service_account_impersonation_url=f"{proxy.endpoint}/writer:generateAccessToken",
     )
     proxy.fault = answer
     monkeypatch.setattr(gcs, "Client", lambda project: Client(project, credentials))
@@ -71,20 +70,23 @@ def signing_in(proxy, monkeypatch):
 
 
 @only_gcs
-def test_an_outage_at_any_step_of_signing_in_is_waited_out(bucket, signing_in):
+def test_an_outage_at_either_step_of_signing_in_is_waited_out(bucket, signing_in):
     signing_in["/identity"].append((503, "upstream connect error"))
     signing_in["/exchange"].append((503, {"error": "temporarily_unavailable"}))
-    signing_in["/writer:generateAccessToken"].append((503, {"error": {"code": 503, "status": "UNAVAILABLE"}}))
     assert upload([run()], bucket)[0].created and not any(signing_in.values())
 
 
 @only_gcs
-@pytest.mark.parametrize(
-    ("path", "status", "error"),
-    [("/exchange", 400, "invalid_grant"), ("/writer:generateAccessToken", 403, {"code": 403})],
-)
-def test_a_refused_sign_in_is_not_tried_again(bucket, signing_in, path, status, error):
-    signing_in[path] += [(status, {"error": error})] * Objects.tries
-    with pytest.raises(ServiceError, match="signing in failed"):
+def test_a_refused_sign_in_is_not_tried_again(bucket, signing_in):
+    signing_in["/exchange"] += [(400, {"error": "invalid_grant"})] * Objects.tries
+    with pytest.raises(ServiceError, match=r"signing in failed.*invalid_grant"):
         upload([run()], bucket)
-    assert len(signing_in[path]) == Objects.tries - 1
+    assert len(signing_in["/exchange"]) == Objects.tries - 1
+
+
+@only_gcs
+@pytest.mark.parametrize(("code", "passes"), [(503, True), (403, False)])
+def test_impersonation_is_tried_again_by_the_status_in_its_reply(bucket, code, passes):
+    """google-auth sends that request to Google alone, so this is the error as it would raise it."""
+    error = RefreshError("Unable to acquire impersonated credentials", json.dumps({"error": {"code": code}}))
+    assert gcs.Gcs("any", "").may_pass(error) == passes
