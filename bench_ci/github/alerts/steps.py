@@ -1,6 +1,5 @@
 """The steps of the alerts workflow."""
 
-import json
 import os
 import time
 from pathlib import Path
@@ -21,7 +20,7 @@ from bench_ci.github.environment import sign_git_in
 from bench_ci.github.event import run_url
 from bench_ci.github.inputs import Inputs
 from bench_ci.github.job import JobContext, new_folder, ready_to_measure
-from bench_ci.github.planning import matrix_jobs
+from bench_ci.github.planning import as_output, matrix_jobs
 from bench_ci.github.step import SUMMARY_BYTES
 from bench_ci.model.answer import Answer
 from bench_ci.model.plan import Plan
@@ -79,9 +78,9 @@ def candidates(job: JobContext) -> None:
     file = new_folder() / "worklist.json"
     write_atomically(file, worklist.model_dump_json().encode())
     step.output("file", file)
-    step.output("jobs", json.dumps(jobs))
+    step.output("jobs", as_output(jobs))
     step.output("count", len(jobs))
-    step.output("artifacts", f"bench-ci-alerts-{_key(inputs)}")
+    step.output("artifacts", f"alerts-{_key(inputs)}")  # without our name, which may be a secret's value
 
 
 def confirm(job: JobContext) -> None:
