@@ -23,6 +23,11 @@ def work_digest(profile: WorkProfile) -> str:
     kinds = (
         [(name, one.calls, one.code) for name, one in profile.functions.items() if one.own],
         [(name, sum(inputs.values()), sorted(inputs)) for name, inputs in profile.operators.items()],
+        [
+            (f"c10d::{name} of {size} B", calls, [])
+            for name, sizes in profile.collectives.items()
+            for size, calls in sizes.items()
+        ],
     )
     kept = [one for kind in kinds for one in sorted(kind, key=lambda one: (-one[1], one[0]))[:MOST_OF_A_KIND]]
     lines = [f"{' '.join(name.split())} {calls} {digest(*hashed, length=4)}" for name, calls, hashed in kept]
