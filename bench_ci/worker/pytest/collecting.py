@@ -98,7 +98,7 @@ class Collecting(Invocation):
         sources = [self._source(function, item.path) for function in (item.function, *fixtures)]
         parts = [f"{name}={discovery.label(value)}" for name, value in sorted(_parameters(item).items())]
         parts.append(_ONLY_CHOOSING.sub("", "\0".join(["", *self.arguments])))
-        current, former = (
+        current, former, _ = (
             short_hash(self.placeless("\n".join([*some, *parts]))) for some in zip(*sources, strict=True)
         )
         return Fingerprint(current, former)
