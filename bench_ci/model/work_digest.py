@@ -6,6 +6,7 @@ operator's inputs, or of the code of one of the repository's functions.
 
 import re
 from collections.abc import Iterator
+from itertools import chain, zip_longest
 
 from bench_ci.protocol import WorkProfile
 from bench_ci.util.digest import digest
@@ -20,8 +21,10 @@ def work_digest(profile: WorkProfile) -> str:
     """Empty where the counts vary from call to call."""
     if profile.concurrent:
         return ""
+    # A comprehension is part of its function's code, and from Python 3.12 on no call of its own.
+    own = {name: one for name, one in profile.functions.items() if one.own and not name.endswith("comp>")}
     kinds = (
-        [(name, one.calls, one.code) for name, one in profile.functions.items() if one.own],
+        [(name.replace(".<locals>", ""), one.calls, one.code) for name, one in own.items()],
         [(name, sum(inputs.values()), sorted(inputs)) for name, inputs in profile.operators.items()],
         [
             (f"c10d::{name} of {size} B", calls, [])
@@ -35,7 +38,7 @@ def work_digest(profile: WorkProfile) -> str:
 
 
 def differences(old: str, new: str, same_python: bool) -> Iterator[str]:
-    """The most telling first. Another Python compiles the same source to other code."""
+    """Each kind of difference has a line before any has a second. Code has another hash under another Python."""
     if not old or not new:
         return
     before, after = ({name: (int(calls), mark) for name, calls, mark in _LINE.findall(text)} for text in (old, new))
@@ -47,12 +50,18 @@ def differences(old: str, new: str, same_python: bool) -> Iterator[str]:
     ]
     calls = {name: (before.get(name, (0,))[0], after.get(name, (0,))[0]) for name in names}
     altered = [name for name in names if name in before and name in after and before[name][1] != after[name][1]]
-    yield from (f"`{name}` has other code" for name in altered if "::" not in name and same_python)
-    for name in sorted(names, key=lambda name: (name in BOOKKEEPING, -abs(calls[name][1] - calls[name][0]))):
-        if calls[name][0] != calls[name][1]:
-            yield "`{}` {:,} → {:,} calls".format(name, *calls[name])
-        elif name in altered and "::" in name:
-            yield f"`{name}` takes other shapes, types or strides"
+    moved = [name for name in names if calls[name][0] != calls[name][1]]
+    moved.sort(key=lambda name: (name in BOOKKEEPING, -abs(calls[name][1] - calls[name][0])))
+    recounted = {name: "`{}` {:,} → {:,} calls".format(name, *calls[name]) for name in moved}
+    reshaped = [name for name in altered if "::" in name and name not in recounted]
+    reshaped.sort(key=BOOKKEEPING.__contains__)
+    kinds = (
+        [f"`{name}` has other code" for name in altered if "::" not in name and same_python],
+        [line for name, line in recounted.items() if "::" in name],
+        [line for name, line in recounted.items() if "::" not in name],
+        [f"`{name}` takes other shapes, types or strides" for name in reshaped],
+    )
+    yield from filter(None, chain.from_iterable(zip_longest(*kinds)))
 
 
 # Other operators call these for themselves, so they come last.

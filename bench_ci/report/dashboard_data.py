@@ -105,6 +105,7 @@ def _change(timeline: Timeline, finding: Finding) -> Json:
     old, new = ("", "") if work is None or finding.series is None else work[finding.case, at - 1 : at + 1]
     return {name: getattr(change, name) for name in _SHOWN} | {
         "culprit": change.answer.culprit,
+        "paired": bool(change.answer.interval and change.answer.interval[0] == change.moved),
         "of": finding.case,
         "night": at,
         "wholeCase": finding.series is None,

@@ -80,6 +80,7 @@ def test_only_a_clone_of_what_was_measured_gives_its_origin(tmp_path):
 
 def digest_of(code="1", **operators):
     functions = {"m.py:f": Function("f", "m.py", own=True, calls=1, code=[code]), "torch.py:g": Function("g", calls=9)}
+    functions["m.py:f.<locals>.<listcomp>"] = Function("<listcomp>", "m.py", own=True, calls=int(code))
     return work_digest(WorkProfile(functions, {f"aten::{name}": inputs for name, inputs in operators.items()}))
 
 

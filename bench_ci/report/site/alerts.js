@@ -19,7 +19,7 @@ function changeColumns(changes, first, withWork = false) {
     ["State", state],
     numbers && ["Before", (change) => amount(change.old, change.unit), true],
     numbers && ["After", (change) => amount(change.new, change.unit), true],
-    numbers && ["Change", (change) => signed(change.moved), true],
+    numbers && ["Change", (change) => [signed(change.moved), change.paired && h("small", "paired")], true],
     changes.some((change) => change.eager_ratio) && ["Eager", (change) => percent(change.eager_ratio, 1), true],
   ].filter(Boolean);
 }
