@@ -101,6 +101,14 @@ def steps_in_a_project(series: list[np.ndarray], like: Callable[[int, int], list
         print_row(f"{step:.0%}", *cells, found(at_once, ours(group)[1]))
 
 
+def real_findings(series: list[np.ndarray], like: Callable[[int, int], list[np.ndarray]]) -> None:
+    """Unchanged, and so with all their slow wander, but held to the bar of a large project."""
+    confirmed = ours(series + like(PROJECT - len(series), max(map(len, series))))[1]
+    refuted = [is_refuted(values, *one) for values, alarms in zip(series, confirmed, strict=False) for one in alarms]
+    points = sum(map(len, series))
+    print(f"\nAmong {PROJECT:,}: {len(refuted)} findings in {points:,} real points, {sum(refuted)} refuted.")
+
+
 def score(name: str, series: list, real: bool, onsets: list[int], plain: list[Alarms], planted: list[list]) -> None:
     false = sum(
         not real or is_refuted(values, *alarm) for values, alarms in zip(series, plain, strict=True) for alarm in alarms
@@ -152,6 +160,8 @@ def measure(file: str | None, tuning: bool, peers: bool) -> None:
     print(f"\n## {Path(file).name if file else 'Simulated: ' + ', '.join(NOISES)}\n")
     false_findings(like)
     steps_in_a_project(series if file else like(180, 100), like, seed)
+    if file:
+        real_findings(series, like)
     beside_peers(series, bool(file), 30 if file else 60, peers)
 
 

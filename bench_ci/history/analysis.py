@@ -14,7 +14,7 @@ from bench_ci.history.finding import Finding
 from bench_ci.history.levels import Levels
 from bench_ci.history.segments import rounded
 from bench_ci.history.suspicions import Passing
-from bench_ci.model.alert import FOLLOW_LATENCY, Alert, Change, is_alarming
+from bench_ci.model.alert import Alert, Change, is_alarming
 from bench_ci.model.answer import RangeAnswer
 from bench_ci.model.metrics import THRESHOLD
 from bench_ci.model.timeline import Timeline
@@ -117,7 +117,9 @@ def _urgency(change: Change) -> tuple[bool, bool, int, float]:
 def explain(change: Change) -> str:
     was = "" if change.old is None else show(change.old, change.unit)
     parts = [SUSPECTED * (change.status == "suspected")]
-    parts += [was and (f"drifted from {was}" if change.kind == "drift" else f"was {was}")]
+    # The nights may even have got faster, where noise hides what a paired rerun has shown.
+    earlier = "earlier nights had" if change.evidence == "comparison" else "was"
+    parts += [was and (f"drifted from {was}" if change.kind == "drift" else f"{earlier} {was}")]
     parts += remarks(change) + change.work_changes
     parts += [f"eager {change.eager_ratio - 1:+.1%}"] if change.eager_ratio else []
     parts += [f"{name} {old or 'none'} → {new or 'none'}" for name, (old, new) in change.software.items()]
@@ -132,22 +134,22 @@ def _answer_words(change: Change) -> list[str]:
     answer = change.answer
     said = {
         "": "other cases stepped with it" * (change.evidence == "together"),
-        "confirmed": "confirmed by a paired rerun",
+        "confirmed": "confirmed by a paired rerun" + ", which gives that size" * bool(change.paired),
         "cleared": "not reproduced by a paired rerun",
         "blind": f"its two commits are alike, but {answer.reason}",
         "inconclusive": "a paired rerun did not decide it" + f": {answer.reason}" * bool(answer.reason),
     }[answer.outcome]
-    culprit = f"bisected to {short(answer.culprit)}" if answer.culprit else answer.bisection
+    unfound = answer.bisection and f"no culprit: {answer.bisection}"
     accepted = answer.accepted if change.status == "accepted" else f"more than was {answer.accepted}"
-    return [said, culprit if answer.culprit or not culprit else f"no culprit: {culprit}", answer.accepted and accepted]
+    return [said, f"bisected to {short(answer.culprit)}" if answer.culprit else unfound, answer.accepted and accepted]
 
 
 def _row(change: Change) -> Row:
     moved = None if change.old is None or change.new is None else intervals.change(change.new, change.old)
     row = Row(change.benchmark, change.case, change.device, change.metric, change.verdict, change.new, change.unit)
     row.change, row.baseline, row.commit, row.rerun = moved, change.old, change.commit, change.rerun
-    if change.answer.outcome == "confirmed" and change.answer.interval and change.metric not in FOLLOW_LATENCY:
-        row.change, row.low, row.high = change.answer.interval
+    if change.paired:
+        row.change, row.low, row.high = change.paired
     row.verdict, row.reason = "inconclusive" if change.status == "suspected" else row.verdict, explain(change)
     return row
 

@@ -112,8 +112,9 @@ class Answered:
         if change.status != "open" or change.answer.outcome != "confirmed" or not moved:
             return
         for one in answers:
-            alike = one.answer.outcome in ("cleared", "blind") and one.answer.interval
             later = one.good == change.good and self._first[one.bad] > self._first[change.bad]
-            if later and alike and one.answer.interval and one.answer.interval[0] * moved[0] < moved[0] ** 2 / 3:
+            # A case with the same work on both sides may pass without an interval.
+            left = one.answer.interval[0] if one.answer.interval else 0
+            if later and one.answer.outcome in ("cleared", "blind") and left * moved[0] < moved[0] ** 2 / 3:
                 change.status, change.recovered_at, finding.recovered = "recovered", one.bad, self._first[one.bad]
                 return

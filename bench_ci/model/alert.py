@@ -54,10 +54,17 @@ class Change:
         return self.status in ("open", "suspected")
 
     @property
+    def paired(self) -> tuple[float, float, float] | None:
+        """Its size and interval in a comparison, which knows them better than nights that were measured apart."""
+        return (
+            self.answer.interval if self.answer.outcome == "confirmed" and self.metric not in FOLLOW_LATENCY else None
+        )
+
+    @property
     def moved(self) -> float | None:
-        """By what share. A paired comparison knows that better than nights that were measured apart."""
-        if self.answer.outcome == "confirmed" and self.answer.interval and self.metric not in FOLLOW_LATENCY:
-            return self.answer.interval[0]
+        """By what share."""
+        if self.paired:
+            return self.paired[0]
         return None if self.ratio is None or self.new is None or not self.old else (self.new - self.old) / abs(self.old)
 
     @property

@@ -30,6 +30,7 @@ def test_a_slowdown_is_confirmed_and_bisected_after_its_first_night_and_recovers
         return commits
 
     write(repository / "b.py", PRELUDE + BENCHMARK)
+    write(repository / ".gitignore", "__pycache__/")
     nightly(1)
     culprit, _ = nightly(12, 12)
     suspected = run("history", store)
