@@ -89,8 +89,10 @@ class Detection:
 
     def _suspicion(self, one: Placed) -> Finding:
         at = one.change_point
-        onsets = (other.change_point.onset for other in self._confirmed.get(at.row, ()))
-        return Segments(self.levels, at.row).suspicion(one, max((o for o in onsets if o < at.onset), default=0))
+        onsets = [other.change_point.onset for other in self._confirmed.get(at.row, ())]
+        start = max((onset for onset in onsets if onset < at.onset), default=0)
+        end = min((onset for onset in onsets if onset > at.onset), default=None)
+        return Segments(self.levels, at.row).suspicion(one, start, end)
 
     def _unexplained(self, suspected: list[Placed], now: int | None = None) -> Iterator[Placed]:
         """Neither by a confirmed change nor by the machine, as known at a point or else when each was raised."""

@@ -13,7 +13,7 @@ from bench_ci.model.alert import Evidence
 from bench_ci.model.metrics import least_threshold
 from bench_ci.model.timeline import Series, Timeline
 from bench_ci.stats import common_mode
-from bench_ci.stats.change_points import SEGMENT_POINTS, ChangePoint
+from bench_ci.stats.change_points import LASTING, SEGMENT_POINTS, ChangePoint
 from bench_ci.stats.exact_changes import exact_change_points
 from bench_ci.stats.noise import MEMORY, Ints, logarithm, middle, spread_of
 
@@ -40,8 +40,13 @@ class Placed:
         one, two = self.change_point, other.change_point
         near = abs(one.onset - two.onset) <= _NEAR or (one.onset <= two.raised and two.onset <= one.raised)
         if self.pinned or other.pinned:
-            near = not one.doubt.keys().isdisjoint(two.doubt)
+            near = not one.doubt.keys().isdisjoint(two.doubt) or self._rests_on(other) or other._rests_on(self)
         return one.up == two.up and near
+
+    def _rests_on(self, other: "Placed") -> bool:
+        """A slow point or two just before a step look like its beginning, and the count knows better."""
+        ahead = other.change_point.onset - self.change_point.onset
+        return not self.pinned and other.evidence == "count" and 0 < ahead < LASTING
 
 
 def is_timed(series: Series) -> bool:

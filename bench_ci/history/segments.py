@@ -59,9 +59,9 @@ class Segments:
                 self._close_if_faded(finding, one, level, step)
         return found
 
-    def suspicion(self, one: Placed, start: int = 0) -> Finding:
-        """`start` is where the last confirmed change before it began."""
-        finding = self._finding(one, *self._spans([one], start, len(self.points)))
+    def suspicion(self, one: Placed, start: int = 0, end: int | None = None) -> Finding:
+        """`start` and `end` are where the confirmed changes before and after it begin."""
+        finding = self._finding(one, *self._spans([one], start, end or len(self.points)))
         finding.change.status = "suspected"
         return finding
 

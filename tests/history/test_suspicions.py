@@ -72,6 +72,15 @@ def test_more_work_confirms_a_step_on_its_first_night_and_its_end_too():
     assert (alert.status, alert.recovered_at, alert.recovered_time[:10]) == ("recovered", "c32", "2025-02-02")
 
 
+@pytest.mark.parametrize("slow", [1.2, 1.6])
+def test_a_slow_night_just_before_more_work_is_no_second_change(slow):
+    values = noisy(40, at30=2)
+    values[29] *= slow
+    nights = project(calls=[100] * 30 + [300] * 10, gemv=values)
+    for length in (31, 33, 40):
+        assert told(nights[:length]) == [("gemv", "open", "count", "c30", "c30")]
+
+
 @pytest.mark.parametrize(("sigma", "suspected"), [(0.1, True), (0.002, False)])
 def test_more_work_is_a_suspicion_unless_the_times_rule_a_slowdown_out(sigma, suspected):
     nights = project(calls=[100] * 30 + [105] * 10, gemv=noisy(40, sigma))[:31]
