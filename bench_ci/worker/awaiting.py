@@ -6,6 +6,9 @@ import inspect
 import warnings
 from typing import Any
 
+# Dynamo takes one for a plain function, and an `await` in it can corrupt the process's memory.
+NOT_COMPILABLE = "torch.compile cannot compile an async function; give the parts that compute to ctx.compile"
+
 
 @functools.cache
 def loop() -> asyncio.AbstractEventLoop:
@@ -24,6 +27,10 @@ def loop() -> asyncio.AbstractEventLoop:
 
 def awaited(result: Any) -> Any:
     return loop().run_until_complete(result) if inspect.isawaitable(result) else result
+
+
+def is_async(fn: Any) -> bool:
+    return any(inspect.iscoroutinefunction(one) for one in (fn, getattr(fn, "forward", None), type(fn).__call__))
 
 
 def has_background_tasks() -> bool:

@@ -13,7 +13,7 @@ import torch
 from bench_ci.api import Definition, Workload
 from bench_ci.protocol import Build
 from bench_ci.worker import discovery, ranks, tensors
-from bench_ci.worker.awaiting import awaited
+from bench_ci.worker.awaiting import NOT_COMPILABLE, awaited, is_async
 from bench_ci.worker.compiler import Compiler
 from bench_ci.worker.devices.base import Device
 from bench_ci.worker.errors import CaseError, Skip
@@ -115,6 +115,8 @@ def build(case: Build, definition: Definition, device: Device, compiler: Compile
     if workload.place:
         placement = Placement(device.torch, CASTS.get(settings.dtype), settings.channels_last)
         workload = placement.workload(workload)
+    if compiler.active and not compiler.applied and is_async(workload.fn):
+        raise CaseError(NOT_COMPILABLE)
     fn = workload.fn if compiler.applied else compiler.compile(workload.fn)
     reference = workload.fn if workload.reference is None else workload.reference
     return Built(

@@ -11,6 +11,7 @@ from bench_ci.worker import building, compiler, leaves, placement, ranks, tensor
 from bench_ci.worker.accuracy.observing import Conditions
 from bench_ci.worker.accuracy.procedure import Procedure, Subject
 from bench_ci.worker.accuracy.series import Series
+from bench_ci.worker.awaiting import NOT_COMPILABLE
 from bench_ci.worker.devices.base import Device
 from bench_ci.worker.errors import CaseError, Skip
 from bench_ci.worker.imports import Checkout
@@ -43,8 +44,8 @@ class WorkloadSession(Session):
         super().__init__(self._case, Timer(built.step, cold_cache, own_graph), reference_timer)
 
     def _require_settings(self, output: Any) -> None:
-        if self.step.awaits and self.compiler.active and not compiler.graphs_compiled():
-            raise CaseError("torch.compile cannot compile an async function; give its parts to ctx.compile")
+        if self.step.awaits and self.step.fn is not self.built.workload.fn:
+            raise CaseError(NOT_COMPILABLE)
         self.compiler.require_graphs()
         self.device.end_warm_up()
         outputs = {name: leaf for name, leaf in leaves.flatten(output).items() if isinstance(leaf, Tensor)}

@@ -80,6 +80,11 @@ def test_a_wrong_async_call_is_wrong(accuracy, loop):
     assert accuracy(source).status == "wrong"
 
 
+def test_an_async_function_is_not_given_to_the_compiler(session):
+    with pytest.raises(CaseError, match=r"to ctx\.compile"):
+        session("async def f(): ...\n@benchmark\ndef case(): return Workload(f)", backend="aot_eager")
+
+
 def test_each_call_has_its_own_time(session):
     source = """
         import itertools
