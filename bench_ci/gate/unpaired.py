@@ -45,7 +45,7 @@ def _hold_alone(
         if far_better and expected.source == "target":
             row.reason = f"far better than {wanted}, which is stale; `bench-ci targets update` tightens it"
         return
-    missed = f"misses {wanted}" + (f" by more than {100 * expected.tolerance:.3g}%" if expected.tolerance else "")
+    missed = f"misses {wanted}" + (f" by more than {100 * expected.tolerance:g}%" if expected.tolerance else "")
     row.verdict = "inconclusive"
     if expected.exact:
         # The two may look alike once they are rounded.
