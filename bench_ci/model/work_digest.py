@@ -23,7 +23,7 @@ def work_digest(profile: WorkProfile) -> str:
         return ""
     # A comprehension is part of its function's code, and from Python 3.12 on no call of its own.
     own = {name: one for name, one in profile.functions.items() if one.own and not name.endswith("comp>")}
-    kinds = (
+    kinds: tuple[list[tuple[str, int, list[str]]], ...] = (
         [(name.replace(".<locals>", ""), one.calls, one.code) for name, one in own.items()],
         [(name, sum(inputs.values()), sorted(inputs)) for name, inputs in profile.operators.items()],
         [
@@ -55,7 +55,7 @@ def differences(old: str, new: str, same_python: bool) -> Iterator[str]:
     recounted = {name: "`{}` {:,} → {:,} calls".format(name, *calls[name]) for name in moved}
     reshaped = [name for name in altered if "::" in name and name not in recounted]
     reshaped.sort(key=BOOKKEEPING.__contains__)
-    kinds = (
+    kinds: tuple[list[tuple[str, int, list[str]]], ...] = (
         [f"`{name}` has other code" for name in altered if "::" not in name and same_python],
         [line for name, line in recounted.items() if "::" in name],
         [line for name, line in recounted.items() if "::" not in name],
