@@ -146,7 +146,7 @@ class _Survey:
             "# As constraints, the lock fixes every version, and its CUDA libraries come only with a torch for CUDA.",
             'locked="$(mktemp)"',
             " ".join(["python -m uv export --frozen --no-hashes --no-emit-local", *extras, *groups, '>"$locked"']),
-            'python -m uv pip install --python "$(command -v python)" --compile-bytecode --constraint "$locked" \\',
+            'python -m uv pip install --python "$(command -v python)" --constraint "$locked" \\',
             f"    {' '.join(wanted)}",
         ]
         if self.compiles:
