@@ -57,8 +57,9 @@ def test_a_failure_in_the_stream_fails_whichever_field_tells_of_it(engine, publi
     """Docker has deprecated `error`. This engine still sends both, so one is taken out on the way."""
     stream = engine.api._stream_helper
 
-    def without_field(*arguments, **options):
-        return ({name: event[name] for name in event.keys() - {dropped}} for event in stream(*arguments, **options))
+    def without_field(response, decode):
+        for event in stream(response, decode):
+            yield {name: event[name] for name in event.keys() - {dropped}} if decode else event
 
     name, digest = publish("damaged/image", dropped)
     accept = {"Accept": "application/vnd.docker.distribution.manifest.v2+json"}
