@@ -10,7 +10,7 @@ from manual import ROOT, calls, commands
 from bench_ci import __version__
 
 pytestmark = pytest.mark.install
-MEASURING = {"run", "compare", "list", "bisect", "doctor", "batch-size"}
+MEASURING = {"run", "compare", "list", "bisect", "doctor", "batch-size", "confirm"}
 
 
 @pytest.fixture(autouse=True)

@@ -110,8 +110,7 @@ def registry(engine, tmp_path_factory):
     folder = tmp_path_factory.mktemp("registry")
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
-    storage = {"filesystem": {"rootdirectory": str(folder)}, "delete": {"enabled": True}}
-    config = {"version": "0.1", "storage": storage, "http": {"addr": address}}
+    config = {"version": "0.1", "storage": {"filesystem": {"rootdirectory": str(folder)}}, "http": {"addr": address}}
     command = ["docker-registry", "serve", write(folder / "config.yml", json.dumps(config))]
 
     def answers():

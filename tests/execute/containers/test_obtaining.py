@@ -55,22 +55,28 @@ def test_a_failed_build_shows_its_output(project, registry):
 @pytest.mark.parametrize("dropped", ["error", "errorDetail"])
 def test_a_failure_in_the_stream_fails_whichever_field_tells_of_it(engine, publish, registry, monkeypatch, dropped):
     """Docker has deprecated `error`. This engine still sends both, so one is taken out on the way."""
-    stream = engine.api._stream_helper
+    stream, told = engine.api._stream_helper, []
 
     def without_field(response, decode):
         for event in stream(response, decode):
+            told.append(decode and dropped in event)
             yield {name: event[name] for name in event.keys() - {dropped}} if decode else event
 
-    name, digest = publish("damaged/image", dropped)
-    accept = {"Accept": "application/vnd.docker.distribution.manifest.v2+json"}
-    (layer,) = requests.get(f"http://{registry}/v2/damaged/image/manifests/{digest}", headers=accept).json()["layers"]
-    requests.delete(f"http://{registry}/v2/damaged/image/blobs/{layer['digest']}").raise_for_status()
+    # The engine learns only after its answer has begun that the image is for another system.
+    name, digest = publish("foreign/image", dropped)
+    manifests, kind = f"http://{registry}/v2/foreign/image/manifests", "application/vnd.docker.distribution.manifest"
+    size = len(requests.get(f"{manifests}/{digest}", headers={"Accept": f"{kind}.v2+json"}).content)
+    only = {"mediaType": f"{kind}.v2+json", "digest": digest, "size": size}
+    listing = {"schemaVersion": 2, "mediaType": f"{kind}.list.v2+json"}
+    listing["manifests"] = [only | {"platform": {"os": "plan9", "architecture": "386"}}]
+    requests.put(f"{manifests}/{dropped}", json=listing, headers={"Content-Type": listing["mediaType"]})
     monkeypatch.setattr(engine.api, "_stream_helper", without_field)
-    with pytest.raises(BenchError, match="unknown blob"):
+    with pytest.raises(BenchError, match="no matching manifest"):
         obtain(engine.api, name, print)
     monkeypatch.setenv("BENCH_CI_BUILD_ARGS", f"BASE={registry}/absent")
     with pytest.raises(BenchError, match=r"building bench-ci-cpu:\w+ failed: .*manifest unknown"):
         obtain(engine.api, "cpu", print)
+    assert told.count(True) == 2
 
 
 def test_no_such_image_is_the_callers_mistake(project, registry):
