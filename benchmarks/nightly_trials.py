@@ -62,6 +62,8 @@ def trial(seed: int) -> bool:
     wrong = sum(slowed not in one["case"] for one in changes)
     outcome = "confirmed and bisected" if named else "only confirmed" if len(changes) > wrong else "missed"
     seconds = time.monotonic() - started
+    for answer in (one["answer"] for one in changes if not named):
+        print(f"  blamed {answer['culprit'] or answer['bisection']}, where it was {commits[culprit]}")
     print(
         f"trial {seed}, {slowed}: suspected {suspected}, {outcome}, {wrong} others blamed, {seconds:.0f} s", flush=True
     )
