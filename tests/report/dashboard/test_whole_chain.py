@@ -33,7 +33,8 @@ def test_the_command_that_the_dashboard_copies_finds_the_planted_commit(visit, t
         write(folder / "number", str(len(commits)))
         commits.append(commit_all(folder))
 
-    for day in [[QUICK]] * 5 + [[QUICK, SLOW, SLOW]] + [[SLOW]] * 2:
+    # The second bad night is for a machine so noisy that one would leave a suspicion.
+    for day in [[QUICK]] * 5 + [[QUICK, SLOW, SLOW], [SLOW]]:
         for library in day:
             commit(library)
         done = bench_ci("run", "nightly.yaml", "--rounds", 1, "--store", tmp_path / "store", cwd=folder)
