@@ -229,7 +229,7 @@ def test_bisect_finds_the_commit_that_one_rank_is_wrong_in(repository):
     guilty = git(repository, "rev-parse", "HEAD").strip()
     write(repository / "README", "later")
     commit_all(repository)
-    words = ("bisect", "b.py", "-k", "other", "--good", "HEAD~2", "--budget", "1s", "--out", "../out", "--json")
+    words = ("bisect", "b.py", "-k", "other", "--good", "HEAD~2", "--threshold", "100%", "--out", "../out", "--json")
     assert bench_ci(*words, cwd=repository, hurried=True).row(metric="accuracy")["commit"] == guilty
 
 

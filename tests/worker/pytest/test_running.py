@@ -227,4 +227,5 @@ class TestARun:
 
     def test_the_rerun_command_carries_the_arguments(self, ran):
         words = shlex.split(ran.results["reruns"][f"{FILE}::test_raises"])
-        assert words[-4:] == ["--pytest-args", "--width 7", "--case", f"{FILE}::test_raises"]
+        assert words[words.index("--pytest-args") + 1] == "--width 7"
+        assert words[-2:] == ["--case", f"{FILE}::test_raises"]
