@@ -5,6 +5,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+from github.test_alert_steps import consumer, empty  # noqa: F401
 from github.test_alerts import many, nightly, one_series, slowed  # noqa: F401
 
 from bench_ci.github.alerts.webhook import Undelivered, Webhook
@@ -55,6 +56,15 @@ def test_what_was_refused_is_sent_on_the_next_run_and_what_may_have_arrived_is_n
     for _ in range(2):
         assert not tell(slowed.alert(), server)
     assert len(server.texts) == len(slowed.issues) == 1
+
+
+def test_the_step_fails_on_a_refusal_and_shows_the_address_nowhere(step, github, empty, server):
+    server.statuses.append(404)
+    inputs = empty | {"worklist": step("candidates", "schedule", **empty).outputs["file"]}
+    inputs["webhook"] = f"http://127.0.0.1:{server.server_port}/{SECRET}"
+    refused, sent = (step("report", "schedule", **inputs) for _ in range(2))
+    assert (refused.code, sent.code, len(server.texts)) == (3, 0, 1) and "the webhook answered 404" in refused.summary
+    assert SECRET not in str([refused.out, refused.summary, sent.out, github.issues.all])
 
 
 def test_a_name_stays_text(one_series, server):
