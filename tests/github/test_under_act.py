@@ -269,6 +269,8 @@ def test_a_nightly_opens_updates_and_closes_an_issue(consumer, run, github, monk
         consumer.commit(
             {name: re.sub(r"bisect: true\s+dashboard: .*", instead, text) for name, (text, instead) in files.items()}
         )
+        # On a busy machine, two threads can make the night that the made-up ones copy slower than the slowed one.
+        consumer.commit({"matrices/bench.yaml": re.sub(" *cuda: .*\n", "", MATRIX) % 1})
         real, good, nights = slowed_history(consumer, "matrices/bench.yaml", {"kernels.py": KERNEL.format(12)})
         upload(nights[:-1], bucket)
 
