@@ -7,6 +7,7 @@ import contextlib
 import functools
 import itertools
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -69,6 +70,7 @@ class Torchrun:
 
     def leave(self, code: int) -> None:
         """So that no process waits for ever, and all end with the same code."""
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # torchrun sends it as soon as another has exited with a failure
         with contextlib.suppress(ServiceError):
             for peer in [0] if self.rank else range(1, self.count):
                 self.post(peer, protocol.Exit(code))

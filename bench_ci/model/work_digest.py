@@ -55,7 +55,7 @@ def differences(old: str, new: str, same_python: bool) -> Iterator[str]:
     recounted = {name: "`{}` {:,} → {:,} calls".format(name, *calls[name]) for name in moved}
     reshaped = [name for name in altered if "::" in name and name not in recounted]
     reshaped.sort(key=BOOKKEEPING.__contains__)
-    kinds: tuple[list[tuple[str, int, list[str]]], ...] = (
+    kinds = (
         [f"`{name}` has other code" for name in altered if "::" not in name and same_python],
         [line for name, line in recounted.items() if "::" in name],
         [line for name, line in recounted.items() if "::" not in name],
