@@ -78,6 +78,7 @@ jobs:
       jobs: ${{ steps.candidates.outputs.jobs }}
       count: ${{ steps.candidates.outputs.count }}
       artifacts: ${{ steps.candidates.outputs.artifacts }}
+      skipped: ${{ steps.candidates.outputs.skipped }} # said outright, since GitHub may drop any output
       worklist: ${{ steps.candidates.outputs.artifacts }}-worklist-${{ github.run_attempt }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
@@ -172,7 +173,7 @@ jobs:
 
   report:
     needs: [candidates, confirm]
-    if: ${{ !cancelled() && needs.candidates.result == 'success' && needs.candidates.outputs.artifacts != '' }}
+    if: ${{ !cancelled() && needs.candidates.result == 'success' && needs.candidates.outputs.skipped != 'true' }}
     runs-on: ${{ inputs.runs-on }}
     timeout-minutes: 60
     # Two at once would each open the same issue.

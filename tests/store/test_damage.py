@@ -28,7 +28,7 @@ def assert_nothing_passes(url, name, clone):
         lambda: gate(GateOptions([url])),
         lambda: load_current([url]),
         lambda: find_baseline(url, [run(9, commit=commit(clone))], clone),
-        lambda: StoreHistory(url, "main", [""]),
+        lambda: StoreHistory(HistoryOptions([url]), "main", [""], []).worklist("", 0),
         lambda: export([url], "csv", None),
     ):
         with pytest.raises(InputError, match=name):

@@ -60,6 +60,7 @@ def candidates(job: JobContext) -> None:
     step, event, inputs = job.step, job.event, job.inputs
     if event.proposes or _branch() != (event.get("repository", "default_branch") or _branch()):
         step.annotate("notice", "bench-ci", "Alerts are for the default branch, so this run has none.")
+        step.output("skipped", "true")
         return
     plan, tracker = make_plan(Path(inputs.required("matrix")), None, []), _tracker(job)
     sign_git_in(inputs["token"])
