@@ -216,6 +216,7 @@ class Handlers:
 
     @handles(protocol.PairedBatch)
     def paired_batch(self, request: protocol.PairedBatch) -> protocol.Timing:
+        ranks.calm_gloo()
         timing = self.session.paired_batch(request.calls, request.warm_up, self.threads)
         # Straight after the calls, since a thread that they started may soon be gone.
         self.asynchronous = self.asynchronous or not self.threads.are_torch_s()

@@ -86,6 +86,14 @@ def pin(cores: list[int]) -> None:
                 os.sched_setaffinity(thread, cores)
 
 
+def run_only_when_idle(name: str) -> None:
+    """The threads of this name."""
+    for thread in threads():
+        with contextlib.suppress(OSError):
+            if Path(f"/proc/self/task/{thread}/comm").read_text().strip() == name:
+                os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
+
+
 def bind_memory(node: int) -> None:
     call = _SET_MEMPOLICY.get(platform.machine())
     if not _LIBC or call is None:

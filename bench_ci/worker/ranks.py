@@ -3,6 +3,7 @@
 Every rank must make the same calls, so any choice about another call goes through here.
 """
 
+import functools
 import os
 from datetime import timedelta
 from typing import Any
@@ -11,6 +12,7 @@ import torch
 from torch import Tensor
 
 from bench_ci.protocol import GPU_KINDS, Check, Rank, decode, encode
+from bench_ci.worker import linux
 from bench_ci.worker.errors import CaseError
 
 dist: Any = torch.distributed
@@ -54,6 +56,13 @@ def join(rank: Rank, device: torch.device) -> None:
         device_id=None if on_host else device,
     )
     _ours = dist.new_group(backend="gloo", timeout=_NEVER)
+
+
+@functools.cache
+def calm_gloo() -> None:
+    """Its network thread spins on a message that comes early, and so takes whole time slices from the rank's work."""
+    if joined():
+        linux.run_only_when_idle("gloo_tcp_loop")
 
 
 def joined() -> bool:
