@@ -6,6 +6,7 @@ from pathlib import Path
 
 from bench_ci.commands.confirming import Confirming, needs_bisecting, needs_comparing, urgency
 from bench_ci.commands.history import HistoryOptions, history
+from bench_ci.execute import torchrun
 from bench_ci.history.analysis import Analysis
 from bench_ci.history.answered import settle
 from bench_ci.measure.context import RunContext
@@ -41,6 +42,8 @@ class ConfirmOptions:
 def confirm(options: ConfirmOptions, say: Say, show: Callable[[Report], None]) -> Analysis:
     """Gives the history as it then stands. What to run comes from the request, and never from the store."""
     (store,) = options.history.sources
+    if torchrun.current():
+        raise InputError("confirm does not run under torchrun; start the alert's own compare and bisect commands there")
     if not is_store(store):
         raise InputError(f"--store: there is no store at {redact(store)}; `bench-ci run --store` creates one")
     analysis, notes = history(options.history), []

@@ -29,16 +29,19 @@ def settle(change: Change, answer: Answer) -> None:
         change.status, change.evidence = "open", change.evidence or "comparison"
     elif answer.outcome == "cleared":
         change.status = "cleared"
-    if change.stands and answer.accepted and _least(change) <= (math.inf if answer.up_to is None else answer.up_to):
+    # A removal is accepted without a limit, which is no licence for the case to come back slower.
+    covered = change.kind == "absence" if answer.up_to is None else _least(change) <= answer.up_to
+    if change.stands and answer.accepted and covered:
         change.status = "accepted"
 
 
 def _least(change: Change) -> float:
     """In the terms of `Answer.up_to`."""
     if change.unit == "count":
-        return abs(change.new or 0)
+        old, new = change.old or 0, change.new or 0
+        return old - new if new < old else abs(new)
     if change.answer.outcome == "confirmed" and change.answer.interval:
-        return min(abs(1 + end) for end in change.answer.interval)
+        return 1 + min(map(abs, change.answer.interval))
     return 1 + excess(change)
 
 

@@ -1,5 +1,6 @@
 """Cases and runners that were taken out of their matrix, and so are not missed."""
 
+import bisect
 import itertools
 from collections import defaultdict
 from functools import lru_cache
@@ -27,19 +28,22 @@ class Matrices:
         numbers = {name: np.unique(np.concatenate(cases)).tolist() for name, cases in shards.items()}
         lists = {name: {ids[case] for case in cases} for name, cases in numbers.items()}
         whole = {name: cases for name, cases in lists.items() if fingerprint(cases) == name}
-        self._newest = {
-            (_what(run), run.runner): (run, whole[run.shard.fingerprint])
-            for run in runs
-            if run.shard.matrix and run.shard.fingerprint in whole
-        }
+        self._whole: dict[tuple[tuple[str, ...], str], list[tuple[Run, set[str]]]] = defaultdict(list)
+        for run in runs:
+            if run.shard.matrix and run.shard.fingerprint in whole:
+                self._whole[_what(run), run.runner].append((run, whole[run.shard.fingerprint]))
 
     def has_dropped(self, case: str, last: Run) -> bool:
         """`last` is the newest run that had the case. One that vanished from an unchanged matrix is missed."""
         what = _what(last)
         if not what:
             return False
-        run, cases = self._newest.get((what, last.runner), (last, set()))
-        edited = run.shard.matrix != last.shard.matrix and (run.time or LONG_AGO) > (last.time or LONG_AGO)
+        # Only the next run counts: a later edit did not remove what was already gone.
+        whole = self._whole[what, last.runner]
+        after = bisect.bisect_right(whole, last.time or LONG_AGO, key=lambda one: one[0].time or LONG_AGO)
+        run, cases = whole[after] if after < len(whole) else (last, set())
+        # A case that flags chose, as --dtype does, need never have been in the matrix.
+        edited = last.shard.matrix not in ("", run.shard.matrix)
         return last.runner not in self._runners.get(what, [last.runner]) or (edited and case not in cases)
 
 

@@ -26,7 +26,7 @@ class Answer(BaseModel):
     accepted: str = Field(default="", max_length=LONGEST_REASON)
     """Who accepted the change before it was merged, and where."""
     up_to: float | None = None
-    """The most that they accepted: a count's value, or else the cost as a multiple of the old one."""
+    """The most that they accepted: a count's value or its fall, or else one plus the relative change."""
 
     def followed_by(self, later: "Answer") -> "Answer":
         """A comparison knows nothing of who accepted what."""

@@ -33,6 +33,8 @@ _HARMLESS_NAME = re.compile(
 )
 _URL_USER = re.compile(r"(?<=://)(?!git@)[^/\s'\"]+(?=@)")
 _SIGN_IN = re.compile(rf"{_URL_USER.pattern}@|^[^/\s:]+:[^/\s]*@")  # a proxy may be given without a scheme
+# Some package indexes take a token as a part of the path.
+_TOKEN_IN_PATH = re.compile(r"(?<=[^/]/)(?=[A-Za-z]*\d)[A-Za-z\d]{16,}(?=/)")
 _URL_PARAMETER = re.compile(
     r"([?&][\w.-]{0,40}(?:token|signature|sig|credential|password|secret|key)=)[^&#\s'\"]+", re.I
 )
@@ -57,6 +59,8 @@ def redact(text: str) -> str:
 def redactor() -> Callable[[str], str]:
     """`redact` for many texts: it reads the environment once."""
     spellings = {spelling for name in os.environ if is_secret(name) for spelling in _spellings(os.environ[name])}
+    indexes = (value for name, value in os.environ.items() if "_INDEX" in name and "://" in value)
+    spellings.update(token for value in indexes for token in _TOKEN_IN_PATH.findall(value))
     # Longest first, or a secret that contains another would be left half readable.
     in_order = sorted(spellings, key=len, reverse=True)
 

@@ -34,6 +34,10 @@ class WorkloadSession(Session):
         )
         self.compiler = compiler.Compiler(settings, case.compile)
         self.built = built = building.build(case, self._definition, device, self.compiler)
+        if ranks.joined():
+            built.step.repeatable = built.reference.repeatable = ranks.everyone(built.step.repeatable)
+            _require_on_all_ranks("reference", built.workload.reference is not None)
+            _require_on_all_ranks("inputs", len(built.step.shapes))
         # Inductor records CUDA graphs itself.
         own_graph = settings.cuda_graphs and settings.backend != "inductor"
         if own_graph and not built.step.repeatable:
@@ -132,3 +136,8 @@ class WorkloadSession(Session):
             if not 0 < amount < float("inf"):
                 raise CaseError(f"Workload's {name} must be a positive number, not {amount}")
         return work
+
+
+def _require_on_all_ranks(field: str, count: int) -> None:
+    if ranks.anyone(count != ranks.largest(count)):
+        raise CaseError(f"its ranks differ in Workload's {field}, so they would not make the same calls")

@@ -39,6 +39,11 @@ MIXED = """
     def alone(ctx):
         return Workload(lambda x: (time.sleep(0.01 * ctx.rank), x + 1)[1], (torch.ones(4),))
 
+    @benchmark(ranks=2, params={"only": ["metrics", "setup", "reference"]})
+    def unlike(ctx, only):
+        given = {"metrics": lambda out: {"own": Metric(7, better="lower")}, "setup": lambda: None, "reference": summed}
+        return Workload(summed, (torch.ones(4),), **({} if ctx.rank else {only: given[only]}))
+
     @benchmark(ranks=2)
     def wrong(ctx):
         return Workload(lambda x: summed(x) + ctx.rank, (torch.ones(4),), reference=summed)
@@ -110,6 +115,12 @@ class TestRun:
         cases = json.loads(next((folder / "out").glob("*.json")).read_text())["cases"]
         assert any("waits for rank 1" in note for one in cases for note in one["notes"])
         assert done.row(case="alone[ranks=2]", metric="latency")["value"] >= 0.01
+
+    def test_one_rank_alone_may_have_metrics_or_a_setup_but_no_reference(self, mixed):
+        done = mixed[1]
+        assert done.row(case="unlike[only=metrics,ranks=2]", metric="own")["value"] == 7
+        assert done.row(case="unlike[only=setup,ranks=2]", metric="accuracy")["verdict"] == "pass"
+        assert "differ in Workload's reference" in done.row(case="unlike[only=reference,ranks=2]")["reason"]
 
     def test_too_few_cores_fail(self, mixed):
         row = mixed[1].row(case="uneven[ranks=100000]")

@@ -7,16 +7,18 @@ import pytest
 from helpers import bench_ci, write, write_benchmarks
 
 from bench_ci.execute.variables import MEASURING, SETTING_UP, Variables
+from bench_ci.util.secrets import redact
 
 SETTINGS = """
     TORCH_LOGS TORCHINDUCTOR_MAX_AUTOTUNE TORCHDYNAMO_VERBOSE PYTORCH_CUDA_ALLOC_CONF CUDA_VISIBLE_DEVICES
     CUBLAS_WORKSPACE_CONFIG XLA_FLAGS PJRT_DEVICE LIBTPU_INIT_ARGS OMP_PROC_BIND KMP_AFFINITY ONEDNN_MAX_CPU_ISA CXX
     LD_LIBRARY_PATH HF_HOME XDG_CACHE_HOME TRITON_CACHE_DIR NCCL_DEBUG GLOO_SOCKET_IFNAME UCX_TLS FI_PROVIDER
-    TOKENIZERS_PARALLELISM NO_GCE_CHECK
+    TOKENIZERS_PARALLELISM NO_GCE_CHECK TORCHAO_AUTOTUNER_ENABLE
 """
 OTHERS = """
-    HF_TOKEN CUDA_API_KEY DATABASE_URL LICENCE GITHUB_ENV AWS_ACCESS_KEY_ID SSH_AUTH_SOCK PIP_INDEX_URL
-    RANK WORLD_SIZE LOCAL_RANK LOCAL_WORLD_SIZE GROUP_RANK MASTER_ADDR MASTER_PORT TORCHELASTIC_RUN_ID
+    HF_TOKEN CUDA_API_KEY DATABASE_URL LICENCE GITHUB_ENV AWS_ACCESS_KEY_ID SSH_AUTH_SOCK PIP_INDEX_URL NIX_CONFIG
+    CCACHE_REMOTE_STORAGE RANK WORLD_SIZE LOCAL_RANK LOCAL_WORLD_SIZE GROUP_RANK MASTER_ADDR MASTER_PORT
+    TORCHELASTIC_RUN_ID
 """
 QUICK = ("--device", "cpu", "--rounds", 1, "--threads", 1, "--no-accuracy", "--json")
 
@@ -94,3 +96,8 @@ def test_a_failed_set_up_tells_what_it_lacked(tmp_path):
 def test_a_value_in_place_of_a_name_is_refused_and_not_shown(tmp_path):
     done = bench_ci("run", "micro", "--pass-env", "HF_TOKEN=hunter2", cwd=tmp_path)
     assert done.code == 2 and "only names" in done.err and "hunter2" not in done.err
+
+
+def test_a_token_in_an_index_s_path_is_hidden(monkeypatch):
+    monkeypatch.setenv("PIP_INDEX_URL", address := "https://index.example/aB3dE5gH7jK9mN1p/team/simple")
+    assert redact(f"Looking in {address}") == "Looking in https://index.example/***/team/simple"

@@ -65,7 +65,7 @@ def test_a_store_or_api_that_cannot_be_read_is_a_red_job(step, empty, inputs, co
 
 def test_a_manual_run_of_another_branch_has_no_alerts(step, github, empty):
     done = step("candidates", "workflow_dispatch", {"repository": {"default_branch": "trunk"}}, **empty)
-    assert done.code == 0 and not done.outputs and not github.traffic
+    assert done.code == 0 and done.outputs == {"skipped": "true"} and not github.traffic
 
 
 def test_the_dashboard_has_the_workflow_s_threshold_and_the_matrix_s_targets(step, consumer, tmp_path):

@@ -116,6 +116,16 @@ def test_only_its_own_whole_matrix_removes_a_case(last, status):
     assert told(runs) == [(XEON.id, "b", "c8", "c9", status)]
 
 
+def test_a_later_edit_does_not_remove_what_had_vanished():
+    runs = [*(of_matrix(number, ["a", "b"]) for number in range(9)), of_matrix(9, ["a"]), of_matrix(10, ["a"], "2")]
+    assert told(runs) == [(XEON.id, "b", "c8", "c9", "open")]
+
+
+def test_a_case_that_flags_chose_is_not_removed_by_a_whole_run():
+    runs = [*(of_matrix(number, ["a", "b"], "") for number in range(9)), of_matrix(9, ["a"])]
+    assert told(runs) == [(XEON.id, "b", "c8", "c9", "open")]
+
+
 def test_a_runner_is_missed_until_the_matrix_drops_it():
     both = {"runners": ["cpu", "gpu"]}
     runs = [of_matrix(number, ["a"], runner="gpu", device=H100, **both) for number in range(9)]

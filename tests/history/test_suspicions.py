@@ -5,6 +5,7 @@ import pytest
 from made_up import XEON, record
 from made_up_nights import START, analysed, changes, night, noisy
 
+from bench_ci.history.answered import settle
 from bench_ci.model.answer import Answer, RangeAnswer
 
 DAY = 24 * 3600
@@ -130,3 +131,20 @@ def test_slow_spells_are_suspected_and_seldom_confirmed():
             values[first : first + random.geometric(0.7)] *= random.uniform(1.1, 1.5)
     rows = analysed(project(nights=90, **series)).report(replay=True).rows
     assert 20 * sum(row.verdict == "regressed" for row in rows) < sum(row.verdict == "inconclusive" for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("moved", "said", "status"),
+    [
+        pytest.param({"old": 1, "new": 2}, {}, "open", id="a removal covers no slowdown"),
+        pytest.param({"unit": "count", "old": 100, "new": 90}, {"up_to": 10}, "accepted", id="the fall that was seen"),
+        pytest.param({"unit": "count", "old": 100, "new": 5}, {"up_to": 10}, "open", id="a further fall"),
+        pytest.param({}, {"up_to": 1.1, "outcome": "confirmed", "interval": (-0.5, -0.6, -0.4)}, "open", id="a rate"),
+    ],
+)
+def test_a_pull_request_s_acceptance_covers_only_what_it_saw(moved, said, status):
+    (found,) = changes(project(gemv=noisy(40, at30=0.3)))
+    for name, value in moved.items():
+        setattr(found, name, value)
+    settle(found, Answer(accepted="by a maintainer", **said))
+    assert found.status == status

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from bench_ci.api import Metric
 from bench_ci.protocol import OwnMetric
-from bench_ci.worker import building
+from bench_ci.worker import building, ranks
 from bench_ci.worker.awaiting import awaited
 from bench_ci.worker.errors import CaseError, describe, log
 from bench_ci.worker.measure.timing import Timer
@@ -20,11 +20,12 @@ _LARGEST = 1e100  # so that sums of squares stay finite
 def read(timer: Timer, seed: int) -> dict[str, OwnMetric]:
     """The mean over one call of each shape."""
     step, shapes = timer.step, range(len(timer.step.shapes))
-    if step.workload.metrics is None:
+    if not ranks.anyone(step.workload.metrics is not None):
         return {}
+    metrics = step.workload.metrics or (lambda _: {})
     building.seed(building.SEED + seed)
     with step.context():
-        first, *others = (_of_output(step.workload.metrics, timer.untimed(shape)) for shape in shapes)
+        first, *others = (_of_output(metrics, timer.untimed(shape)) for shape in shapes)
     for other in others:
         if differing := first.keys() ^ other.keys():
             raise CaseError(f"gives the metric '{min(differing)}' for only some of its `inputs`")
