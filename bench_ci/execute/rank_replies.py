@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from bench_ci import protocol
-from bench_ci.protocol import Check, Finished, Inspection, Mismatch, Outputs, OwnMetric, Timing, Warm
+from bench_ci.protocol import Check, Finished, Inspection, Mismatch, Outputs, OwnMetric, Warm
 from bench_ci.util.grouping import grouped
 
 Value = TypeVar("Value")
@@ -23,7 +23,7 @@ def merged(request: object, replies: list[Any]) -> Any:
         case protocol.TimeOutsideCollectives():
             return [seconds for (seconds,) in replies]
         case protocol.PairedBatch():
-            return _timing(replies)
+            return max(replies, key=lambda one: one.seconds)
         case protocol.WarmUp():
             return _warm(replies)
         case protocol.Inspect():
@@ -51,10 +51,6 @@ def _by_key(tables: Iterable[Mapping[str, Value]]) -> dict[str, list[Value]]:
 
 def _notes(of_ranks: Iterable[list[str]]) -> list[str]:
     return list(dict.fromkeys(note for notes in of_ranks for note in notes))
-
-
-def _timing(timings: list[Timing]) -> Timing:
-    return replace(max(timings, key=lambda one: one.seconds), alone=False)
 
 
 def _warm(warm: list[Warm]) -> Warm:

@@ -43,20 +43,11 @@ class Member(Protocol):
 
 def with_paths(request: Message, change: Callable[[Path], Path]) -> Message:
     def changed(value: object) -> object:
-        return (
-            list(map(changed, value))
-            if isinstance(value, list)
-            else change(value)
-            if isinstance(value, Path)
-            else value
-        )
+        if isinstance(value, list):
+            return list(map(changed, value))
+        return change(value) if isinstance(value, Path) else value
 
     return dataclasses.replace(request, **{name: changed(value) for name, value in vars(request).items()})  # type: ignore[type-var]
-
-
-def rank_path(path: Path, rank: int, scratch: Path) -> Path:
-    """Each rank has its own copy of a file in the scratch folder."""
-    return scratch / "ranks" / str(rank) / path.relative_to(scratch) if rank else path
 
 
 class LocalRank:
@@ -75,7 +66,8 @@ class LocalRank:
         self._process.send(request)
 
     def _own(self, path: Path) -> Path:
-        own = rank_path(path, self._rank, self._scratch)
+        """Each rank has its own copy of a file in the scratch folder."""
+        own = self._scratch / "ranks" / str(self._rank) / path.relative_to(self._scratch) if self._rank else path
         own.parent.mkdir(parents=True, exist_ok=True)
         return own
 

@@ -16,11 +16,9 @@ import uuid
 from typing import Any
 
 from bench_ci import protocol
-from bench_ci.execute.fork_server import SERVER_TIMEOUT, Channel, Failure
+from bench_ci.execute.fork_server import LONGEST_WAIT, SERVER_TIMEOUT, Channel, Failure
 from bench_ci.protocol import Failed, Fetch, Order, Post, Request, StartRank, decode, encode
 from bench_ci.util.errors import ServiceError
-
-FOREVER = 1e6
 
 
 class Torchrun:
@@ -55,7 +53,7 @@ class Torchrun:
     def post(self, peer: int, message: object) -> None:
         self._through_relay(Post(self._key(self.rank, peer, next(self._sent[peer])), encode(message).decode()), 0)
 
-    def fetch(self, peer: int, seconds: float = FOREVER) -> Any:
+    def fetch(self, peer: int, seconds: float = LONGEST_WAIT) -> Any:
         text = self._through_relay(Fetch(self._key(peer, self.rank, next(self._received[peer])), seconds), seconds)
         return protocol.Exit(None) if text is None else decode(text.encode())
 

@@ -14,7 +14,7 @@ from bench_ci.plan.shards import fingerprint
 
 
 class Matrices:
-    """What the newest runs of each matrix tell of it. A run narrowed by -k, or short of a shard, tells nothing."""
+    """What the runs of each matrix tell of it. A run narrowed by -k, or short of a shard, tells nothing."""
 
     def __init__(self, runs: list[Run], ids: list[str]) -> None:
         """`runs` are oldest first, and `ids` are those of the cases that they number."""

@@ -86,12 +86,16 @@ def interleave(arms: list[Arm], totals: float, added: bool = True) -> list[Batch
             added_metrics.add_round(running, cost)
         if traced:
             _add_device_times(running, cost, timed)
-        for asked in stragglers.requests(arms[0].samples.planned.settings.ranks, cost):
-            for arm, worker in running:
-                arm.samples.outside_collectives.append(arm.ask(worker, asked))
+        add_times_outside_collectives(running, cost)
         for arm, worker in running:
             arm.samples.add_finish(arm.ask(worker, Finish()), our_processes=len(arms))
     return timed
+
+
+def add_times_outside_collectives(running: list[Running], cost: float) -> None:
+    for asked in stragglers.requests(running[0][0].samples.planned.settings.ranks, cost):
+        for arm, worker in running:
+            arm.samples.outside_collectives.append(arm.ask(worker, asked))
 
 
 def traced_calls(cost: float) -> int:

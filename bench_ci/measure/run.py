@@ -10,10 +10,10 @@ from collections.abc import Callable
 from bench_ci.execute.fork_server import Failure, Worker, WorkerProcess
 from bench_ci.execute.repository import working_revision
 from bench_ci.execute.side import Launch
-from bench_ci.measure import added_metrics, peaks, stragglers
+from bench_ci.measure import added_metrics, peaks
 from bench_ci.measure.arm import Arm
 from bench_ci.measure.context import RunContext
-from bench_ci.measure.interleave import traced_calls
+from bench_ci.measure.interleave import add_times_outside_collectives, traced_calls
 from bench_ci.measure.output_checks import check_outputs, record_changed_values
 from bench_ci.measure.recording import new_case_result, new_results
 from bench_ci.measure.samples import Samples
@@ -122,8 +122,7 @@ class Measuring:
             added_metrics.add_round([(arm, worker)], warm.cost)
             traced = DeviceTime(traced_calls(warm.cost))
             samples.add_device_times([arm.ask(worker, traced) for _ in range(batches * warm.traced)])
-            for asked in stragglers.requests(samples.planned.settings.ranks, warm.cost):
-                samples.outside_collectives.append(arm.ask(worker, asked))
+            add_times_outside_collectives([(arm, worker)], warm.cost)
             finished = arm.ask(worker, Finish())
         readings.append(self._probe(launch, samples))
         samples.add_warm_up(first_call, warm)
