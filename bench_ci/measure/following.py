@@ -13,7 +13,7 @@ from bench_ci.execute.side import Side
 from bench_ci.measure.context import RunContext
 from bench_ci.measure.definitions import Definitions
 from bench_ci.plan.cases import Planned
-from bench_ci.util.errors import InputError
+from bench_ci.util.errors import InputError, ServiceError
 
 
 def follow(
@@ -32,6 +32,8 @@ def follow(
         except InputError as error:
             answer = protocol.Failed(Failure(str(error)).reason)
         peers.post(0, answer)
+    if order.code is None:
+        raise ServiceError("rank 0 has fallen silent, so nothing is known of the verdict")
     raise SystemExit(order.code)
 
 

@@ -61,7 +61,7 @@ class Session(abc.ABC):
         self._timed = self.timed_outputs(expected) if expected else None
         if self._timed:
             seconds, self._rewind = self._timed.first_call(), self._timed.rewind
-        elif self.step.workload.metrics and not inspecting:
+        elif not inspecting and ranks.anyone(self.step.workload.metrics):
             with self.step.context():
                 self._rewind = Rewind(self.step.inventory())
             seconds = self._plain_first_call()

@@ -44,6 +44,10 @@ MIXED = """
         given = {"metrics": lambda out: {"own": Metric(7, better="lower")}, "setup": lambda: None, "reference": summed}
         return Workload(summed, (torch.ones(4),), **({} if ctx.rank else {only: given[only]}))
 
+    @benchmark(ranks=2, accuracy=False)
+    def unchecked(ctx):
+        return unlike(ctx, "metrics")
+
     @benchmark(ranks=2)
     def wrong(ctx):
         return Workload(lambda x: summed(x) + ctx.rank, (torch.ones(4),), reference=summed)
@@ -119,6 +123,7 @@ class TestRun:
     def test_one_rank_alone_may_have_metrics_or_a_setup_but_no_reference(self, mixed):
         done = mixed[1]
         assert done.row(case="unlike[only=metrics,ranks=2]", metric="own")["value"] == 7
+        assert done.row(case="unchecked[ranks=2]", metric="own")["value"] == 7
         assert done.row(case="unlike[only=setup,ranks=2]", metric="accuracy")["verdict"] == "pass"
         assert "differ in Workload's reference" in done.row(case="unlike[only=reference,ranks=2]")["reason"]
 
