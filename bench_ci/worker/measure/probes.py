@@ -27,8 +27,9 @@ class Probes:
         def peak(dtype: torch.dtype, tf32: bool) -> float:
             # Code may always compute a narrow type in float32, and does where the hardware lacks that type.
             own, wide = gflops(dtype, tf32), 0.0 if dtype == torch.float64 else gflops(torch.float32, tf32)
-            # Libraries have many ways to multiply bytes, so one that is no quicker than float32 says nothing of them.
-            return max(own, wide) if dtype.itemsize > 1 or own > wide else 0.0
+            # Libraries have many ways to multiply bytes, so one that emulates them says nothing of their peak.
+            # Other load can make it look a little quicker than float32. Real units are several times as quick.
+            return max(own, wide) if dtype.itemsize > 1 or own > 2 * wide else 0.0
 
         wanted = self.device.usual_type(asked.dtype)
         name = "tf32" if asked.tf32 and wanted == torch.float32 else str(wanted).removeprefix("torch.")
