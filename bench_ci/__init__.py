@@ -3,4 +3,4 @@
 from bench_ci.api import Metric, Workload, benchmark
 
 __all__ = ["Metric", "Workload", "benchmark"]
-__version__ = "0.1.0"
+__version__ = "1.0.0"

@@ -13,6 +13,7 @@ from bench_ci.formats.metrics import NoDirection, meaning, stated_direction
 from bench_ci.formats.table import Row, Table, fold
 from bench_ci.model.base import spell
 from bench_ci.model.case import DEFAULTS
+from bench_ci.model.metrics import COUNTED_NOTE, SIGNED_NOTE
 from bench_ci.model.results import Results
 from bench_ci.model.units import direction
 from bench_ci.util.errors import InputError
@@ -94,7 +95,8 @@ def write(all_results: list[Results]) -> str:
 
 def _row(line: Line) -> Row:
     results, result = line.results, line.result
-    notes = result.meta | line.marks
+    # A mark is read as a note of the whole case, but belongs only on the lines that need it.
+    notes = {name: note for name, note in result.meta.items() if name not in (COUNTED_NOTE, SIGNED_NOTE)} | line.marks
     texts = {
         **{f"meta.{name}": note for name, note in notes.items() if fold(f"meta.{name}") not in OWN},
         "benchmark": result.case.benchmark,

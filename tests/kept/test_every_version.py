@@ -20,9 +20,11 @@ from bench_ci.plan.jobs import make_plan
 
 HERE = Path(__file__).parent
 FAULTS = {("gemv", "regressed"), ("scale", "wrong"), ("pad", "error")}
+VERSIONS = sorted(HERE.glob("[0-9]*"))
+since_1_0 = pytest.mark.parametrize("copy", VERSIONS[1:], ids=lambda folder: folder.name, indirect=True)
 
 
-@pytest.fixture(params=sorted(HERE.glob("[0-9]*")), ids=lambda folder: folder.name, autouse=True)
+@pytest.fixture(params=VERSIONS, ids=lambda folder: folder.name, autouse=True)
 def copy(request, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "copy"))
 
@@ -138,3 +140,21 @@ def test_issues_and_comments_still_remember():
     assert (state.series, state.began, state.raised, state.answer.culprit) == ("gemv", 1, 2, "c" * 40)
     remembered = comment.Comment(listing("comment.txt"), 7, "key").memory
     assert remembered.labels_of("a" * 40) == [comment.label_hash("bench/cuda")]
+
+
+@since_1_0
+def test_what_was_confirmed_and_accepted_stays_so():
+    second = documents("results")[0]["revision"]["commit"]
+    done = bench_ci("history", "confirmed", "--json")
+    assert faults(done) == FAULTS
+    assert f"bisected to {second[:10]}" in done.row(benchmark="gemv", metric="latency")["reason"]
+    shutil.copy("accepted.yaml", "matrices")
+    assert faults(bench_ci("history", "confirmed", "--json")) == FAULTS - {("gemv", "regressed")}
+
+
+@since_1_0
+def test_own_metrics_percentiles_and_ranks():
+    done = bench_ci("gate", "serving", "--json")
+    assert done.code == 0 and done.row(metric="accepted")["value"] == 8
+    assert done.row(metric="latency_p99")["value"] > done.row(benchmark="draft", metric="latency")["value"]
+    assert "ranks=2" in done.row(benchmark="gather", metric="latency")["case"]

@@ -53,7 +53,19 @@ benchmarks:
   - {what: ../layers.py, axes: {threads: 1}}
 targets: targets
 """
-KEPT = ("matrices", "plan.json", "results", "compared", "store", "export.csv")
+SERVING = """\
+import torch
+from bench_ci import Metric, Workload, benchmark
+
+@benchmark(percentiles=[99], threshold={"accepted": "1%"})
+def draft():
+    return Workload(torch.relu, args=(torch.ones(8),), metrics=lambda y: {"accepted": Metric(y.sum(), "tokens", "higher")})
+
+@benchmark(ranks=[2])
+def gather():
+    return Workload(torch.distributed.all_gather, args=([torch.ones(8), torch.ones(8)], torch.ones(8)))
+"""
+KEPT = ("matrices", "plan.json", "results", "compared", "store", "export.csv", "confirmed", "accepted.yaml", "serving")
 
 
 def call(*words, code=0, **env):
@@ -86,14 +98,21 @@ def measure():
     bench_ci("run matrices/bench.yaml --rounds 3 --out first --store store", night=1)
     bench_ci("targets update first --metric latency")
 
-    commit(repeats=20, factor=3, padded="os._exit(7)")
+    second = commit(repeats=20, factor=3, padded="os._exit(7)")
     Path("plan.json").write_text(bench_ci("plan matrices/bench.yaml --history store --json"))
     for shard in (1, 2):
         line = f"run matrices/bench.yaml --rounds 2 --plan plan.json --shard {shard}/2 --out results --store store"
         bench_ci(line, code=1, night=2)
     bench_ci(f"compare matrices/bench.yaml --base {first} --threshold 50% --out compared", code=1)
+    shutil.rmtree("compared/traces")  # the profiler's own files, which name the machine
     bench_ci("upload compared --store store")
     bench_ci("export store --format csv --out export.csv")
+
+    shutil.copytree("store", "confirmed")
+    bench_ci("confirm matrices/bench.yaml -k gemv --store confirmed --out bisected", code=1)
+    Path("accepted.yaml").write_text(f'- {{commit: "{second[:10]}", benchmarks: [gemv], reason: it repeats}}\n')
+    Path("serving.py").write_text(SERVING)
+    bench_ci("run serving.py --rounds 2 --out serving")
 
 
 def hidden_lines():

@@ -1,0 +1,1 @@
+- {commit: "cdcb99ddaa", benchmarks: [gemv], reason: it repeats}
