@@ -12,6 +12,7 @@ DEFAULT = "default"
 """Among a benchmark's thresholds, that of the metrics which have none of their own."""
 HIGHEST_PERCENTILE = 99.99
 MISMATCH = "its ranks call different collectives"
+NO_OUTPUT = "the call returns and changes nothing that can be compared"
 Scalar = bool | int | float | str
 Operators = dict[str, list[float]]
 """Each operator's own seconds and count in one call."""
@@ -271,8 +272,11 @@ class Check:
 
     @staticmethod
     def of_ranks(checks: list["Check"]) -> "Check":
-        """The worst. It names its rank, unless all have failed."""
+        """The worst. It names its rank, unless all have failed. A rank may have no output, as after a `reduce`."""
         rank, worst = max(enumerate(checks), key=lambda item: item[1].severity)
+        if worst.status == "pass":
+            unchecked = (one for one in enumerate(checks) if one[1].status == "unchecked")
+            rank, worst = next((one for one in unchecked if one[1].reason != NO_OUTPUT), (rank, worst))
         if worst.status == "pass" or all(one.status == worst.status for one in checks):
             return worst
         return Check(worst.status, worst.share, f"on rank {rank}, {worst.reason}")

@@ -29,3 +29,10 @@ def test_every_request_has_its_handler():
 def test_a_user_s_object_fails_in_the_worker_and_not_in_the_controller():
     with pytest.raises(TypeError, match="not a Settings"):
         protocol.encode(protocol.Check("pass", Settings()))
+
+
+def test_one_rank_s_pass_does_not_cover_another_s_unchecked_output():
+    passed, absent = protocol.Check("pass", 0.1), protocol.Check("unchecked", None, protocol.NO_OUTPUT)
+    assert protocol.Check.of_ranks([passed, absent]) == passed
+    found = protocol.Check.of_ranks([passed, absent, protocol.Check("unchecked", None, "it differs on base too")])
+    assert (found.status, found.reason) == ("unchecked", "on rank 2, it differs on base too")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import torch
 from torch import Tensor
 
-from bench_ci.protocol import Check
+from bench_ci.protocol import NO_OUTPUT, Check
 from bench_ci.worker.leaves import Leaf, Leaves, identical
 
 # The error of a few elements is a matter of luck, so the reference's is a poorer guide there.
@@ -147,8 +147,7 @@ def scatter(one: Leaves, other: Leaves, allowance: Allowance) -> dict[str, float
 
 
 def worst(checks: list[Check]) -> Check:
-    nothing = Check("unchecked", None, "the call returns and changes nothing that can be compared")
-    return max(checks, key=lambda check: check.severity, default=nothing)
+    return max(checks, key=lambda check: check.severity, default=Check("unchecked", None, NO_OUTPUT))
 
 
 def _sketch(leaf: Tensor | str | None) -> str:
