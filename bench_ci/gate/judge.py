@@ -249,11 +249,9 @@ class _DeviceJudge:
             for case, metric, why in absent:
                 report.rows.append(RowMaker(case, self.device)(metric, "missing", reason=f"{why}, but has no result"))
         elif absent:
-            names = list(dict.fromkeys(case.id for case, _, _ in absent))
-            more = f" and {len(names) - 2} more" if len(names) > 2 else ""
-            report.notes.append(
-                f"Not part of this run, though they have a target or baseline: {', '.join(names[:2])}{more}."
-            )
+            (case, _, why), others = absent[0], len({case.id for case, _, _ in absent}) - 1
+            more = f" The same goes for {others:,} more." if others else ""
+            report.notes.append(f"The case {case.id} {why}, but is not in this run.{more}")
         compared = any(results.comparison for results in self.runs)
         own = self.standards.own_targets and any(
             one.target is not None for slot in self.slots if slot.record for one in slot.record.measurements
