@@ -25,8 +25,8 @@ def trial(seed: int) -> tuple[bool, float]:
             for number in range(COMMITS)
         ]
         started = time.monotonic()
-        search = ["bisect", "eager.py", "-k", kernel, "--good", repository.base, "--threads", "1", "--json"]
-        done = tools.run(repository, 1, "bench_ci", *search)
+        search = ["bisect", "eager.py", "-k", kernel, "--good", repository.base, "--json"]
+        done = tools.run(repository, 0, "bench_ci", *search)
         seconds = time.monotonic() - started
     row = next(row for row in json.loads(done.stdout)["rows"] if row["metric"] == "latency")
     found = row["commit"] == commits[culprit]

@@ -45,14 +45,14 @@ def trial(seed: int) -> bool:
 
     with tempfile.TemporaryDirectory() as scratch:
         repository, store = Repository(Path(scratch, "repository"), ""), str(Path(scratch, "store"))
-        what = ["eager.py", *(f"-k{kernel}" for kernel in (slowed, *others)), "--threads", "1", "--store", store]
+        what = ["eager.py", *(f"-k{kernel}" for kernel in (slowed, *others)), "--store", store]
         for night in range(NIGHTS + 1):
             last = night == NIGHTS
             commits = [repository.commit(library(last and n >= culprit)) for n in range(COMMITS if last else 1)]
-            tools.run(repository, 1, "bench_ci", "run", *what, "--out", f"{scratch}/{night}").check_returncode()
-        before = json.loads(tools.run(repository, 1, "bench_ci", "history", store, "--json").stdout)
+            tools.run(repository, 0, "bench_ci", "run", *what, "--out", f"{scratch}/{night}").check_returncode()
+        before = json.loads(tools.run(repository, 0, "bench_ci", "history", store, "--json").stdout)
         started = time.monotonic()
-        done = tools.run(repository, 1, "bench_ci", "confirm", *what, "--json")
+        done = tools.run(repository, 0, "bench_ci", "confirm", *what, "--json")
         assert done.stdout, done.stderr
     changes = [
         one for alert in json.loads(done.stdout)["alerts"] for one in alert["changes"] if one["status"] == "open"

@@ -7,6 +7,7 @@ from pathlib import Path
 from bench_ci.commands.confirming import Confirming, needs_bisecting, needs_comparing, urgency
 from bench_ci.commands.history import HistoryOptions, history
 from bench_ci.execute import torchrun
+from bench_ci.gate.rows import run_error
 from bench_ci.history.analysis import Analysis
 from bench_ci.history.answered import settle
 from bench_ci.measure.context import RunContext
@@ -46,7 +47,7 @@ def confirm(options: ConfirmOptions, say: Say, show: Callable[[Report], None]) -
         raise InputError("confirm does not run under torchrun; start the alert's own compare and bisect commands there")
     if not is_store(store):
         raise InputError(f"--store: there is no store at {redact(store)}; `bench-ci run --store` creates one")
-    analysis, notes = history(options.history), []
+    analysis, notes, failures = history(options.history), [], []
     refuse_damage(analysis.damaged)
     device, runner, cases = _what_runs_here(options.request, say)
     here = [
@@ -65,14 +66,17 @@ def confirm(options: ConfirmOptions, say: Say, show: Callable[[Report], None]) -
         unresolved = [one.change for one in analysis.detections[number].unresolved(findings)]
         settling.look_for_mends(found, timeline)
         settling.compare(found, "that the history points to")
+        # The other cases are only searched, for as long as the budget lasts.
+        failures += settling.confirming.unmeasured
         settling.compare(unresolved, "whose noise could hide a slowdown")
         if options.bisecting:
             settling.bisect([*found, *unresolved])
-        notes += settling.confirming.warnings
+        failures += [run_error("(range)", cause) for cause in settling.confirming.refusals]
         if undecided := sum(one.answer.outcome == "inconclusive" for one in unresolved):
             notes.append(f"Left undecided: {counted(undecided, 'case')} whose noise could hide a slowdown.")
     analysis = history(options.history)
-    analysis.notes += notes
+    analysis.notes += [*notes, *(f"Not checked: {row.case}: {row.reason}" for row in failures)]
+    analysis.failures = failures
     return analysis
 
 

@@ -13,6 +13,7 @@ from bench_ci.measure.request import Limits, Request
 from bench_ci.measure.versions import Versions
 from bench_ci.model.alert import FOLLOW_LATENCY, Change
 from bench_ci.model.answer import LONGEST_REASON, Answer
+from bench_ci.model.metrics import of_kind
 from bench_ci.model.verdict import WORST_FIRST, Report, Row
 from bench_ci.util.errors import InputError
 from bench_ci.util.progress import Say
@@ -52,7 +53,10 @@ class Confirming:
     show: Callable[[Report], None]
     shared: str = ""
     """Why both sides may run code that is not their commits'."""
-    warnings: list[str] = field(default_factory=list)
+    refusals: list[str] = field(default_factory=list)
+    """Of the commands that could not run."""
+    unmeasured: list[Row] = field(default_factory=list)
+    """The cases that a comparison failed on, or in which it did not rule out a large slowdown."""
 
     def compare(self, changes: list[Change]) -> list[Answer]:
         rows = self._rows(changes, bisecting=False)
@@ -88,17 +92,23 @@ class Confirming:
         try:
             request = replace(self.request(), case_ids=list(dict.fromkeys(change.case for change in changes)))
             if bisecting:
-                report = bisect(BisectOptions(request, self.limits, good, bad, out=out), self.say)
+                report = bisect(BisectOptions(request, self._bisect_limits(changes), good, bad, out=out), self.say)
             elif (done := compare(CompareOptions(request, Versions(good, bad), self.limits, out), self.say)).exit_code:
                 raise SystemExit(done.exit_code)
             else:
                 report = done.report
             self.show(report)
             rows = report.rows
+            self.unmeasured += [row for row in rows if row.verdict in ("missing", "error") and not bisecting]
         except InputError as error:
             lack = str(error)
-            self.warnings.append(f"{'bisect' if bisecting else 'compare'} of {good} and {bad} could not run: {error}")
+            self.refusals.append(f"{'bisect' if bisecting else 'compare'} of {good} and {bad} could not run: {error}")
         return [_row_of(change, rows, lack) for change in changes]
+
+    def _bisect_limits(self, changes: list[Change]) -> Limits:
+        """A search compares its ends again, and could not decide a confirmed slowdown that lies near the threshold."""
+        halves = [abs(one.paired[0]) / 2 for one in changes if one.paired and one.metric in of_kind("timed")]
+        return replace(self.limits, threshold=min([self.limits.threshold, *halves]))
 
     def _shared_by_both_sides(self, change: Change) -> str:
         """What may hold the cause though the commits compare as alike."""

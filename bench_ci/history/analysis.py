@@ -41,6 +41,8 @@ class Analysis:
     notes: list[str] = field(default_factory=list)
     damaged: list[str] = field(default_factory=list)
     """Objects of a store that could not be read. Any of them may hold a slowdown, so each is an error."""
+    failures: list[Row] = field(default_factory=list)
+    """Of comparisons that were to settle its suspicions."""
     detections: list[Detection] = field(default_factory=list)
     suspecting: bool = True
 
@@ -57,7 +59,7 @@ class Analysis:
     def report(self, replay: bool = False) -> Report:
         """A row for each change, and one for each series that has none open."""
         report = Report()
-        report.rows += [run_error("(store)", message) for message in self.damaged]
+        report.rows += [run_error("(store)", message) for message in self.damaged] + self.failures
         for timeline, findings in zip(self.timelines, self.findings, strict=True):
             if replay:
                 report.rows += [_as_raised(one) for one in findings if one.change.evidence or one.series is None]

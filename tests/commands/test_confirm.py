@@ -1,7 +1,7 @@
 """From a real nightly run to the guilty commit, without GitHub."""
 
 import pytest
-from helpers import PRELUDE, bench_ci, commit_all, write
+from helpers import PRELUDE, bench_ci, commit_all, git, write
 
 BENCHMARK = """
 import kernels
@@ -35,6 +35,13 @@ def test_a_slowdown_is_confirmed_and_bisected_after_its_first_night_and_recovers
     culprit, _ = nightly(12, 12)
     suspected = run("history", store)
     assert suspected.code == 0 and f"bench-ci confirm b.py --threads 1 --store {store}" in suspected.out
+
+    # A suspicion that could not be checked is no pass, and is compared again.
+    hurried = run("confirm", *what, "--budget", "0.001s", "--json")
+    assert hurried.code == 1 and "square" in hurried.row(verdict="missing")["case"]
+    git(tmp_path, "clone", "--depth=1", repository.as_uri(), "shallow")
+    refused = bench_ci("confirm", *what, cwd=tmp_path / "shallow")
+    assert refused.code == 1 and "could not run" in refused.out
 
     assert run("confirm", *what, "--threshold", "100%").code == 1
     done = run("history", store, "--json")

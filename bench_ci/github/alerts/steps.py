@@ -94,7 +94,7 @@ def confirm(job: JobContext) -> None:
     for answers in confirming.run(inputs["bisect"] == "true"):
         document = Answers(worklist_time=worklist.time, attempt=attempt, by_candidate=answers).model_dump_json()
         write_atomically(Path(inputs.required("results"), f"answers-{attempt}.json"), document.encode())
-    for warning in confirming.confirming.warnings:
+    for warning in confirming.confirming.refusals:
         step.annotate("warning", "bench-ci", warning)
 
 
