@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from bench_ci.gate.judge import Standards, count_tests
-from bench_ci.gate.selection import newest_commit
+from bench_ci.gate.selection import newest, newest_commit
 from bench_ci.history.accepted import read_accepted
 from bench_ci.history.past import pasts
 from bench_ci.history.timelines import in_order, timelines
-from bench_ci.model.results import Results
+from bench_ci.model.results import Results, measured_at
 from bench_ci.model.run_summary import RunSummary, summary_of
 from bench_ci.model.run_table import RunTable
 from bench_ci.stats.change_points import LEARNING
@@ -16,11 +16,12 @@ from bench_ci.store.location import is_store
 from bench_ci.store.recent import read_newest
 from bench_ci.store.sources import load_sources
 from bench_ci.util.commits import is_commit
+from bench_ci.util.grouping import grouped
 
 
-def add_baseline(standards: Standards, source: str, everything: list[Results]) -> None:
+def add_baseline(standards: Standards, source: str, counted: list[Results]) -> None:
     """The nearest earlier results, and for each series that has enough of them, its history."""
-    run_table = RunTable()
+    everything, run_table = _judged(counted), RunTable()
 
     def take(summary: RunSummary) -> None:
         if not any(_belongs_with(summary, results) for results in everything):
@@ -42,6 +43,16 @@ def add_baseline(standards: Standards, source: str, everything: list[Results]) -
     _add_pasts(standards, run_table, everything)
 
 
+def _judged(counted: list[Results]) -> list[Results]:
+    """Oldest first, and without what later runs supersede, which a folder keeps and which is part of the history."""
+    by_run = grouped((slot for slots in newest(counted).values() for slot in slots), lambda slot: id(slot.results))
+    narrowed = (
+        slots[0].results.model_copy(update={"cases": [slot.record for slot in slots if slot.record]})
+        for slots in by_run.values()
+    )
+    return sorted(narrowed, key=measured_at)
+
+
 def _belongs_with(old: RunSummary, new: Results) -> bool:
     """Whether it is the run being judged, another part of it or a later one, none of which may count as a night."""
     if old["id"].startswith(new.id):
@@ -61,17 +72,16 @@ def _precedes(old: Results, everything: list[Results]) -> bool:
 
 
 def _add_pasts(standards: Standards, run_table: RunTable, everything: list[Results]) -> None:
-
     if len(run_table.runs.items) < LEARNING:
         return
     earlier = in_order(run_table)
     clean = [number for number in earlier if not run_table.runs.items[number].revision.dirty] or earlier
     # Not as imported rows, which would join an earlier run of the same commit.
-    newest = [run_table.add(summary_of(one) | {"imported_from": ""}) for one in everything]
+    last = [run_table.add(summary_of(one) | {"imported_from": ""}) for one in everything]
     tests = count_tests(record for one in everything for record in one.cases)
     proposed = any(one.job.proposes or one.comparison or one.revision.dirty for one in everything)
     accepted = read_accepted()
-    for timeline in timelines(run_table, clean + newest, last=frozenset(newest)):
+    for timeline in timelines(run_table, clean + last, last=frozenset(last)):
         judged = [one for one in everything if one.device.id == timeline.device.id]
         if runners := {one.shard.runner for one in judged if timeline.runner in ("", one.shard.runner)}:
             found = pasts(timeline, standards.threshold, tests, proposed, accepted)

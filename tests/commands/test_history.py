@@ -70,6 +70,16 @@ def gated(values, folder, **fields):
     return row.verdict, row.commit
 
 
+def test_earlier_runs_in_the_judged_folder_stay_in_the_history(tmp_path):
+    runs = [night(number, record(latency=value)) for number, value in enumerate([*noisy(30), 1.5, 1.5])]
+    assert bench_ci("upload", folder_of(runs, tmp_path / "results"), "--store", tmp_path / "store").code == 0
+    alone, among_all = (
+        bench_ci("gate", tmp_path / source, "--baseline", tmp_path / "store", "--json").row(metric="latency")
+        for source in ("results/31.json", "results")
+    )
+    assert among_all == alone and alone["verdict"] == "regressed" and "median" in alone["reason"]
+
+
 @pytest.mark.parametrize(
     ("values", "expected"),
     [
