@@ -20,8 +20,8 @@ def update_targets(sources: list[str], targets: Path, metrics: list[str], loosen
     # Two at once would each add the same targets, or write over the other's.
     with locked(Path(), wait=True):
         existing = load_targets([targets] if targets.exists() else [])
-        updates, remarks = updates_for(measured, existing, metrics, loosen)
         single_file = targets.is_file() or targets.suffix.lower() in (".yaml", ".yml")
+        updates, remarks = updates_for(measured, existing, metrics, loosen, single_file)
         if single_file and (
             len(updates) > 1 or (existing and not existing[0].document.device.matches(updates[0].device))
         ):

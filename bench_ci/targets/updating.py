@@ -23,7 +23,7 @@ _RESCALED = ("memory_bandwidth", "flops_utilization")
 
 
 def updates_for(
-    everything: list[Results], files: list[TargetFile], metrics: list[str], loosen: bool
+    everything: list[Results], files: list[TargetFile], metrics: list[str], loosen: bool, single_file: bool = False
 ) -> tuple[list[Update], list[str]]:
     """An update for each device, and remarks on what was left alone or needs a look."""
     usable: dict[Device, dict[str, list[CaseResult]]] = defaultdict(lambda: defaultdict(list))
@@ -42,7 +42,7 @@ def updates_for(
         raise InputError("; ".join(["these results hold no measurement to take a target from", *remarks[:1]]))
     for name in set(metrics) - known:
         raise InputError(f"--metric: the results have no '{name}'; {suggestion(name, known)}")
-    updates = [_for_device(device, cases, files, metrics, loosen, remarks) for device, cases in usable.items()]
+    updates = [_for_device(*one, files, metrics, loosen, single_file, remarks) for one in usable.items()]
     return updates, [*dict.fromkeys(remarks), *_of_earlier_runs(everything, updates), *_too_wide(updates)]
 
 
@@ -73,6 +73,7 @@ def _for_device(
     files: list[TargetFile],
     metrics: list[str],
     loosen: bool,
+    single_file: bool,
     remarks: list[str],
 ) -> Update:
     existing = DeviceTargets(files, device, (runs[-1].case for runs in cases.values()))
@@ -104,7 +105,8 @@ def _for_device(
                 elif not loosen:
                     target.tolerance = _no_looser(target, measured, expected.value, expected.tolerance)
                 # A target that serves other cases or devices too stays, and this case gets its own.
-                if existing.uses[id(located)] == 1 and located.file.document.device.identifies(device):
+                # In a single file, that would serve the same devices, and be a duplicate.
+                if existing.uses[id(located)] == 1 and (single_file or located.file.document.device.identifies(device)):
                     update.changed.append(Replacement(located.file, located.index, target))
                 else:
                     update.added.append(target)

@@ -218,6 +218,15 @@ def test_update_changes_only_stale_lines_and_never_loosens_unasked(update, tmp_p
     assert update(record(latency=1e-3), record("b")) == text.replace("ü\n", f"ü\n{added}")
 
 
+def test_update_replaces_a_target_in_the_one_file_that_it_is_given(tmp_path):
+    path = write(tmp_path / "t.yaml", f"device: {{kind: cpu}}\ntargets:\n- {LATENCY.replace('{', '{exact: true, ')}\n")
+    write_results(results(record(latency=1e-4)), tmp_path / "r.json")
+    for command in (["targets", "update"], ["gate"]):
+        assert bench_ci(*command, tmp_path / "r.json", "--targets", path).code == 0
+    (target,) = read_targets(path)[0].document.targets
+    assert target.value == 100
+
+
 def test_update_keeps_comments_and_spellings(update, tmp_path):
     text = """\
 # above
