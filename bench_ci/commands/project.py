@@ -14,7 +14,7 @@ from bench_ci.execute import checkouts
 from bench_ci.execute.prepare.pins import read_pins
 from bench_ci.execute.prepare.projects import is_aside, read_text, read_toml, require_toml
 from bench_ci.execute.repository import top_level
-from bench_ci.model.places import IMAGES
+from bench_ci.model.places import of_cpu_image
 from bench_ci.plan.pytest_files import holds_tests, imports_us
 from bench_ci.plan.what import benchmark_files
 from bench_ci.util.errors import InputError
@@ -124,7 +124,7 @@ class _Survey:
         asked = [pin for pin in read_pins(self.root, files, self.root, {Path()}) if pin.name == "torch" and pin.main]
         if any(pin.exact for pin in asked):
             return []
-        versions = [_of_cpu_image("TORCH")]
+        versions = [of_cpu_image("TORCH")]
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             versions[:0] = re.findall(r"^([\d.]+)(?:\+|$)", importlib.metadata.version("torch"))
         fitting = (one for one in versions if all(one in pin.requirement.specifier for pin in asked))
@@ -197,10 +197,6 @@ class _Survey:
                     f"{file} names CUDA's libraries, so CPU runners get them too. Compile one without."
                 )
         project.install.append(" ".join([_PIP, *wanted, *(torch or ["torch"]), *self._tools()]))
-        project.cpu_wheels = f'PIP_EXTRA_INDEX_URL="${{PIP_EXTRA_INDEX_URL:-}} {_of_cpu_image("TORCH_INDEX")}"'
+        project.cpu_wheels = f'PIP_EXTRA_INDEX_URL="${{PIP_EXTRA_INDEX_URL:-}} {of_cpu_image("TORCH_INDEX")}"'
         for name in filter(self._has, _OTHER_LOCKS):
             project.remarks.append(f"The install script does not read {name}. To use its versions, edit the script.")
-
-
-def _of_cpu_image(argument: str) -> str:
-    return str(re.findall(rf"(?m)^ARG {argument}=(.*)", read_text(IMAGES / "cpu.Dockerfile"))[0])

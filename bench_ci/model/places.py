@@ -1,6 +1,7 @@
 """Folders that need no naming: those that come with bench-ci, and a project's targets."""
 
 import os
+import re
 from pathlib import Path
 
 from bench_ci.util.errors import InputError
@@ -19,6 +20,11 @@ TRACE_SUFFIX = ".trace.json.gz"
 def built_in_targets(root: Path = Path()) -> Path:
     """What a built-in matrix is judged by. `targets update` must not write into the package, so a project's own win."""
     return root / DEFAULT_TARGETS if (root / DEFAULT_TARGETS).is_dir() else MATRICES / "targets"
+
+
+def of_cpu_image(argument: str) -> str:
+    """A default of its Dockerfile, which is the one place that names our torch and where its builds are."""
+    return str(re.findall(rf"(?m)^ARG {argument}=(.*)", (IMAGES / "cpu.Dockerfile").read_text(encoding="utf-8"))[0])
 
 
 def default_comparisons() -> Path:

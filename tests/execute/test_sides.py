@@ -248,6 +248,18 @@ def test_each_side_gets_the_versions_that_it_pins(repository, pinning):
     assert set(pinning.parents[1].glob("lib/*/site-packages/*")) == before
 
 
+def test_the_other_version_of_torch_s_packages_is_the_same_build(repository):
+    wheels = repository.parent / "wheels"
+    for version in ("1+cpu", "1+cu130", "2+cpu"):
+        wheel(wheels, "torchaudio", version, "fn = abs")
+    importing(repository, "torchaudio")
+    write(repository / "requirements.txt", f"--no-index\n-f {wheels}\ntorchaudio==1\n")
+    commit_all(repository)
+    write(repository / "requirements.txt", f"--no-index\n-f {wheels}\ntorchaudio==2\n")
+    done = compare(repository, "--python", install(repository, "-f", wheels, "torchaudio==2"))
+    assert done.code == 0 and any("torchaudio 1+cpu → 2+cpu" in note for note in done.json["notes"])
+
+
 def test_bisect_finds_the_commit_that_bumped_a_pin(repository, pinning):
     write(repository / "library/__init__.py", "from ._version import V\nfrom dep import fn")
     write(repository / "library/_version.py", "V = 1")

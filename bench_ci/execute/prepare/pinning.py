@@ -1,8 +1,10 @@
 """Installs the versions that a side pins and the others do not, in a folder in front of the interpreter's packages."""
 
 import contextlib
+import re
 import shutil
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
@@ -12,9 +14,13 @@ from bench_ci.execute.prepare.installed import Distribution, Installed, survey
 from bench_ci.execute.prepare.pins import Pin
 from bench_ci.execute.prepare.setup import run_command
 from bench_ci.execute.side import Side
+from bench_ci.model.places import of_cpu_image
 from bench_ci.util.errors import InputError
 from bench_ci.util.progress import Say
 from bench_ci.util.secrets import redact
+
+_BUILT_FOR_A_DEVICE = ("torch", "torchvision", "torchaudio")
+_BUILD = re.compile(r"cpu|xpu|cu\d+|rocm[\d.]+")
 
 
 def give_pins(side: Side, own: list[Pin], others: list[list[Pin]], say: Say) -> dict[Path, str]:
@@ -99,7 +105,7 @@ class _Layer:
         failures: dict[str, str] = {}
         while wanted:
             for name, pin in wanted.items():
-                if failure := self._install(pin):
+                if failure := self._install_same_build(pin):
                     failures[causes[name]] = (
                         f"not measured: the sides pin different versions of {causes[name]} in {pin.file}, and {failure}"
                         "\nMake that version available to pip or uv, or give base its own with --base-python"
@@ -133,6 +139,17 @@ class _Layer:
                 met = present and _satisfies(present, needed.requirement)
                 if not met and _applies(needed.requirement, now, pin.requirement.extras):
                     yield next((one for one in _applying(self.pins, needed.name, now) if one.exact), needed)
+
+    def _install_same_build(self, pin: Pin) -> str:
+        """`torch==2.12.0` alone would fetch the default CUDA build, to be held against an installed `+cpu`."""
+        present, wanted = self.installed.distributions.get(pin.name), str(pin.requirement.specifier)
+        build = present.version.partition("+")[2] if present and pin.name in _BUILT_FOR_A_DEVICE else ""
+        if pin.hashes or not (_BUILD.fullmatch(build) and re.fullmatch(r"==[\d.]+", wanted)):
+            return self._install(pin)
+        pin = replace(pin, requirement=Requirement(f"{pin.name}{wanted}+{build}"))
+        index = f"--extra-index-url {of_cpu_image('TORCH_INDEX').removesuffix('cpu')}{build}"
+        # The machine's own indexes first, since it may reach no other.
+        return self._install(pin) and self._install(replace(pin, options=(index, *pin.options)))
 
     def _install(self, pin: Pin) -> str:
         """Says what went wrong, if anything."""
