@@ -86,7 +86,9 @@ def build_request(
     no_accuracy: Annotated[bool, typer.Option("--no-accuracy", help="Leave outputs unchecked, and say so.")] = False,
     timeout: Annotated[str | None, _text("TIME", "The limit for a case in one round; 10m by default.")] = None,
     python: Annotated[str | None, _text("PATH", "The interpreter to measure with, if not ours or the image's.")] = None,
-    image: Annotated[str | None, _text("NAME", "Measure in a Docker image: cpu, cuda, tpu, your own, or none.")] = None,
+    image: Annotated[
+        str | None, _text("NAME", "Measure in a Docker image: ours (such as cpu), yours, or none.")
+    ] = None,
     setup: Annotated[str | None, _text("CMD", "Builds the code first, into an environment of its own.")] = None,
     pass_env: Annotated[
         list[str] | None, _text("NAME", "A further environment variable, or a glob, for benchmarks and set-up.")

@@ -54,7 +54,7 @@ def export(
         sys.stdout.buffer.flush()
 
 
-def rebuild(store: Annotated[str, typer.Argument(help="A store in a folder or a bucket.")]) -> None:
+def rebuild(store: Annotated[str, typer.Argument(help="A store: a folder, a git branch or a bucket.")]) -> None:
     """Check a store's history, and derive its index and its Parquet again.
 
     Months that have ended are merged into one file for each benchmark, which makes queries faster.

@@ -15,6 +15,7 @@ from bench_ci.measure.run import Measuring
 from bench_ci.measure.withheld import note_withheld
 from bench_ci.model.command import Command
 from bench_ci.model.places import DEFAULT_RESULTS, MATRICES
+from bench_ci.model.units import counted
 from bench_ci.report.plain_text import describe_upload
 from bench_ci.targets.reading import target_paths
 from bench_ci.util.errors import BenchError
@@ -45,7 +46,7 @@ def run(options: RunOptions, say: Say) -> Measured:
             with contextlib.suppress(OSError):
                 (OWN_FOLDER / ".gitignore").write_bytes(b"*\n")
         count = len(results.planned) - sum(one.status == "error" for one in results.cases)
-        say(f"measuring {len(measuring.runnable)} of {count} cases on {results.device.id}")
+        say(f"measuring {len(measuring.runnable)} of {counted(count, 'case')} on {results.device.id}")
         with contextlib.suppress(KeyboardInterrupt):
             measuring.run(options.rounds, lambda: doubts(results, standards), file.save_progress)
         note_withheld(context.workspace, results)

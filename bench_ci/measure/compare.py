@@ -19,9 +19,8 @@ from bench_ci.measure.templates import Templates, by_template
 from bench_ci.measure.versions import Sides
 from bench_ci.model.device import Device
 from bench_ci.model.results import Comparison, PairedRound
-from bench_ci.stats.sequential import (
-    ratios,
-)
+from bench_ci.model.units import counted
+from bench_ci.stats.sequential import ratios
 from bench_ci.util.errors import InputError
 from bench_ci.util.progress import Say
 
@@ -87,7 +86,7 @@ class Comparing:
         with contextlib.closing(ChangedFiles(base, head)) as self._changed_files:
             while (due := [pair for pair in self.pairs.values() if not pair.closed]) and not stopping.late:
                 self._number += 1
-                self.say(f"round {self._number}: {len(due)} of {len(self.pairs)} cases undecided")
+                self.say(f"round {self._number}: {len(due)} of {counted(len(self.pairs), 'case')} undecided")
                 if stopping.in_last_part:
                     due = [pair for pair in due if not pair.bounded] or due
                 self._round_of_all(due, save)

@@ -20,7 +20,7 @@ from bench_ci.measure.samples import Samples
 from bench_ci.measure.selecting import select_in_working_tree
 from bench_ci.measure.templates import Templates, by_template
 from bench_ci.model.results import CaseResult
-from bench_ci.model.units import show
+from bench_ci.model.units import counted, show
 from bench_ci.plan.cases import Planned
 from bench_ci.protocol import Batch, DeviceTime, Finish, FirstCall, Probe, Rates, WarmUp
 
@@ -65,7 +65,7 @@ class Measuring:
                 break
             if number > 1:
                 self.side.next_round()
-                again = f"{len(due)} that miss a target" if doubted else f"{len(due)} cases"
+                again = f"{len(due)} that miss a target" if doubted else counted(len(due), "case")
                 self.say(f"round {number}{'' if doubted else f' of {rounds}'}: {again}")
             for launch, cases in self.launcher.grouped(due, any(one.compiled for one in self.samples.values())):
                 with contextlib.ExitStack() as self._probing:

@@ -59,7 +59,7 @@ from bench_ci import Metric, Workload, benchmark
 
 @benchmark(percentiles=[99], threshold={"accepted": "1%"})
 def draft():
-    return Workload(torch.relu, args=(torch.ones(8),), metrics=lambda y: {"accepted": Metric(y.sum(), "tokens", "higher")})
+    return Workload(torch.ones, args=(8,), metrics=lambda y: {"accepted": Metric(y.sum(), "tokens", "higher")})
 
 @benchmark(ranks=[2])
 def gather():
