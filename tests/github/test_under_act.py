@@ -10,7 +10,9 @@ from github import act, description
 from github.consumer import Consumer
 from github.local_api import READER
 from github.nights import days_ago, like, slowed_history
-from helpers import bench_ci, git
+from github.projects import PYPROJECT
+from helpers import bench_ci, git, interpreter, write
+from manual import FENCED, ROOT
 from store import servers
 
 from bench_ci.store.reading import read_store
@@ -129,6 +131,20 @@ def test_a_clean_pull_request_in_one_step(consumer, run, github):
     assert f"bench-ci: {verdict}" in comment and "square[width=96,threads=1]" in comment
     assert "bench-results" not in git(consumer.origin, "branch")
     assert_workers_had_no_credentials(outcome)
+
+
+def test_the_readme_s_job_runs_as_it_is_printed(consumer, run, github, tmp_path):
+    (example,) = (text for tag, text in FENCED.findall((ROOT / "README.md").read_text()) if tag == "yaml")
+    project = PYPROJECT.replace(', "helper"', "") + "    [tool.setuptools]\n    py-modules = ['kernels']\n"
+    consumer.commit({ONE_STEP: example, "pyproject.toml": project, ".gitignore": "*.egg-info\n"})
+    # It installs the project, which must not reach the tests' own environment.
+    python = interpreter(tmp_path / "python")
+    write(python.with_name("pip"), f'#!/bin/sh\nexec {python} -m pip "$@"').chmod(0o755)
+    event = consumer.propose({"kernels.py": KERNEL.format(12)})
+    outcome = run(ONE_STEP, "pull_request", event, PATH=f"{python.parent}:{os.defpath}")
+    assert outcome.jobs == [("bench", "failure")] and "Successfully installed kernels-1" in outcome.log
+    (comment,) = github.bodies()
+    assert "| **regressed** | `square[width=96]` | latency |" in comment
 
 
 def test_a_push_that_misses_its_target_fails_and_is_kept(consumer, run, github):

@@ -2,6 +2,7 @@ name: Stands in for actions/setup-python
 description: The tests' own Python is already first on PATH.
 inputs:
   python-version: {description: ""}
+  cache: {description: ""}
 runs:
   using: composite
   steps:
