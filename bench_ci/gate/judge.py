@@ -54,6 +54,9 @@ def judge(everything: list[Results], standards: Standards) -> Report:
     report.compared = bool(used) and all(results.comparison for results in used)
     for runner in dict.fromkeys(results.shard.runner for results in used):
         report.rows += paired.nothing_compared([results for results in used if results.shard.runner == runner])
+    pairs = {(one.comparison.base.commit, one.revision.commit) for one in used if one.comparison}
+    if len(pairs) > 1:
+        report.notes.append(f"These are comparisons of {len(pairs):,} pairs of commits. To judge one, name its file.")
     report.notes += [note for results in everything for note in results.notes]
     if not report.measured:
         report.notes.append(NOTHING_MEASURED)
@@ -82,11 +85,19 @@ def _is_free(record: CaseResult, measured: Measurement, targets: dict[str, Locat
     return record.is_count(measured) and measured.metric not in targets
 
 
+def _unsteady(record: CaseResult) -> list[str]:
+    """A comparison has its interval to say so."""
+    latency = record.measurement("latency")
+    rounds = latency.rounds if latency and record.definition and not record.pairing else []
+    apart = bool(rounds) and max(rounds) > 2 * min(rounds)
+    return ["took over twice as long in one round as in another, so other load may have shaped its latency"] * apart
+
+
 def _case_notes(slots: list[Slot]) -> list[str]:
     """What holds for many cases is said once. The results keep it with each."""
     by_note: dict[str, dict[str, None]] = defaultdict(dict)
     for slot in slots:
-        for note in slot.record.notes if slot.record else ():
+        for note in (*slot.record.notes, *_unsteady(slot.record)) if slot.record else ():
             by_note[note][slot.case.id] = None
     lines = []
     for note, cases in by_note.items():

@@ -17,7 +17,7 @@ from bench_ci.gate.added import redeclared
 from bench_ci.measure import output_checks, stragglers
 from bench_ci.measure.arm import Arm
 from bench_ci.measure.launcher import Launcher
-from bench_ci.measure.profiles import changed_operators, keep_trace, profile
+from bench_ci.measure.profiles import changed_operators, is_disturbed, keep_trace, profile
 from bench_ci.measure.recording import new_case_result
 from bench_ci.measure.samples import Samples
 from bench_ci.measure.templates import Templates
@@ -243,12 +243,14 @@ class CasePair:
         except Failure as failure:
             self.head.note(f"could not be profiled: {failure.reason}")
             return
-        self.pairing.operators = changed_operators(base.operators, head.operators)
+        latencies = [statistics.median(one.latencies[-1]) for one in (self.base, self.head)]
+        if not any(map(is_disturbed, (base.operators, head.operators), latencies)):
+            self.pairing.operators = changed_operators(base.operators, head.operators)
         if len(self.profiles) == 2:
             old, new = self.profiles
             self.pairing.work_changes = [*work_changes(old, new, (base.sites, head.sites)), *self._files]
         slowdown = statistics.median(ratios(one).typical for one in self.pairing.rounds)
-        seconds = math.expm1(slowdown) * statistics.median(self.base.latencies[-1])
+        seconds = math.expm1(slowdown) * latencies[0]
         readings = self.base.outside_collectives, self.head.outside_collectives
         self.pairing.work_changes = [*stragglers.slowed_rank(*readings, seconds), *self.pairing.work_changes]
         if folder:

@@ -15,6 +15,8 @@ from bench_ci.protocol import FindSites, Operators, Profile, Site, WriteTrace
 PROFILE_SECONDS, PROFILE_TRIES, MOST_CALLS = 0.002, 3, 20
 PROFILE_BUDGET = 0.1
 OPERATORS_SHOWN = 3
+# A profiled call may take this many times as long as a timed one, and so many seconds more for each operator.
+MOST_STRETCH, PROFILER_COST = 3, 50e-6
 
 
 @dataclass
@@ -47,6 +49,12 @@ def keep_trace(trace: Path, kept: Path) -> None:
     with trace.open("rb") as source, gzip.open(kept, "wb", compresslevel=3) as packed:
         shutil.copyfileobj(source, packed)
     trace.unlink()
+
+
+def is_disturbed(operators: Operators, latency: float) -> bool:
+    """Other load can stall every try, and the times would then contradict the row that they are to explain."""
+    seconds, calls = map(sum, zip(*operators.values(), strict=True))
+    return bool(seconds > MOST_STRETCH * latency + PROFILER_COST * (calls + 1))
 
 
 def changed_operators(base: Operators, head: Operators) -> list[OperatorChange]:

@@ -149,7 +149,7 @@ def _table(device: str, cases: dict[str, list[Row]], most: int) -> list[Text]:
 def _cell(row: Row | None) -> Text:
     if row is None or row.value is None:
         return Text()
-    words = show(row.value, "" if _HEADINGS.get(row.metric) == row.unit else row.unit)
+    words = show(row.value, "" if row.unit in _HEADINGS.get(row.metric, "").split() else row.unit)
     if row.metric == "flops_utilization":
         words = f"{row.value:.0%}" if row.value >= 0.1 else f"{row.value:.1%}"
     return plain(words, "" if row.verdict in ("pass", "new") else STYLES[row.verdict])

@@ -231,3 +231,12 @@ def test_a_row_s_two_times_agree_with_its_change():
 def test_long_slices_of_one_side_alone_give_no_total():
     lopsided = PairedRound(base=Batches(short=[1.0], long=[]), head=Batches(short=[1.0], long=[9.0]))
     assert decide([*noisy(4), lopsided]).verdict == "pass"
+
+
+def test_a_folder_of_several_comparisons_says_so():
+    def of(name, base):
+        rule = Comparison(base=Revision(commit=base), threshold=0.03, compile_threshold=0.3)
+        return results(compared(name, noisy(8)), comparison=rule)
+
+    assert "2 pairs of commits" in " ".join(judge([of("a", "1"), of("b", "2")], Standards()).notes)
+    assert "pairs of commits" not in " ".join(judge([of("a", "1"), of("b", "1")], Standards()).notes)

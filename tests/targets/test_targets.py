@@ -99,6 +99,17 @@ def test_what_was_not_measured_is_never_a_pass(gate):
     assert gate(results()).verdict == "fail"
 
 
+@pytest.mark.parametrize(("slowest", "noted"), [(1.5, False), (9.0, True)])
+def test_rounds_that_are_far_apart_get_a_note(slowest, noted):
+    report = judge([results(record(latency=[1.0, slowest, 1.1]).model_copy(update={"definition": "a"}))], Standards())
+    assert any("twice as long" in note for note in report.notes) == noted
+
+
+def test_the_case_of_a_target_that_did_not_run_is_named_with_its_place(gate):
+    notes = gate(results(record("other", latency=1.0)), LATENCY).notes
+    assert any("gemv has a target at" in note and "t.yaml:3" in note for note in notes)
+
+
 def test_a_lost_shard_is_missing():
     shards = [results(record(), shard=Shard(index=index, count=3)) for index in (1, 3)]
     assert [(row.case, row.verdict) for row in lost_shards(shards)] == [("shard 2/3", "missing")]
