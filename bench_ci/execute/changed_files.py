@@ -24,7 +24,9 @@ class ChangedFiles:
         self._unwatched: set[str] = set()
         for folders in zip([base.root, *base.built], [head.root, *head.built], strict=False):
             for name in list(_differing(*folders)):
-                for file in filter(Path.is_file, (folder / name for folder in folders)):
+                files = [folder / name for folder in folders if (folder / name).is_file()]
+                # A link is watched through its target, which others open too, such as a virtual environment's Python.
+                for file in files if len(files) > 1 or not any(map(Path.is_symlink, files)) else ():
                     watch = libc.inotify_add_watch(self._inotify, bytes(file), _IN_OPEN) if libc else -1
                     if watch < 0:
                         self._unwatched.add(name)

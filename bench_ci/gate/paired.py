@@ -198,8 +198,14 @@ def summarise(results: Results, report: Report) -> None:
     for name in rule.removed:
         if (results.device.id, name) not in told:
             report.rows.append(Row(name, name, results.device.id, "latency", "incomparable", reason=REMOVED))
-    right = [one.pairing for one in results.cases if one.pairing and one.status == "ok" and not _is_wrong(one)]
-    if mean := _geometric_mean(right, results):
+    moved = (row for row in report.rows if row.metric == "latency" and row.verdict in ("regressed", "improved"))
+    changes = {row.case: row.change for row in moved if row.device == results.device.id}
+    series = [
+        (one.pairing, _round_ratios(one.pairing, changes.get(one.case.id)))
+        for one in results.cases
+        if one.pairing and one.pairing.rounds and one.status == "ok" and not _is_wrong(one)
+    ]
+    if mean := _geometric_mean(series, results):
         report.geomeans.append(mean)
 
 
@@ -231,12 +237,18 @@ def _differences(results: Results, rule: Comparison) -> str:
     return ", ".join(f"{name} {old.get(name)} → {version}" for name, version in new.items() if old.get(name) != version)
 
 
-def _geometric_mean(pairings: list[Pairing], results: Results) -> GeometricMean | None:
+def _round_ratios(pairing: Pairing, change: float | None) -> list[float]:
+    """Around the `change` that its row shows, which may be that of the total time and not of a typical call."""
+    typical = [ratios(one).typical for one in pairing.rounds]
+    shift = 0.0 if change is None or change <= -1 else math.log1p(change) - statistics.fmean(typical)
+    return [one + shift for one in typical]
+
+
+def _geometric_mean(series: list[tuple[Pairing, list[float]]], results: Results) -> GeometricMean | None:
     """Cases of one round are correlated, so the interval comes from the mean of each round that they share.
 
     Those that the guard passed have too few rounds for that, and add the scatter between themselves.
     """
-    series = [(one, [ratios(each).typical for each in one.rounds]) for one in pairings if one.rounds]
     full = [values for _, values in series if len(values) >= FEWEST_ROUNDS]
     guarded = [statistics.fmean(values) for one, values in series if one.same_work and len(values) < FEWEST_ROUNDS]
     parts = [(len(full), intervals.estimate(list(map(statistics.fmean, zip(*full, strict=False)))))] if full else []

@@ -240,3 +240,8 @@ def test_a_folder_of_several_comparisons_says_so():
 
     assert "2 pairs of commits" in " ".join(judge([of("a", "1"), of("b", "2")], Standards()).notes)
     assert "pairs of commits" not in " ".join(judge([of("a", "1"), of("b", "1")], Standards()).notes)
+
+
+def test_the_geometric_mean_holds_a_slowdown_that_is_only_in_the_total():
+    found = report(compared("periodic", noisy(8, total=1.8)), compared("same", noisy(8)))
+    assert found.geomeans[0].change == pytest.approx(math.sqrt(1.8) - 1, abs=0.01)
