@@ -11,12 +11,12 @@ from pathlib import Path
 
 from bench_ci.execute.containers import engine
 from bench_ci.execute.workspace import NO_IMAGE
-from bench_ci.gate import paired
 from bench_ci.measure.compare import Comparing
 from bench_ci.measure.context import RunContext
 from bench_ci.measure.request import Request
 from bench_ci.measure.run import Measuring
 from bench_ci.measure.versions import Versions, check_out
+from bench_ci.model.metrics import COMPILE_THRESHOLD, THRESHOLD
 from bench_ci.stats.intervals import as_change, estimate
 from bench_ci.stats.sequential import ratios
 
@@ -28,7 +28,7 @@ def run_context(image: str, python: str | None, kernels: list[str]) -> RunContex
     """Our own interpreter and torch are mounted, so that a container can run the very same files."""
     matrix = {
         "runners": {"here": {"mounts": sorted({sys.prefix, sys.base_prefix})}},
-        "benchmarks": [{"what": "micro", "select": kernels, "axes": {"threads": 1}}],
+        "benchmarks": [{"what": "micro", "select": kernels}],
     }
     Path("matrix.yaml").write_text(json.dumps(matrix))
     return RunContext(Request(["matrix.yaml"], python, image=image), say=lambda line: None)
@@ -47,7 +47,7 @@ def as_interval(log_ratios: list[float]) -> str:
 def latency(image: str, rounds: int) -> None:
     with run_context(image, sys.executable, KERNELS) as context:
         sides = check_out(context, Versions(base_python=sys.executable, base_image=NO_IMAGE))
-        comparing = Comparing(context, sides, paired.THRESHOLD, paired.COMPILE_THRESHOLD)
+        comparing = Comparing(context, sides, THRESHOLD, COMPILE_THRESHOLD)
         comparing.run(float("inf"), save=lambda: None, exact_rounds=rounds)
     series = []
     for record in comparing.results.cases:

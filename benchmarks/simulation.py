@@ -6,38 +6,25 @@ import json
 import math
 import random
 import statistics
-import tempfile
 from pathlib import Path
+
+from planted.unchanged import rounds_of_each_kernel
 
 from bench_ci.gate.paired import TIMING_SHARE
 from bench_ci.model.metrics import THRESHOLD
 from bench_ci.model.verdict import FAILING
 from bench_ci.stats.intervals import FALSE_ALARM_RATE
-from bench_ci.stats.sequential import CHECKPOINTS, Ratios, decide, guard, ratios
+from bench_ci.stats.sequential import CHECKPOINTS, Ratios, decide, guard
 
 RECORDINGS = Path(__file__).with_name("noise")
 
 
 def record(name: str, rounds: int, load: int) -> None:
     """Identical code on both sides. Writes each case's ratios for each round."""
-    from planted.load import competing_load
-    from planted.repository import Repository
-
-    from bench_ci.cli.options import build_request
-    from bench_ci.measure.compare import Comparing
-    from bench_ci.measure.context import RunContext
-    from bench_ci.measure.versions import Versions, check_out
-
-    with tempfile.TemporaryDirectory() as scratch:
-        repository = Repository(Path(scratch), "")
-        request = build_request([str(repository.folder / "eager.py")], device="cpu", threads=["1"])
-        with RunContext(request, print) as context, competing_load(load, seed=0):
-            comparing = Comparing(context, check_out(context, Versions(base="HEAD")), THRESHOLD, THRESHOLD)
-            comparing.run(math.inf, save=lambda: None, exact_rounds=rounds, totals=True)
-    lines = []
-    for case in comparing.results.cases:
-        rounded = [[round(value, 4) for value in ratios(one)[:3]] for one in case.pairing.rounds]
-        lines.append(f'"{case.case.settings["kernel"]}": {rounded}')
+    found = rounds_of_each_kernel(rounds, totals=True, load=load, threads=["1"])
+    lines = [
+        f'"{kernel}": {[[round(value, 4) for value in one[:3]] for one in some]}' for kernel, some in found.items()
+    ]
     RECORDINGS.mkdir(exist_ok=True)
     (RECORDINGS / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
