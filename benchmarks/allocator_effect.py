@@ -11,9 +11,7 @@ ROUNDS = 12
 def show(allocator: str) -> None:
     for kernel, rounds in rounds_of_each_kernel(ROUNDS, totals=False, keywords=["memory_"]).items():
         typical = [one.typical for one in rounds]
-        print(
-            f"{allocator}, {kernel}: deviation {statistics.stdev(typical):.1%}, mean {statistics.fmean(typical):+.1%}"
-        )
+        print(f"{allocator} {kernel}: deviation {statistics.stdev(typical):.1%}, mean {statistics.fmean(typical):+.1%}")
 
 
 if __name__ == "__main__":

@@ -260,9 +260,9 @@ class _DeviceJudge:
             for case, metric, why in absent:
                 report.rows.append(RowMaker(case, self.device)(metric, "missing", reason=f"{why}, but has no result"))
         elif absent:
-            (case, _, why), others = absent[0], len({case.id for case, _, _ in absent}) - 1
-            more = f" The same goes for {others:,} more." if others else ""
-            report.notes.append(f"The case {case.id} {why}, but is not in this run.{more}")
+            names = list(dict.fromkeys(case.id for case, _, _ in absent))
+            listed = ", ".join(names[:2]) + f" and {len(names) - 2} more" * (len(names) > 2)
+            report.notes.append(f"These have a target or baseline, but no case of this run has their id: {listed}.")
         compared = any(results.comparison for results in self.runs)
         own = self.standards.own_targets and any(
             one.target is not None for slot in self.slots if slot.record for one in slot.record.measurements

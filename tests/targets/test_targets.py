@@ -105,9 +105,9 @@ def test_rounds_that_are_far_apart_get_a_note(slowest, noted):
     assert any("twice as long" in note for note in report.notes) == noted
 
 
-def test_the_case_of_a_target_that_did_not_run_is_named_with_its_place(gate):
-    notes = gate(results(record("other", latency=1.0)), LATENCY).notes
-    assert any("gemv has a target at" in note and "t.yaml:3" in note for note in notes)
+def test_an_exact_target_that_lacks_a_setting_is_pointed_out(gate):
+    report = gate(results(record(settings={"width": 8}, latency=1.0)), LATENCY.replace("{", "{exact: true, "))
+    assert any(note.endswith("no case of this run has their id: gemv.") for note in report.notes)
 
 
 def test_a_lost_shard_is_missing():
