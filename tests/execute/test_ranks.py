@@ -190,7 +190,7 @@ def repository(tmp_path):
     write_benchmarks(tmp_path / "r/b.py", USES_LIBRARY)
     write(tmp_path / "r/library.py", LIBRARY.format(pause=0.002, gathers=0, offset=0))
     commit_all(tmp_path / "r")
-    write(tmp_path / "r/library.py", LIBRARY.format(pause=0.02, gathers=1, offset=1))
+    write(tmp_path / "r/library.py", LIBRARY.format(pause=0.08, gathers=1, offset=1))
     commit_all(tmp_path / "r")
     return tmp_path / "r"
 
