@@ -81,9 +81,8 @@ def compare(folder: Path, percent: int, trials: int) -> None:
         blamed = [line for line in row["details"] if "straggler" in line]
         red += verdict == "fail"
         named += any(line.startswith(f"rank {slowed} ") for line in blamed)
-        print(
-            f"trial {trial}: {times[-1]:.0f} s, {verdict}, {row['verdict']} {row['change']:+.1%}", *blamed, flush=True
-        )
+        found = [row["reason"], *row["details"]] if row["change"] is None else [f"{row['change']:+.1%}", *blamed]
+        print(f"trial {trial}: {times[-1]:.0f} s, {verdict}, {row['verdict']}", *found, flush=True)
     print(f"{red} of {trials} red, {named} name the rank by its time; median {statistics.median(times):.0f} s")
 
 

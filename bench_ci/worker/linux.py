@@ -86,12 +86,22 @@ def pin(cores: list[int]) -> None:
                 os.sched_setaffinity(thread, cores)
 
 
-def run_only_when_idle(name: str) -> None:
-    """The threads of this name."""
+def thread_states(name: str) -> dict[int, str]:
+    """Of the threads of this name, as ps gives them."""
+    states = {}
     for thread in threads():
         with contextlib.suppress(OSError):
-            if Path(f"/proc/self/task/{thread}/comm").read_text().strip() == name:
-                os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
+            named, _, rest = Path(f"/proc/self/task/{thread}/stat").read_text(errors="replace").rpartition(") ")
+            if named.partition("(")[2] == name:
+                states[thread] = rest[0]
+    return states
+
+
+def run_only_when_idle(name: str) -> None:
+    """The threads of this name."""
+    for thread in thread_states(name):
+        with contextlib.suppress(OSError):
+            os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
 
 
 def bind_memory(node: int) -> None:

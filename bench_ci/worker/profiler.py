@@ -7,6 +7,8 @@ from typing import Any
 
 from torch.autograd import profiler
 
+from bench_ci.worker import ranks
+
 
 @contextlib.contextmanager
 def profiled(**options: Any) -> Iterator[Any]:
@@ -15,3 +17,4 @@ def profiled(**options: Any) -> Iterator[Any]:
         warnings.simplefilter("ignore")
         with profiler.profile(**options) as profile:
             yield profile
+            ranks.let_gloo_finish()

@@ -5,6 +5,7 @@ Every rank must make the same calls, so any choice about another call goes throu
 
 import functools
 import os
+import time
 from datetime import timedelta
 from typing import Any
 
@@ -63,6 +64,15 @@ def calm_gloo() -> None:
     """Its network thread spins on a message that comes early, and so takes whole time slices from the rank's work."""
     if joined():
         linux.run_only_when_idle("gloo_tcp_loop")
+
+
+def let_gloo_finish() -> None:
+    """It wakes a collective's waiter first, and only then writes to the profiler's event, which may be freed by then."""
+    asleep = 0
+    # More than once, since a thread that waits for the interpreter's lock is asleep too.
+    while asleep < 2 and dist.is_available() and dist.is_initialized():
+        time.sleep(2e-4)
+        asleep = 0 if "R" in linux.thread_states("pt_gloo_runloop").values() else asleep + 1
 
 
 def joined() -> bool:
