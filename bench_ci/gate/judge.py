@@ -261,8 +261,8 @@ class _DeviceJudge:
                 report.rows.append(RowMaker(case, self.device)(metric, "missing", reason=f"{why}, but has no result"))
         elif absent:
             names = list(dict.fromkeys(case.id for case, _, _ in absent))
-            listed = ", ".join(names[:2]) + f" and {len(names) - 2} more" * (len(names) > 2)
-            report.notes.append(f"These have a target or baseline, but no case of this run has their id: {listed}.")
+            some = ", ".join(names[:2]) + f" and {len(names) - 2} more" * (len(names) > 2)
+            report.notes.append(f"These have a target or baseline, but no case of this run has their id: {some}.")
         compared = any(results.comparison for results in self.runs)
         own = self.standards.own_targets and any(
             one.target is not None for slot in self.slots if slot.record for one in slot.record.measurements

@@ -67,7 +67,7 @@ def calm_gloo() -> None:
 
 
 def let_gloo_finish() -> None:
-    """It wakes a collective's waiter first, and only then writes to the profiler's event, which may be freed by then."""
+    """It wakes a collective's waiter first, and then writes to the profiler's event, which may be freed by then."""
     asleep = 0
     # More than once, since a thread that waits for the interpreter's lock is asleep too.
     while asleep < 2 and dist.is_available() and dist.is_initialized():

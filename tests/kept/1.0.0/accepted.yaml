@@ -1,1 +1,1 @@
-- {commit: "cdcb99ddaa", benchmarks: [gemv], reason: it repeats}
+- {commit: "e6bcb3965c", benchmarks: [gemv], reason: it repeats}
