@@ -8,8 +8,6 @@ import random
 import statistics
 from pathlib import Path
 
-from planted.unchanged import rounds_of_each_kernel
-
 from bench_ci.gate.paired import TIMING_SHARE
 from bench_ci.model.metrics import THRESHOLD
 from bench_ci.model.verdict import FAILING
@@ -21,6 +19,8 @@ RECORDINGS = Path(__file__).with_name("noise")
 
 def record(name: str, rounds: int, load: int) -> None:
     """Identical code on both sides. Writes each case's ratios for each round."""
+    from planted.unchanged import rounds_of_each_kernel  # the tests load this file alone
+
     found = rounds_of_each_kernel(rounds, totals=True, load=load, threads=["1"])
     lines = [
         f'"{kernel}": {[[round(value, 4) for value in one[:3]] for one in some]}' for kernel, some in found.items()
